@@ -1,0 +1,75 @@
+"""The wording that errors and warnings share."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from inspect import currentframe
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._numerics import Array
+
+
+def count(n: float, noun: str) -> str:
+    """Say "1 row" or "2,000 rows"."""
+    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+
+
+def show(value: Any) -> str:
+    """Write a label or value as the user would type it."""
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def first_at(mask: Array, index: pd.Index) -> str:
+    """Point to the first flagged row by its label."""
+    return f"first at index {show(index[int(np.argmax(mask))])}"
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """Join items with commas, cutting a long list short."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def suggestion(name: Any, known: Iterable[Any]) -> str:
+    """Offer the known name nearest to a mistyped one, or else list them."""
+    plain = {str(item).strip().casefold(): item for item in known}
+    close = get_close_matches(str(name).strip().casefold(), plain, n=1, cutoff=0.75)
+    if close:
+        return f"Did you mean {show(plain[close[0]])}?"
+    return f"There are: {listing(map(show, plain.values()), 12)}."
+
+
+def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+    """Refuse a keyword's value unless it is one of `options`."""
+    if not any(isinstance(value, type(known)) and value == known for known in options):
+        raise ValueError(
+            f"{name}={show(value)} is not available here; "
+            f"use one of {listing(map(show, options), 20)}."
+        )
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse a keyword's value unless it is a whole number of at least `least`."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(
+            f"{name} must be a whole number of at least {least}, not {show(value)}."
+        )
+
+
+def check_probability(name: str, value: Any) -> None:
+    """Refuse a keyword's values unless they lie strictly between 0 and 1."""
+    values = np.asarray(value, dtype=float)
+    if not np.all((values > 0) & (values < 1)):
+        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value}.")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in the package the cause was found."""
+    frame, level = currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("compreg."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,78 @@
+"""Colours, labels and axes that every plot shares."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+
+# Okabe and Ito's (2008) colours for colour-blind readers, then Paul Tol's muted ones.
+_PALETTE = (
+    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00",
+    "#332288", "#999933", "#882255", "#44AA99", "#117733", "#555555",
+)  # fmt: skip
+GUIDE = "#666666"
+
+
+def color(position: int) -> str:
+    """The colour of the part at this position, in every plot."""
+    return _PALETTE[position % len(_PALETTE)]
+
+
+def plain(label: Any) -> str:
+    """Keep a user's text from being read as mathtext, or hidden from a legend."""
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def panels(
+    count: int,
+    ax: Any = None,
+    *,
+    columns: int | None = None,
+    size: tuple[float, float] = (3.4, 3.0),
+    projection: str | None = None,
+) -> tuple[Figure, list[Any]]:
+    """The user's axes, or a new grid of `count` panels, each of `size` inches."""
+    if ax is not None:
+        given = list(np.ravel(ax))
+        if len(given) < count:
+            raise ValueError(f"This plot needs {count} axes, and ax has {len(given)}.")
+        axes = [_with_projection(one, projection) for one in given[:count]]
+        return axes[0].figure.figure, axes
+    columns = columns or (count if count <= 4 else math.ceil(math.sqrt(count)))
+    rows = math.ceil(count / columns)
+    scale = 1.4 if count == 1 else 1
+    inches = (scale * size[0] * columns, scale * size[1] * rows)
+    figure = plt.figure(figsize=inches, layout="constrained")
+    axes = [
+        figure.add_subplot(rows, columns, i + 1, projection=projection)
+        for i in range(count)
+    ]
+    if projection is None:
+        for one in axes:
+            one.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _with_projection(ax: Any, projection: str | None) -> Any:
+    """Put axes of the right kind in the place of plain ones."""
+    if projection is None or ax.name == projection:
+        return ax
+    figure, place = ax.figure, ax.get_subplotspec() or ax.get_position().bounds
+    ax.remove()
+    add = figure.add_axes if isinstance(place, tuple) else figure.add_subplot
+    return add(place, projection=projection)
+
+
+def label_ternary(ax: Any, names: Sequence[Any]) -> None:
+    """Name the top, left and right corners, and rule the triangle."""
+    for axis, name in zip((ax.taxis, ax.laxis, ax.raxis), names, strict=True):
+        axis.set_label_text(plain(name))
+        axis.set_label_rotation_mode("horizontal")
+        axis.set_ticks([0.2, 0.4, 0.6, 0.8])
+    ax.tick_params(labelsize="x-small", labelrotation="horizontal", colors=GUIDE)
+    ax.grid(color="#DDDDDD", linewidth=0.5)
+    ax.set_axisbelow(True)

@@ -1,0 +1,505 @@
+"""Closure, log-ratio transforms and zero replacement.
+
+A composition is a row; one-dimensional input is a single composition. Frames and
+Series keep their labels, and a row with a missing part comes out missing.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import (
+    check_count,
+    check_probability,
+    count,
+    first_at,
+    listing,
+)
+from compreg._checks.numbers import Table, as_pandas, read_table
+from compreg._checks.parts import (
+    check_parts,
+    check_share,
+    find_part,
+    part_names,
+    read_parts,
+    row_sums,
+)
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows
+from compreg._numerics.logratios import (
+    alr_contrasts,
+    alr_embedding,
+    ilr_contrasts,
+    softmax,
+)
+
+__all__ = [
+    "aitchison_distance",
+    "alr",
+    "alr_inv",
+    "closure",
+    "clr",
+    "clr_inv",
+    "ilr",
+    "ilr_basis",
+    "ilr_inv",
+    "replace_zeros",
+    "squeeze",
+]
+
+_NO_ZEROS = (
+    "a log-ratio needs positive parts. Replace them with "
+    "compreg.simplex.replace_zeros, or model them with InflatedDirichletModel "
+    "or FractionalModel."
+)
+
+
+def closure(x: Any) -> Any:
+    """Divide each composition by its sum.
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        Non-negative parts, in any unit.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Shares that sum to 1.
+
+    Examples
+    --------
+    >>> closure([20, 30, 50])
+    array([0.2, 0.3, 0.5])
+    """
+    table = _compositions(x, None)
+    return _like(x, table, _by_block(_close, table), table.columns)
+
+
+def alr(x: Any, reference: Any = None) -> Any:
+    """Additive log-ratios: ln(part / reference).
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        Positive parts.
+    reference : label or int, optional
+        The divisor; the last part by default.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        D - 1 coordinates, labelled like ``sand/clay``.
+
+    Examples
+    --------
+    >>> alr(pd.DataFrame({"sand": [20], "silt": [40], "clay": [40]})).round(3)
+       sand/clay  silt/clay
+    0     -0.693        0.0
+    """
+    table = _compositions(x, _NO_ZEROS)
+    parts, divisor = table.columns, find_part(reference, table.columns)
+    names = [f"{part}/{parts[divisor]}" for j, part in enumerate(parts) if j != divisor]
+    return _log_contrasts(x, table, alr_contrasts(len(parts), divisor), names)
+
+
+def alr_inv(y: Any, reference: Any = None, parts: Sequence[Any] | None = None) -> Any:
+    """Shares from additive log-ratios.
+
+    Parameters
+    ----------
+    y : array_like or DataFrame
+        D - 1 coordinates. A frame from `alr` remembers its parts and reference.
+    reference : label or int, optional
+        The divisor among `parts`; the last by default.
+    parts : sequence, optional
+        Names for the D parts.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Shares that sum to 1.
+
+    Examples
+    --------
+    >>> alr_inv(alr([20, 30, 50], reference=0), reference=0)
+    array([0.2, 0.3, 0.5])
+    """
+    table = _coordinates(y)
+    if parts is None and (named := _alr_parts(y, table.columns)):
+        parts, divisor = named
+        reference = divisor if reference is None else reference
+    parts = _named(parts, len(table.columns) + 1)
+    embedding = alr_embedding(len(parts), find_part(reference, parts))
+    return _shares(y, table, embedding, parts)
+
+
+def clr(x: Any) -> Any:
+    """Centred log-ratios: ln(part / geometric mean of the parts).
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        Positive parts.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        D coordinates that sum to 0.
+
+    Examples
+    --------
+    >>> clr([1, 1, 8]).round(3)
+    array([-0.693, -0.693,  1.386])
+    """
+
+    def centre(block: Array) -> Array:
+        logs = np.log(block)
+        logs -= (row_sums(logs) / logs.shape[1])[:, None]
+        return logs
+
+    table = _compositions(x, _NO_ZEROS)
+    return _like(x, table, _by_block(centre, table), table.columns)
+
+
+def clr_inv(y: Any) -> Any:
+    """Shares from centred log-ratios.
+
+    Parameters
+    ----------
+    y : array_like or DataFrame
+        D coordinates.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Shares that sum to 1.
+
+    Examples
+    --------
+    >>> clr_inv(clr([20, 30, 50]))
+    array([0.2, 0.3, 0.5])
+    """
+    table = _coordinates(y)
+    shares = _by_block(lambda block: softmax(block.T.copy()).T, table)
+    return _like(y, table, shares, table.columns)
+
+
+def ilr_basis(n_parts: int) -> Array:
+    """The orthonormal basis of `ilr`, whose column k sets parts 1..k against part k+1.
+
+    Parameters
+    ----------
+    n_parts : int
+        The number of parts, D.
+
+    Returns
+    -------
+    ndarray
+        The D × (D - 1) matrix V for which ``ilr(x) == log(x) @ V``.
+
+    Examples
+    --------
+    >>> ilr_basis(3).round(3)
+    array([[ 0.707,  0.408],
+           [-0.707,  0.408],
+           [ 0.   , -0.816]])
+    """
+    check_count("n_parts", n_parts, least=2)
+    return ilr_contrasts(n_parts)
+
+
+def ilr(x: Any, basis: Any = None) -> Any:
+    """Isometric log-ratios, in which Aitchison distances are Euclidean.
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        Positive parts.
+    basis : array_like, optional
+        D × (D - 1) orthonormal contrasts; `ilr_basis` by default.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        D - 1 coordinates, labelled ``ilr1``, ``ilr2``, ...
+
+    Examples
+    --------
+    >>> ilr([20, 30, 50]).round(3)
+    array([-0.287, -0.583])
+    """
+    table = _compositions(x, _NO_ZEROS)
+    names = [f"ilr{k}" for k in range(1, len(table.columns))]
+    return _log_contrasts(x, table, _basis(basis, len(table.columns)), names)
+
+
+def ilr_inv(y: Any, basis: Any = None, parts: Sequence[Any] | None = None) -> Any:
+    """Shares from isometric log-ratios.
+
+    Parameters
+    ----------
+    y : array_like or DataFrame
+        D - 1 coordinates. A frame from `ilr` remembers its parts.
+    basis : array_like, optional
+        The basis that `ilr` was given.
+    parts : sequence, optional
+        Names for the D parts.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Shares that sum to 1.
+
+    Examples
+    --------
+    >>> ilr_inv(ilr([20, 30, 50]))
+    array([0.2, 0.3, 0.5])
+    """
+    table = _coordinates(y)
+    n_parts = len(table.columns) + 1
+    if parts is None and len(_remembered(y)) == n_parts:
+        parts = _remembered(y)
+    return _shares(y, table, _basis(basis, n_parts), _named(parts, n_parts))
+
+
+def aitchison_distance(x: Any, y: Any) -> Any:
+    """The Aitchison distance between compositions, row by row.
+
+    Parameters
+    ----------
+    x, y : array_like or DataFrame
+        Positive parts, with as many rows each, or one row for either.
+        Labelled parts and rows are matched by label.
+
+    Returns
+    -------
+    float, ndarray or Series
+        The Euclidean distance between the centred log-ratios.
+
+    Examples
+    --------
+    >>> round(aitchison_distance([1, 1, 1], [1, 1, 8]), 3)
+    1.698
+    """
+    a, b = _compositions(x, _NO_ZEROS), _compositions(y, _NO_ZEROS)
+    if len(a.index) == 1 < len(b.index):
+        a, b = b, a
+    left, right = a.values, b.values
+    if a.labelled and b.labelled:
+        right = right[:, _matching(a.columns, b.columns, "parts")]
+        if len(right) > 1 and not a.index.equals(b.index):
+            right = right[_matching(a.index, b.index, "rows")]
+    if right.shape not in (left.shape, (1, left.shape[1])):
+        raise ValueError(
+            f"x and y have shapes {np.shape(x)} and {np.shape(y)}; they need the "
+            "same parts, and either the same rows or one row."
+        )
+    right = np.broadcast_to(right, left.shape)
+
+    def distance(rows: slice) -> Array:
+        logs = np.log(left[rows] / right[rows])
+        logs -= (row_sums(logs) / logs.shape[1])[:, None]
+        return np.sqrt(row_sums(logs * logs))
+
+    distances = fill_rows(distance, *left.shape)
+    if _is_single(x) and _is_single(y):
+        return float(distances[0])
+    frames = [t for t in (a, b) if t.labelled and len(t.index) == len(distances)]
+    return pd.Series(distances, frames[0].index) if frames else distances
+
+
+def squeeze(y: Any) -> Any:
+    """Pull every value towards the centre, off the boundary: (y (n - 1) + 1/D) / n.
+
+    This changes all the data, by an amount that depends on the number of complete
+    rows, n (Smithson and Verkuilen 2006). Prefer a model for the zeros.
+
+    Parameters
+    ----------
+    y : array_like, Series or DataFrame
+        One column of shares in [0, 1], for which D is 2; or rows of D parts,
+        which are closed first.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Shares strictly between 0 and 1.
+
+    Examples
+    --------
+    >>> squeeze([0, 0.2, 0.5, 1])
+    array([0.125, 0.275, 0.5  , 0.875])
+    """
+    y = as_pandas(y)
+    table = read_table(y, "y", lambda values: part_names(values.shape[1]))
+    if len(table.columns) == 1:
+        check_share(table, None)
+        shares, n_parts = table.values, 2
+    else:
+        check_parts(table, None)
+        shares, n_parts = _close(table.values), len(table.columns)
+    n = max(1, int(np.sum(~np.isnan(shares[:, 0]))))
+    squeezed = (shares * (n - 1) + 1 / n_parts) / n
+    if isinstance(y, pd.Series):
+        return pd.Series(squeezed[:, 0], y.index, name=y.name)
+    return (
+        squeezed[:, 0] if np.ndim(y) == 1 else _like(y, table, squeezed, table.columns)
+    )
+
+
+def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -> Any:
+    """Set zeros to a fraction of the detection limit, and shrink the rest to make room.
+
+    Each row keeps its total, and the ratios of its other parts. No row or column
+    is dropped.
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        Non-negative parts, in any unit.
+    detection_limit : float, sequence, mapping or Series, optional
+        In the unit of `x`: one limit, or one for each part. A mapping needs only
+        the parts that have zeros. By default, each part's least positive value.
+    fraction : float
+        The share of the limit that a zero becomes.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Positive parts, in the unit of `x`.
+
+    Examples
+    --------
+    >>> replace_zeros([60, 40, 0], detection_limit=1)
+    array([59.61, 39.74,  0.65])
+    """
+    check_probability("fraction", fraction)
+    table = _compositions(x, None)
+    values, zeros = table.values, table.values == 0
+    limits = _detection_limits(table, detection_limit)
+    table.refuse(
+        zeros & ~(np.isfinite(limits) & (limits > 0)),
+        "of exactly 0",
+        "it needs a positive detection limit. Give one in detection_limit=.",
+    )
+    filled = np.where(zeros, fraction * limits, 0)
+    totals = row_sums(np.nan_to_num(values))
+    room = 1 - row_sums(filled) / np.where(totals > 0, totals, np.inf)
+    if (room <= 0).any():
+        raise ValueError(
+            f"The replacements would use up all of {count((room <= 0).sum(), 'row')}"
+            f" ({first_at(room <= 0, table.index)}). Give detection_limit in the same "
+            "unit as the data."
+        )
+    return _like(x, table, values * room[:, None] + filled, table.columns)
+
+
+def _detection_limits(table: Table, given: Any) -> Array:
+    if given is None:
+        return np.min(table.values, axis=0, where=table.values > 0, initial=np.inf)
+    if isinstance(given, Mapping | pd.Series):
+        limits = np.full(len(table.columns), np.nan)
+        for part, limit in given.items():
+            limits[find_part(part, table.columns, "detection_limit's key")] = limit
+        return limits
+    limits = np.asarray(given, dtype=float)
+    if limits.shape not in ((), table.values.shape[1:], table.values.shape):
+        raise ValueError(
+            f"detection_limit has shape {limits.shape}; give one limit, or one for "
+            f"each of the {len(table.columns)} parts."
+        )
+    return limits
+
+
+def _compositions(x: Any, zero_advice: str | None) -> Table:
+    table = read_parts(x, "x")
+    check_parts(table, zero_advice)
+    return table
+
+
+def _coordinates(y: Any) -> Table:
+    table = read_parts(y, "y")
+    table.refuse_infinite()
+    return table
+
+
+def _close(block: Array) -> Array:
+    return block / row_sums(block)[:, None]
+
+
+def _by_block(function: Callable[[Array], Array], table: Table) -> Array:
+    return fill_rows(lambda rows: function(table.values[rows]), *table.values.shape)
+
+
+def _log_contrasts(x: Any, table: Table, contrasts: Array, names: list[str]) -> Any:
+    out = _like(x, table, _by_block(lambda b: np.log(b) @ contrasts, table), names)
+    if table.labelled:
+        out.attrs["parts"] = table.columns
+    return out
+
+
+def _shares(y: Any, table: Table, embedding: Array, parts: list[Any]) -> Any:
+    shares = _by_block(lambda block: softmax(embedding @ block.T).T, table)
+    return _like(y, table, shares, parts)
+
+
+def _is_single(x: Any) -> bool:
+    return not isinstance(x, Mapping) and np.ndim(x) == 1
+
+
+def _like(x: Any, table: Table, values: Array, columns: list[Any]) -> Any:
+    """Give `values` the kind of container that `x` came in."""
+    if not table.labelled:
+        return values[0] if _is_single(x) else values
+    if _is_single(x):
+        return pd.Series(values[0], columns, name=x.name)
+    return pd.DataFrame(values, table.index, columns, copy=False)
+
+
+def _remembered(y: Any) -> list[Any]:
+    return list(getattr(y, "attrs", {}).get("parts", []))
+
+
+def _alr_parts(y: Any, names: list[Any]) -> tuple[list[Any], Any] | None:
+    """Recover the parts and the divisor from labels such as ``sand/clay``."""
+    ratios = [str(name).rpartition("/") for name in names]
+    spelt = [top for top, _, _ in ratios] + [ratios[0][2]]
+    for parts in (_remembered(y), spelt):
+        for divisor in parts:
+            if names == [f"{part}/{divisor}" for part in parts if part != divisor]:
+                return parts, divisor
+    return None
+
+
+def _named(parts: Sequence[Any] | None, n_parts: int) -> list[Any]:
+    if parts is not None and len(parts) != n_parts:
+        raise ValueError(f"parts needs {n_parts} names, and has {len(parts)}.")
+    return list(part_names(n_parts) if parts is None else parts)
+
+
+def _basis(basis: Any, n_parts: int) -> Array:
+    if basis is None:
+        return ilr_contrasts(n_parts)
+    basis = np.asarray(basis, dtype=float)
+    if basis.shape != (n_parts, n_parts - 1) or not np.allclose(
+        basis @ basis.T, np.eye(n_parts) - 1 / n_parts
+    ):
+        raise ValueError(
+            f"basis must be a {n_parts} × {n_parts - 1} matrix of orthonormal columns "
+            "that each sum to 0, like ilr_basis's."
+        )
+    return basis
+
+
+def _matching(wanted: Any, labels: Any, what: str) -> Array:
+    wanted, labels = pd.Index(wanted), pd.Index(labels)
+    odd = wanted.symmetric_difference(labels, sort=False)
+    if len(odd) or labels.has_duplicates:
+        raise ValueError(
+            f"x and y have different {what} ({listing(odd) or 'some repeat'}). "
+            "Select the same ones, or pass arrays to match them by position."
+        )
+    return labels.get_indexer(wanted)
