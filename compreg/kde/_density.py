@@ -1,0 +1,314 @@
+"""What every density on the simplex offers, given its logarithm and its draws."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import (
+    check_count,
+    check_option,
+    check_probability,
+    count,
+    listing,
+    show,
+    suggestion,
+)
+from compreg._checks.numbers import as_pandas
+from compreg._checks.parts import check_parts, find_part, read_parts, row_sums
+from compreg._numerics import Array, Seed
+from compreg._numerics.logratios import ilr_contrasts
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FORMAT = 1
+_MEASURES = ("lebesgue", "aitchison")
+_HDR_DRAWS = 20_000
+_MOST_PARTS_FOR_ALL_PANELS = 6
+
+
+def log_shares(values: Array) -> Array:
+    """The logs of the closed parts, with -inf for a zero."""
+    with np.errstate(divide="ignore"):
+        return np.log(values) - np.log(row_sums(values))[:, None]
+
+
+def close_logs(logs: Array) -> Array:
+    """The logs of the shares that are proportional to exp(logs)."""
+    logs = logs - logs.max(axis=1, keepdims=True)
+    return logs - np.log(row_sums(np.exp(logs)))[:, None]
+
+
+def from_ilr(points: Array) -> Array:
+    """The log shares at these ilr coordinates."""
+    return close_logs(points @ ilr_contrasts(points.shape[1] + 1).T)
+
+
+def ilr_projection(n_parts: int, columns: list[int]) -> Array:
+    """The matrix that takes ilr coordinates to those of a subcomposition."""
+    return ilr_contrasts(n_parts)[columns].T @ ilr_contrasts(len(columns))
+
+
+class Density(ABC):
+    """A density on the simplex, defined by a dictionary of plain values."""
+
+    _state: dict[str, Any]
+    _own_measure = "aitchison"
+
+    @abstractmethod
+    def _log_density(self, logs: Array, rough: bool) -> Array:
+        """The log density for `_own_measure`; if `rough`, good enough to draw."""
+
+    @abstractmethod
+    def _draw(self, size: int, rng: np.random.Generator) -> Array:
+        """The log shares of random compositions."""
+
+    @abstractmethod
+    def _marginal(self, columns: list[int]) -> dict[str, Any]:
+        """The entries of the state that differ for a subcomposition's density."""
+
+    @property
+    def parts(self) -> list[Any]:
+        """The parts' names."""
+        return list(self._state["parts"])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": _FORMAT, **self._state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _FORMAT:
+            raise ValueError(
+                f"This density was saved in format {state['format']}, and this version "
+                f"of compreg reads up to format {_FORMAT}. Upgrade compreg."
+            )
+        self._state = {key: value for key, value in state.items() if key != "format"}
+
+    def logpdf(self, x: Any, measure: str = "lebesgue") -> Any:
+        """The log of the density, which stays finite far from the data.
+
+        Parameters
+        ----------
+        x : array_like, Series or DataFrame
+            One composition, or one in each row, in any unit. Labelled parts are
+            matched by name, and other columns are ignored.
+        measure : {"lebesgue", "aitchison"}
+            ``"lebesgue"`` gives the density of the first D - 1 shares, as
+            ``scipy.stats.dirichlet`` does; ``"aitchison"``, of the ilr coordinates.
+
+        Returns
+        -------
+        float, ndarray or Series
+            A value for each composition.
+
+        Examples
+        --------
+        >>> from compreg.kde import LogRatioKDE
+        >>> kde = LogRatioKDE([[1, 1, 1]], bw=np.eye(2))
+        >>> round(kde.logpdf([1, 1, 1e-100], measure="aitchison"))
+        -17675
+        """
+        check_option("measure", measure, _MEASURES)
+        x = as_pandas(x)
+        table = read_parts(self._own_parts(x), "x")
+        if len(table.columns) != len(self.parts):
+            raise ValueError(
+                f"x has {count(len(table.columns), 'part')} and the density has "
+                f"{len(self.parts)} ({listing(self.parts)}). Give every part, with one "
+                "composition in each row."
+            )
+        table.refuse_missing()
+        check_parts(table, None)
+        values = self._evaluate(log_shares(table.values), measure)
+        if np.ndim(x) == 1:
+            return float(values[0])
+        return pd.Series(values, table.index) if table.labelled else values
+
+    def pdf(self, x: Any, measure: str = "lebesgue") -> Any:
+        """The density.
+
+        Parameters
+        ----------
+        x : array_like, Series or DataFrame
+            One composition, or one in each row, as for `logpdf`.
+        measure : {"lebesgue", "aitchison"}
+            As for `logpdf`.
+
+        Returns
+        -------
+        float, ndarray or Series
+            A value for each composition.
+
+        Examples
+        --------
+        >>> from compreg.kde import DirichletKDE
+        >>> round(DirichletKDE([[1, 0, 0]], bw=1).pdf([0.5, 0.3, 0.2]), 6)
+        3.0
+        """
+        logs = self.logpdf(x, measure)
+        return float(np.exp(logs)) if isinstance(logs, float) else np.exp(logs)
+
+    def rvs(self, size: int = 1, rng: Seed = None) -> Any:
+        """Draw compositions at random.
+
+        Parameters
+        ----------
+        size : int
+            How many.
+        rng : int or Generator, optional
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray or DataFrame
+            Shares, one composition a row; a frame if the parts came with names.
+
+        Examples
+        --------
+        >>> from compreg.kde import DirichletKDE
+        >>> DirichletKDE([[5, 3, 2]], bw=0.1).rvs(4, rng=0).shape
+        (4, 3)
+        """
+        check_count("size", size, least=0)
+        shares = np.exp(self._draw(size, np.random.default_rng(rng)))
+        labelled = self._state["labelled"]
+        return pd.DataFrame(shares, columns=self.parts) if labelled else shares
+
+    def hdr_levels(self, probs: Any, measure: str = "lebesgue", rng: Seed = 0) -> Any:
+        """The levels c for which the region ``pdf(x) >= c`` has given probabilities.
+
+        They are quantiles of the density at 20,000 draws, so the probability that
+        a region holds has a standard error of at most 0.0036.
+
+        Parameters
+        ----------
+        probs : float or array_like
+            Probabilities between 0 and 1.
+        measure : {"lebesgue", "aitchison"}
+            As for `logpdf`. The regions depend on it.
+        rng : int or Generator, optional
+            The source of the draws; fixed by default, so that calls agree.
+
+        Returns
+        -------
+        float or ndarray
+            A level for each probability.
+
+        Examples
+        --------
+        >>> from compreg.kde import LogRatioKDE
+        >>> kde = LogRatioKDE([[1, 1, 1]], bw=np.eye(2))
+        >>> kde.hdr_levels([0.5, 0.9], measure="aitchison").round(2)
+        array([0.08, 0.02])
+        """
+        return np.exp(self._draws_and_levels(probs, measure, rng)[1])
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        probs: Sequence[float] = (0.25, 0.5, 0.75, 0.95),
+        measure: str = "lebesgue",
+        parts: Sequence[Any] | None = None,
+        points: bool = True,
+        legend: bool = True,
+    ) -> "Figure":
+        """Draw the regions of highest density, labelled by their probabilities.
+
+        Two parts give a curve, and three a ternary diagram. More give the densities
+        of three-part subcompositions: all of them for up to six parts, and
+        otherwise enough to show each part.
+
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            Where to draw, one for each panel. Plain axes are replaced by ternary ones.
+        probs : sequence of float
+            The probabilities that the regions hold.
+        measure : {"lebesgue", "aitchison"}
+            As for `logpdf`.
+        parts : sequence, optional
+            The parts to show, by name or position; two or more.
+        points : bool
+            Whether to show the data; of more than 5,000 rows, a random 5,000.
+        legend : bool
+            Whether to draw the key, which states the measure.
+
+        Returns
+        -------
+        Figure
+
+        Examples
+        --------
+        >>> from compreg import datasets, kde
+        >>> figure = kde.LogRatioKDE(datasets.glacial_tills().iloc[:, :4] + 1).plot()
+        >>> len(figure.axes)
+        4
+        """
+        from compreg.plots.density import Panel, plot_densities
+
+        ascending = np.unique(probs)
+        if not len(ascending):
+            raise ValueError("probs needs at least one probability.")
+        panels = []
+        for columns in self._panel_columns(parts):
+            shown = self._subcomposition(columns)
+            draws, levels = shown._draws_and_levels(ascending, measure, 0)
+            log_density = partial(shown._evaluate, measure=measure, rough=True)
+            data = shown._state.get("data") if points else None
+            panels.append(Panel(shown.parts, log_density, draws, levels, data))
+        return plot_densities(panels, ascending, measure, ax, legend)
+
+    def _own_parts(self, x: Any) -> Any:
+        if not (self._state["labelled"] and isinstance(x, pd.DataFrame | pd.Series)):
+            return x
+        labels = x.axes[-1]
+        for part in self.parts:
+            if part not in labels:
+                raise ValueError(
+                    f"x has no part named {show(part)}. {suggestion(part, labels)} "
+                    "To match parts by position, pass an array."
+                )
+        return x[self.parts] if isinstance(x, pd.DataFrame) else x.loc[self.parts]
+
+    def _evaluate(self, logs: Array, measure: str, rough: bool = False) -> Array:
+        log_jacobian = row_sums(logs) + np.log(logs.shape[1]) / 2
+        if self._own_measure == "lebesgue":
+            values = self._log_density(logs, rough)
+            return values if measure == "lebesgue" else values + log_jacobian
+        # Normal tails vanish at the boundary faster than the Jacobian does.
+        inside = np.isfinite(log_jacobian)
+        values = np.full(len(logs), -np.inf)
+        values[inside] = self._log_density(logs[inside], rough)
+        if measure == "lebesgue":
+            values[inside] -= log_jacobian[inside]
+        return values
+
+    def _draws_and_levels(
+        self, probs: Any, measure: str, rng: Seed
+    ) -> tuple[Array, Array]:
+        check_option("measure", measure, _MEASURES)
+        check_probability("probs", probs)
+        draws = self._draw(_HDR_DRAWS, np.random.default_rng(rng))
+        values = self._evaluate(draws, measure, rough=True)
+        return draws, np.quantile(values, 1 - np.asarray(probs), method="nearest")
+
+    def _panel_columns(self, parts: Sequence[Any] | None) -> list[list[int]]:
+        wanted = self.parts if parts is None else parts
+        columns = [find_part(part, self.parts, "parts") for part in wanted]
+        n = len(columns)
+        if n < 2 or len(set(columns)) < n:
+            raise ValueError(f"parts needs two or more different parts, not {parts}.")
+        if n <= _MOST_PARTS_FOR_ALL_PANELS:
+            return [list(chosen) for chosen in combinations(columns, min(n, 3))]
+        return [columns[min(first, n - 3) :][:3] for first in range(0, n, 3)]
+
+    def _subcomposition(self, columns: list[int]) -> Self:
+        other = object.__new__(type(self))
+        parts = [self.parts[j] for j in columns]
+        other._state = {**self._state, **self._marginal(columns), "parts": parts}
+        return other

@@ -1,0 +1,184 @@
+"""Normal kernels on log-ratio coordinates."""
+
+from typing import Any
+
+import numpy as np
+
+from compreg._checks.messages import check_option
+from compreg._numerics import Array
+from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
+from compreg._report import Grid, number
+from compreg.kde._density import from_ilr, ilr_projection
+from compreg.kde._estimator import KernelEstimator, distinct_compositions
+from compreg.kde._lattice import binned_sums
+from compreg.kde._pairs import is_binned
+from compreg.kde._selectors import SELECTORS, select_matrix
+from compreg.kde._sums import log_gaussian_sums
+from compreg.kde._tensors import matrix_power
+from compreg.kde._ties import Choice
+
+_NO_ZEROS = (
+    "a log-ratio kernel needs positive parts. Use DirichletKDE, or replace the zeros "
+    "with compreg.simplex.replace_zeros; for regression, use InflatedDirichletModel "
+    "or FractionalModel."
+)
+
+
+def read_covariance(given: Any, dimension: int, name: str) -> Array:
+    """Copy a symmetric positive definite matrix, or say why it is not one."""
+    wanted = f"a {dimension} × {dimension} matrix, for {dimension + 1} parts"
+    try:
+        matrix = np.array(given, dtype=float, ndmin=2)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be {wanted}, not {given!r}.") from None
+    if matrix.shape != (dimension, dimension):
+        raise ValueError(
+            f"{name} must be {wanted}, and has shape {np.shape(given)}. For a round "
+            f"kernel of standard deviation h, give h**2 * numpy.eye({dimension})."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must be {wanted}, with no NaN or infinite entry.")
+    if np.abs(matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
+        raise ValueError(
+            f"{name} is not symmetric; it is a covariance matrix, not its factor."
+        )
+    values = np.linalg.eigvalsh(matrix)
+    if values[0] <= 1e-15 * values[-1]:
+        raise ValueError(
+            f"{name} is not positive definite: its eigenvalues run from "
+            f"{values[0]:.3g} to {values[-1]:.3g}. It must be a covariance matrix."
+        )
+    return (matrix + matrix.T) / 2
+
+
+class LogRatioKDE(KernelEstimator):
+    """A kernel density estimate with normal kernels on the log-ratios.
+
+    Parameters
+    ----------
+    data : array_like or DataFrame
+        Positive parts in any unit, one composition a row.
+    bw : str or array_like
+        The kernel's covariance in the transform's coordinates, or its selector:
+
+        - ``"plugin"``: the two-stage plug-in of Duong and Hazelton (DH), weighted so
+          that the order of the parts does not matter;
+        - ``"samse"``: the same, as published;
+        - ``"unconstrained"``: the plug-in with a full pilot matrix;
+        - ``"lscv"``, ``"scv"``: least-squares (CV) and smoothed cross-validation;
+        - ``"likelihood"``: the multiple of the sample covariance that maximises the
+          leave-one-out likelihood, after Aitchison and Lauder (AL);
+        - ``"normal"``: the best matrix for normal log-ratios.
+    transform : {"ilr", "alr"}
+        The coordinates of `bw`, as in `compreg.simplex`; alr divides by the last
+        part. Every selector but ``"samse"`` gives the same density for both.
+
+    Attributes
+    ----------
+    bw : ndarray
+        The bandwidth matrix.
+    parts, nobs, selector, transform
+        What it was estimated from, and how.
+
+    Warns
+    -----
+    UserWarning
+        If ties or cross-validation collapse the bandwidth.
+
+    References
+    ----------
+    Chacón, Martín-Fernández and Mateu-Figueras, "A comparison of the alr and ilr
+    transformations for kernel density estimation of compositional data".
+
+    Examples
+    --------
+    >>> from compreg.datasets import arctic_lake
+    >>> kde = LogRatioKDE(arctic_lake()[["sand", "silt", "clay"]])
+    >>> kde.bw.shape
+    (2, 2)
+    >>> round(kde.pdf([10, 50, 40]), 1)
+    21.7
+    """
+
+    def __init__(self, data: Any, bw: Any = "plugin", transform: str = "ilr") -> None:
+        check_option("transform", transform, ("ilr", "alr"))
+        if isinstance(bw, str):
+            check_option("bw", bw, SELECTORS)
+        super().__init__(data, _NO_ZEROS)
+        self._state["transform"] = transform
+        basis = self._basis()
+        if isinstance(bw, str):
+            choice = select_matrix(bw, self._points(), self.parts, basis)
+            matrix = basis.T @ choice.bw @ basis
+            self._adopt(bw, Choice((matrix + matrix.T) / 2, choice.warning))
+        else:
+            self._adopt("given", Choice(read_covariance(bw, len(basis), "bw")))
+
+    @property
+    def bw(self) -> Array:
+        """The kernel's covariance matrix, in the transform's coordinates."""
+        return self._state["bw"].copy()
+
+    @property
+    def transform(self) -> str:
+        """The coordinates of `bw`."""
+        return self._state["transform"]
+
+    def _basis(self) -> Array:
+        """The matrix that takes ilr coordinates to the transform's."""
+        n_parts = len(self.parts)
+        if self.transform == "ilr":
+            return np.eye(n_parts - 1)
+        return ilr_contrasts(n_parts).T @ alr_contrasts(n_parts, n_parts - 1)
+
+    def _points(self, rows: Array | slice = slice(None)) -> Array:
+        return np.log(self._state["data"][rows]) @ ilr_contrasts(len(self.parts))
+
+    def _ilr_kernel(self) -> Array:
+        back = np.linalg.inv(self._basis())
+        return back.T @ self.bw @ back
+
+    def _log_density(self, logs: Array, rough: bool) -> Array:
+        kernel, points = self._ilr_kernel(), self._points()
+        whiten, centre = matrix_power(kernel, -0.5), points.mean(axis=0)
+        targets = (logs @ ilr_contrasts(len(self.parts)) - centre) @ whiten
+        sources = (points - centre) @ whiten
+        if rough and is_binned(*sources.shape):
+            sums = binned_sums(targets, sources, np.ones(self.nobs))
+            values = np.log(np.maximum(sums, 1e-300))
+        else:
+            values = log_gaussian_sums(targets, sources)
+        return values - np.log(self.nobs) - np.linalg.slogdet(2 * np.pi * kernel)[1] / 2
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Array:
+        centres = self._points(rng.integers(self.nobs, size=size))
+        root = matrix_power(self._ilr_kernel(), 0.5)
+        return from_ilr(centres + rng.standard_normal(centres.shape) @ root)
+
+    def _marginal(self, columns: list[int]) -> dict[str, Any]:
+        projection = ilr_projection(len(self.parts), columns)
+        return {
+            "data": self._state["data"][:, columns],
+            "bw": projection.T @ self._ilr_kernel() @ projection,
+            "transform": "ilr",
+        }
+
+    def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
+        *others, last = self.parts
+        names = [
+            f"ilr{k + 1}" if self.transform == "ilr" else f"{part}/{last}"
+            for k, part in enumerate(others)
+        ]
+        matrix = [["Bandwidth matrix", *names]] + [
+            [name, *map(number, row)] for name, row in zip(names, self.bw, strict=True)
+        ]
+        selector = SELECTORS.get(self.selector)
+        facts = [
+            ("Kernel", f"Normal, on the {self.transform}"),
+            ("Bandwidth", selector.title if selector else "Given"),
+        ]
+        if self.selector not in ("given", "normal"):
+            n_distinct = len(distinct_compositions(self._state["data"])[1])
+            binned = is_binned(n_distinct, len(names))
+            facts.append(("Sums over pairs", "Binned" if binned else "Exact"))
+        return facts, [Grid(matrix)], []

@@ -1,0 +1,162 @@
+"""Choose the bandwidth matrix of a log-ratio kernel, by a selector's name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from compreg._checks.messages import count, listing
+from compreg._numerics import Array
+from compreg._numerics.logratios import ilr_contrasts
+from compreg.kde import _crossval, _plugin
+from compreg.kde._pairs import Pairs
+from compreg.kde._tensors import matrix_power, narrowest
+from compreg.kde._ties import (
+    NARROWEST_LIKELIHOOD,
+    Choice,
+    distinct_rows,
+    narrow_warning,
+    resist_ties,
+)
+
+
+@dataclass(frozen=True)
+class Selector:
+    """A rule for sphered data, and the (parts, rows) that it can take at most."""
+
+    title: str
+    rule: Callable[[Pairs], Array]
+    limits: tuple[tuple[float, float], ...]
+
+    def takes(self, n_parts: int, n_rows: int) -> bool:
+        """Whether data of this size is within the limits."""
+        return any(n_parts <= parts and n_rows <= rows for parts, rows in self.limits)
+
+
+def _normal_scale(pairs: Pairs) -> Array:
+    return _plugin.normal_factor(pairs.n, pairs.dimension) * np.eye(pairs.dimension)
+
+
+_BINNED = (4, inf)
+_PLUGIN_LIMITS = (_BINNED, (15, 100_000), (30, 20_000))
+SELECTORS = {
+    "plugin": Selector("Plug-in (DH, invariant)", _plugin.plugin, _PLUGIN_LIMITS),
+    "samse": Selector(
+        "Plug-in (DH, SAMSE)", partial(_plugin.plugin, invariant=False), _PLUGIN_LIMITS
+    ),
+    "unconstrained": Selector(
+        "Unconstrained plug-in", _plugin.unconstrained, (_BINNED, (8, 20_000))
+    ),
+    "lscv": Selector(
+        "Least-squares CV", _crossval.least_squares, (_BINNED, (7, 10_000))
+    ),
+    "scv": Selector(
+        "Smoothed CV", _plugin.smoothed_cross_validation, (_BINNED, (8, 10_000))
+    ),
+    "likelihood": Selector(
+        "Pseudo-likelihood (AL)", _crossval.pseudo_likelihood, (_BINNED, (100, 20_000))
+    ),
+    "normal": Selector("Normal scale", _normal_scale, ((inf, inf),)),
+}
+_CROSS_VALIDATED = ("lscv", "likelihood")
+_NARROWEST_BESIDE_PLUGIN = 1 / 20
+
+
+def check_size(name: str, n_parts: int, n_rows: int) -> None:
+    """Refuse data that is too small or too large for a selector."""
+    if n_rows < n_parts:
+        raise ValueError(
+            f"Too few rows: choosing a bandwidth for {n_parts} parts needs at least "
+            f"{n_parts} distinct rows, and the data has {n_rows}. Use fewer parts, or "
+            "give bw= a matrix."
+        )
+    selector = SELECTORS[name]
+    if selector.takes(n_parts, n_rows):
+        return
+    allowed = [rows for parts, rows in selector.limits if n_parts <= parts]
+    if allowed:
+        limit = f"{max(allowed):,} distinct rows of {n_parts} parts"
+    else:
+        limit = count(selector.limits[-1][0], "part")
+    able = [f"bw={key!r}" for key, s in SELECTORS.items() if s.takes(n_parts, n_rows)]
+    raise ValueError(
+        f"bw={name!r} takes at most {limit}, and the data has "
+        f"{n_rows if allowed else n_parts:,}. Use {listing(able)} or a matrix."
+    )
+
+
+def _refuse_singular(values: Array, vectors: Array, parts: list[Any]) -> None:
+    """Name the parts that keep a log-contrast constant, from the ilr covariance."""
+    flat = values <= max(1e-12 * values[-1], 1e-22)
+    if not flat.any():
+        return
+    loadings = ilr_contrasts(len(parts)) @ vectors
+    scores = loadings * np.sqrt(np.where(flat, 0, values))
+    advice = "so the log-ratios have a singular covariance and no density. "
+    for j, part in enumerate(parts):
+        same = np.abs(scores[:j] - scores[j]).max(axis=1) <= 1e-6 * scores.max()
+        if same.any():
+            raise ValueError(
+                f"{parts[same.argmax()]} and {part} are proportional in every row, "
+                f"{advice}Add them together or drop one."
+            )
+    involved = [parts[j] for j in np.flatnonzero(np.abs(loadings[:, 0]) > 1e-5)]
+    raise ValueError(
+        f"A product of powers of {listing(involved)} is the same in every row, "
+        f"{advice}Drop one of these parts."
+    )
+
+
+def _has_collapsed(name: str, matrix: Array, pairs: Pairs) -> bool:
+    if name not in _CROSS_VALIDATED:
+        return False
+    width = narrowest(matrix, _normal_scale(pairs))
+    if name == "likelihood":
+        return width < NARROWEST_LIKELIHOOD
+    return width < _crossval.LSCV_FLOOR or (
+        width < 2 * _NARROWEST_BESIDE_PLUGIN
+        and narrowest(matrix, _plugin.plugin(pairs)) < _NARROWEST_BESIDE_PLUGIN
+    )
+
+
+def select_matrix(name: str, points: Array, parts: list[Any], basis: Array) -> Choice:
+    """Choose a matrix for the ilr `points`, whose kernel works in `points @ basis`."""
+    rows, all_counts = distinct_rows(points)
+    points = points[rows]
+    check_size(name, len(parts), len(points))
+    points = points - all_counts @ points / all_counts.sum()
+
+    def select(counts: Array) -> Choice:
+        centred = points - counts @ points / counts.sum()
+        covariance = (centred.T * counts) @ centred / (counts.sum() - 1)
+        values, vectors = np.linalg.eigh(covariance)
+        _refuse_singular(values, vectors, parts)
+        # Principal axes turn with the data, so that even a lattice of bins is the
+        # same for any order of the parts. SAMSE is defined in other axes.
+        sphere = vectors / np.sqrt(values)
+        if name == "samse":
+            sphere = basis @ matrix_power(basis.T @ covariance @ basis, -0.5)
+        pairs = Pairs(centred @ sphere, counts)
+        matrix, back = SELECTORS[name].rule(pairs), np.linalg.inv(sphere)
+        collapsed = _has_collapsed(name, matrix, pairs)
+        warning = narrow_warning(name, "bw='plugin'") if collapsed else ""
+        return Choice(back.T @ matrix @ back, warning)
+
+    def tie_share(matrix: Array) -> float:
+        n, unit = all_counts.sum(), np.eye(len(matrix))
+        mean = Pairs(points @ matrix_power(matrix, -0.5), all_counts).density(unit)[0]
+        copies = all_counts @ all_counts - n
+        return copies / max(copies, n**2 * mean / _plugin.peak(unit)[0] - n)
+
+    if name == "normal":
+        return select(all_counts)
+    return resist_ties(
+        select,
+        tie_share,
+        all_counts,
+        points.shape[1],
+        cross_validated=name in _CROSS_VALIDATED,
+    )

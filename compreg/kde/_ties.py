@@ -1,0 +1,86 @@
+"""Find repeated rows, and keep them from shrinking a bandwidth to spikes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from compreg._checks.messages import count
+from compreg._numerics import Array
+from compreg.kde._tensors import narrowest
+
+# Below this multiple of the normal-scale rule, a likelihood bandwidth has collapsed.
+NARROWEST_LIKELIHOOD = 0.01
+
+_SAME = 1e-11
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A bandwidth, with what the user must be told about it."""
+
+    bw: Any
+    warning: str = ""
+
+
+def distinct_rows(logs: Array) -> tuple[Array | slice, Array]:
+    """One of each set of rows whose logs agree to rounding error, and its copies."""
+    keys = logs @ np.sqrt(np.arange(2, logs.shape[1] + 2) / np.pi + np.e)
+    if (np.diff(np.sort(keys)) > _SAME).all():
+        return slice(None), np.ones(len(logs))
+    order = np.argsort(keys)
+    differs = np.zeros(len(logs) - 1, dtype=bool)
+    for column in logs.T:
+        differs |= np.abs(np.diff(column[order])) > _SAME
+    starts = np.flatnonzero(np.r_[True, differs])
+    return order[starts], np.diff(starts, append=len(logs)).astype(float)
+
+
+def _share_on_lattice(sd_in_steps: float, dimension: int) -> float:
+    """The tie share of a kernel this wide on a line, or a plane, of rounded values."""
+    return (np.sqrt(2 * np.pi) * sd_in_steps) ** -min(dimension, 2)
+
+
+def resist_ties(
+    select: Callable[[Array], Choice],
+    tie_share: Callable[[Any], float],
+    counts: Array,
+    dimension: int,
+    *,
+    cross_validated: bool,
+) -> Choice:
+    """Return `select(counts)`, unless repeated rows have collapsed it.
+
+    `tie_share(bw)` is the part of the leave-one-out density at the data that the rows
+    owe to their own copies. Where that is large, the rival bandwidth is the distinct
+    rows', scaled to the full sample's size and widened until copies matter little.
+    """
+    choice, n, n_distinct = select(counts), counts.sum(), len(counts)
+    harmless = _share_on_lattice(1, dimension)
+    # A pilot kernel hides the ties from a plug-in until its estimate shows ripples.
+    tolerated = harmless if cross_validated else _share_on_lattice(0.6, dimension)
+    if n == n_distinct or tie_share(choice.bw) <= tolerated:
+        return choice
+    untied = select(np.ones(n_distinct))
+    scale = (n_distinct / n) ** (2 / (dimension + 4))
+    while scale < 1 and tie_share(scale * untied.bw) > harmless:
+        scale = min(1, 1.5 * scale)
+    if narrowest(choice.bw, scale * untied.bw) > 0.5:
+        return choice
+    warning = (
+        f"Only {n_distinct:,} of the {count(n, 'row')} are distinct, and the ties "
+        "collapse the bandwidth, so it was chosen from the distinct rows instead. "
+        "The estimate still uses every row. Drop rows that were repeated by mistake; "
+        "if the data are rounded, use unrounded values or jitter them."
+    )
+    return Choice(scale * untied.bw, f"{warning} {untied.warning}".strip())
+
+
+def narrow_warning(selector: str, remedy: str) -> str:
+    """Say that a cross-validated bandwidth has collapsed."""
+    return (
+        f"bw={selector!r} gave a collapsed bandwidth, and the estimate is likely to be "
+        "a set of spikes or ridges. Rounded, tied or nearly tied rows do this, as do "
+        f"many zeros, far outliers, very tight clusters and too few rows. Use {remedy}."
+    )

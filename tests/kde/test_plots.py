@@ -1,0 +1,106 @@
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.contour import ContourSet
+from numpy.testing import assert_allclose
+
+from compreg.kde import (
+    DirichletKDE,
+    LogRatioKDE,
+    benchmark_densities,
+    ise_study,
+    plot_ise,
+)
+from tests.kde.support import load
+
+LAKE = load("arctic_lake")
+
+
+def corners(ax):
+    return [ax.get_tlabel(), ax.get_llabel(), ax.get_rlabel()]
+
+
+def share_inside(ax, shares):
+    """The share of the compositions that each contour, as drawn, encloses."""
+    (lines,) = (c for c in ax.collections if isinstance(c, ContourSet) and not c.filled)
+    xy = ax.transProjection.transform(np.asarray(shares))
+    crossings = [
+        sum(type(path)(ring).contains_points(xy) for ring in path.to_polygons())
+        for path in lines.get_paths()
+    ]
+    return [np.mean(count % 2) for count in crossings][::-1]
+
+
+@pytest.mark.parametrize("measure", ["lebesgue", "aitchison"])
+def test_contours_enclose_what_their_labels_say(measure):
+    kde = LogRatioKDE(load("sim3_n200"))
+    (ax,) = kde.plot(probs=[0.9, 0.5], measure=measure).axes
+    assert_allclose(share_inside(ax, kde.rvs(10_000, rng=3)), [0.5, 0.9], atol=0.015)
+    assert {text.get_text() for text in ax.texts} == {"50%", "90%"}
+    assert measure.capitalize() in ax.get_legend().get_title().get_text()
+    assert corners(ax) == ["x1", "x2", "x3"]
+
+
+def test_concentrated_data_is_zoomed_and_resolved():
+    kde = DirichletKDE(np.random.default_rng(0).dirichlet([9e4, 30, 12], 200))
+    (ax,) = kde.plot(probs=[0.9], measure="aitchison").axes
+    assert ax.get_tlim()[0] > 0.99
+    assert_allclose(share_inside(ax, kde.rvs(10_000, rng=3)), [0.9], atol=0.015)
+
+
+def test_points_are_the_data():
+    (ax,) = DirichletKDE(LAKE).plot().axes
+    shares = LAKE.div(LAKE.sum(axis=1), axis=0).to_numpy()
+    assert_allclose(
+        ax.collections[-1].get_offsets(), ax.transProjection.transform(shares)
+    )
+
+
+@pytest.mark.parametrize("estimator", [LogRatioKDE, DirichletKDE])
+def test_two_parts_give_the_density_curve(estimator):
+    kde = estimator(LAKE[["sand", "clay"]])
+    (ax,) = kde.plot().axes
+    x, y = ax.lines[0].get_xydata()[500:-500].T
+    assert_allclose(y, kde.pdf(np.c_[x, 1 - x]), 1e-6)
+    assert ax.get_xlabel() == "sand / (sand + clay)"
+    assert "Lebesgue" in ax.get_ylabel()
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [("abcd", ["abc", "abd", "acd", "bcd"]), ("abcdefg", ["abc", "def", "efg"])],
+)
+def test_more_parts_give_subcompositions(names, expected):
+    shares = np.random.default_rng(0).dirichlet(np.full(len(names), 3), 40)
+    kde = LogRatioKDE(pd.DataFrame(shares, columns=list(names)))
+    assert ["".join(corners(ax)) for ax in kde.plot().axes] == expected
+    assert corners(kde.plot(parts=["d", 0, "b"]).axes[0]) == ["d", "a", "b"]
+
+
+def test_draws_zeros_and_awkward_names_on_given_axes():
+    data = LAKE.assign(rest=0.0).rename(columns={"silt": r"$\nonsense$"})
+    data.iloc[0] = [0, 0, 0, 1]
+    figure, (left, _) = plt.subplots(1, 2)
+    assert DirichletKDE(data, 0.02).plot(left, parts=[0, 1, 2]) is figure
+    figure.canvas.draw()
+    assert sorted(ax.name for ax in figure.axes) == ["rectilinear", "ternary"]
+
+
+def test_box_plots_show_the_medians():
+    study = ise_study(
+        benchmark_densities()[:2], ["normal", "plugin"], n_samples=5, rng=0
+    )
+    ax = plot_ise(study).axes[1]
+    assert ax.get_title() == "correlated normal"
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["normal", "plugin"]
+    drawn = {y for line in ax.lines for y in line.get_ydata()}
+    assert set(study[10:].groupby("method").ise.median()) <= drawn
+
+
+def test_matplotlib_is_loaded_only_to_plot():
+    code = "import sys, compreg.kde; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
