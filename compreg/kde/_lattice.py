@@ -123,7 +123,7 @@ def _lags_by_pair(own: _Cloud, near: _Cloud, reach: int) -> Array:
 def count_lags(points: Array, weights: Array, reach: int) -> tuple[Array, Array]:
     """The differences of all pairs of rows, blurred by a variance of `PAIR_BLUR`.
 
-    Returns the nodes within `reach` of 0, one of each ± pair, and their weights.
+    Returns nodes within `reach` of 0, one column for each ± pair, and their weights.
     """
     d = points.shape[1]
     cloud = _Cloud(np.ascontiguousarray(points.T), weights)
@@ -143,7 +143,7 @@ def count_lags(points: Array, weights: Array, reach: int) -> tuple[Array, Array]
     flat[0] /= 2
     nodes = np.indices(counts.shape, dtype=float).reshape(d, -1)[:, centre:] - reach
     inside = (nodes * nodes).sum(axis=0) <= reach**2
-    return nodes.T[inside], flat[inside]
+    return nodes.compress(inside, axis=1), flat[inside]
 
 
 def binned_sums(targets: Array, sources: Array, weights: Array) -> Array:

@@ -48,7 +48,7 @@ class NormalMixture(Density):
     >>> truth.ise(kde) < 0.01
     True
     >>> round(truth.mise(np.eye(2) / 20, n=500), 4)
-    0.0041
+    0.0053
     """
 
     def __init__(

@@ -1,9 +1,11 @@
 """Means over all pairs of rows of the normal density and its derivatives."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, comb
 
 import numpy as np
+from scipy import linalg
 
 from compreg._numerics import Array
 from compreg._numerics.blocks import thread_sum
@@ -21,6 +23,7 @@ _MOST_EXACT_ROWS = {1: 2_000, 2: 2_000, 3: 5_000}
 _CELLS_PER_SD = {1: 16, 2: 5, 3: 3}
 # A lattice serves any kernel whose SDs are within these multiples of its own.
 _NARROWEST, _WIDEST = 2 / 3, 1.6
+_MOST_LISTED_VALUES = 400
 _BLOCK_ROWS, _BLOCK_COLUMNS = 128, 512
 
 
@@ -86,30 +89,34 @@ def _exact_moments(z: Array, weights: Array, half: int, radial: bool) -> list[Ar
 
 @dataclass(frozen=True)
 class _Lags:
-    """The pairs' differences, binned on a lattice that suits one kernel."""
+    """The pairs' differences, as weighted columns; binning widens them by `blur`."""
 
-    whiten: Array
-    blur: Array
     differences: Array
     counts: Array
+    blur: Array | float = 0
 
     @classmethod
-    def count(cls, points: Array, weights: Array, kernel: Array) -> "_Lags":
-        cells = _CELLS_PER_SD[len(kernel)]
-        whiten = matrix_power(kernel, -0.5)
-        reach = ceil(KERNEL_REACH * _WIDEST * cells)
-        nodes, counts = count_lags(points @ (cells * whiten), weights, reach)
-        differences = nodes @ matrix_power(kernel, 0.5) / cells
-        return cls(whiten, PAIR_BLUR * kernel / cells**2, differences, counts)
+    def listed(cls, points: Array, weights: Array) -> "_Lags":
+        i, j = np.triu_indices(len(points), 1)
+        differences = points.T.take(np.append(i, 0), 1) - points.T.take(
+            np.append(j, 0), 1
+        )
+        counts = np.append(2 * weights[i] * weights[j], weights @ weights)
+        return cls(differences, counts)
 
-    def suits(self, kernel: Array) -> bool:
-        ratios = np.linalg.eigvalsh(self.whiten @ kernel @ self.whiten)
-        return bool(ratios[0] >= _NARROWEST**2 and ratios[-1] <= _WIDEST**2)
+    @classmethod
+    def binned(cls, points: Array, weights: Array, kernel: Array) -> "_Lags":
+        cells = _CELLS_PER_SD[len(kernel)]
+        step = matrix_power(kernel, 0.5) / cells
+        reach = ceil(KERNEL_REACH * _WIDEST * cells)
+        nodes, counts = count_lags(points @ np.linalg.inv(step), weights, reach)
+        return cls(step @ nodes, counts, PAIR_BLUR * kernel / cells**2)
 
     def moments(self, whiten: Array, half: int, radial: bool) -> list[Array]:
-        u = self.differences @ whiten
-        kernels = _kernels(-0.5 * np.einsum("ij,ij->i", u, u), radial) * self.counts
-        return [(power.T * kernels[:, None]) @ power for power in row_powers(u, half)]
+        u = whiten @ self.differences
+        kernels = _kernels(-0.5 * np.einsum("ij,ij->j", u, u), radial) * self.counts
+        powers = row_powers(u.T, half)
+        return [(power.T * kernels[:, None]) @ power for power in powers]
 
 
 class Pairs:
@@ -119,7 +126,7 @@ class Pairs:
         self.binned = not exact and is_binned(*points.shape)
         self.points, self.counts = points, counts
         self.n, self.dimension = float(counts.sum()), points.shape[1]
-        self._lattices: list[_Lags] = []
+        self._lattices: list[tuple[Array, _Lags]] = []
 
     def density(self, kernel: Array) -> tuple[float, Array]:
         """The mean of φ(u; kernel), and its gradient in the kernel's matrix."""
@@ -147,7 +154,7 @@ class Pairs:
     def _moments(
         self, kernel: Array, half: int, radial: bool = False
     ) -> tuple[Array, list[Array]]:
-        lags = self._lags(kernel, radial) if self.binned else None
+        lags = self._lags(kernel, radial)
         values, vectors = np.linalg.eigh(kernel - lags.blur if lags else kernel)
         whiten = (vectors / np.sqrt(values)) @ vectors.T
         if lags:
@@ -157,9 +164,19 @@ class Pairs:
         scale = 1 / (self.n**2 * np.sqrt((2 * np.pi * values).prod()))
         return whiten, [scale * moment for moment in moments]
 
-    def _lags(self, kernel: Array, same_shape: bool) -> _Lags:
-        for lags in [] if same_shape else self._lattices:
-            if lags.suits(kernel):
+    def _lags(self, kernel: Array, same_shape: bool) -> _Lags | None:
+        if not self.binned:
+            return self._listed
+        for own, lags in [] if same_shape else self._lattices:
+            ratios = linalg.eigvalsh(kernel, own)
+            if ratios[0] >= _NARROWEST**2 and ratios[-1] <= _WIDEST**2:
                 return lags
-        self._lattices.append(_Lags.count(self.points, self.counts, kernel))
-        return self._lattices[-1]
+        lags = _Lags.binned(self.points, self.counts, kernel)
+        self._lattices.append((kernel, lags))
+        return lags
+
+    @cached_property
+    def _listed(self) -> _Lags | None:
+        """Few pairs are quicker to keep than to form again for each kernel."""
+        is_small = self.points.size <= _MOST_LISTED_VALUES and self.dimension <= 3
+        return _Lags.listed(self.points, self.counts) if is_small else None

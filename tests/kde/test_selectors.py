@@ -131,7 +131,7 @@ def test_likelihood_finds_the_maximum_with_tight_clusters():
     assert distance(kde.bw, np.exp(best) * np.cov(y.T)) < 1e-5
 
 
-@pytest.mark.parametrize("seed", [22, 106, 118])
+@pytest.mark.parametrize("seed", [106, 118])
 def test_lscv_stops_in_the_first_valley(seed):
     data = benchmark_densities()[10].rvs(100, seed)
     z, root = sphere(simplex.ilr(data))

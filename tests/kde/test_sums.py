@@ -26,7 +26,11 @@ def awkward(kind, n, d):
 
 
 @pytest.mark.parametrize(("d", "order"), [(1, 6), (2, 4), (2, 6), (3, 4)])
-def test_derivatives_are_sums_of_hermite_polynomials(d, order):
+@pytest.mark.parametrize("most_listed", [0, 1000])
+def test_derivatives_are_sums_of_hermite_polynomials(
+    monkeypatch, most_listed, d, order
+):
+    monkeypatch.setattr(_pairs, "_MOST_LISTED_VALUES", most_listed)
     points, sd = awkward("outliers", 140, d) / 5, 0.3
     counts = np.random.default_rng(0).integers(1, 4, 140).astype(float)
     u = (points[:, None] - points) / sd
