@@ -1,0 +1,40 @@
+"""Nodes and weights for averages over a standard normal vector."""
+
+from functools import cache
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+from compreg._numerics import Array
+
+
+@cache
+def hermite_grid(dimension: int, points: int) -> tuple[Array, Array]:
+    """The product Gauss–Hermite rule: nodes (dimension × K) and weights (K)."""
+    nodes, weights = hermegauss(points)
+    index = np.indices((points,) * dimension).reshape(dimension, points**dimension)
+    return nodes[index], (weights / weights.sum())[index].prod(axis=0)
+
+
+@cache
+def normal_rule(dimension: int, size: int) -> tuple[Array, Array]:
+    """A good fixed rule of at most about `size` nodes, a power of 2, in any dimension.
+
+    It is an even grid on the line, Gauss–Hermite while that affords 8 points a side,
+    and beyond that symmetric Sobol points with exact first and second moments.
+    """
+    if dimension == 1:
+        nodes = np.linspace(-7, 7, min(size, 128) + 1)[None]
+        weights = np.exp(-(nodes[0] ** 2) / 2)
+        return nodes, weights / weights.sum()
+    points = min(48, int(size ** (1 / max(dimension, 1)) + 1e-9))
+    if points >= 8:
+        nodes, weights = hermite_grid(dimension, points)
+        kept = weights > 1e-13
+        return nodes[:, kept], weights[kept] / weights[kept].sum()
+    pairs = max(size // 2, 2 ** (dimension.bit_length() + 1))
+    half = ndtri(qmc.Sobol(dimension, seed=0).random(pairs)).T
+    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / pairs), half)
+    return np.hstack([half, -half]), np.full(2 * pairs, 0.5 / pairs)
