@@ -1,0 +1,66 @@
+"""The Dirichlet family with a log-linear α for each part."""
+
+import numpy as np
+
+from compreg._families.base import Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.dirichlet import Dirichlet, log_alpha_bias
+from compreg._families.kernel import Kernel
+from compreg._numerics import Array
+from compreg._numerics.links import MultinomialLogit
+from compreg._numerics.logratios import softmax
+from compreg._numerics.lowrank import LowRank, plus_outer
+from compreg._numerics.shares import Shares
+
+
+class DirichletAlpha(Dirichlet):
+    """Y ~ Dirichlet(exp(η)): one equation, with a predictor for every part."""
+
+    precision_slot: int | None = 0
+
+    def __init__(self, n_parts: int) -> None:
+        super().__init__(MultinomialLogit(n_parts, n_parts - 1))
+        self.slots = (Slot("mean", n_parts),)
+
+    @property
+    def embedding(self) -> Array:
+        return np.eye(self.n_parts)
+
+    def log_precision(self, eta: Predictors) -> Array:
+        top = eta[0].max(axis=0)
+        return top + np.log(np.exp(eta[0] - top).sum(axis=0))
+
+    def shares(self, eta: Predictors) -> Shares:
+        return self.link(eta[0][:-1] - eta[0][-1])
+
+    def mean(self, eta: Predictors) -> Array:
+        return softmax(eta[0])
+
+    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
+        mu = softmax(eta[0])
+        return mu, mu[:, None] * (np.eye(len(mu))[:, :, None] - mu)
+
+    def _chain(
+        self, shares: Shares, kernel: Kernel, eta: Predictors, want: Want
+    ) -> Terms:
+        if want < Want.OBSERVED:
+            return Terms(kernel.loglike, [kernel.score])
+        diagonal = kernel.alpha + kernel.of_alpha[2]
+        if want == Want.OBSERVED:
+            diagonal = diagonal - kernel.score
+        block = plus_outer(
+            LowRank(diagonal), kernel.mu, -(kernel.phi + kernel.of_phi[2])
+        )
+        return Terms(kernel.loglike, [kernel.score], {(0, 0): block})
+
+    def bias_scores(self, data: Array, eta: Predictors, cov: Array) -> list[Array]:
+        kernel = self._kernel(data, eta, 3)[1]
+        own = np.einsum("aan->an", cov)
+        own_phi = np.einsum("an,abn,bn->n", kernel.mu, cov, kernel.mu)
+        bent_phi = (kernel.mu * own).sum(axis=0) - own_phi
+        return [log_alpha_bias(kernel, own, np.zeros(1), own_phi, bent_phi)]
+
+    def starts(
+        self, data: Array, smooth: RowOperator, average: RowOperator
+    ) -> list[Predictors]:
+        by_mean = super().starts(data, smooth, average)
+        return [[self.link(mean).log + log_phi] for mean, log_phi in by_mean]

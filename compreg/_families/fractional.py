@@ -1,0 +1,63 @@
+"""The quasi-likelihood Σ y ln μ of Papke and Wooldridge (1996) and Mullahy (2015)."""
+
+from compreg._families.base import (
+    Family,
+    NotAvailableError,
+    Predictors,
+    RowOperator,
+    Slot,
+    Terms,
+    Want,
+    shrunk_means,
+)
+from compreg._families.kernel import add_parts
+from compreg._numerics import Array
+from compreg._numerics.links import Link
+from compreg._numerics.logratios import sum_of_others
+
+
+class Fractional(Family):
+    """A model of the mean alone."""
+
+    name = "fractional"
+    has_likelihood = False
+
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.slots = (Slot("mean", link.n_parts - 1, link.max_step),)
+
+    def encode(self, shares: Array) -> Array:
+        return shares
+
+    def decode(self, data: Array) -> Array:
+        return data
+
+    def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
+        shares = self.link(eta[0])
+        value = add_parts(data * shares.log)
+        if want == Want.VALUE:
+            return Terms(value)
+        scores = [shares.pull(data)]
+        if want == Want.SCORE:
+            return Terms(value, scores)
+        if want == Want.OBSERVED:
+            return Terms(value, scores, {(0, 0): shares.curvature(None, data)})
+        return Terms(value, scores, {(0, 0): shares.curvature(shares.value, None)})
+
+    def starts(
+        self, data: Array, smooth: RowOperator, average: RowOperator
+    ) -> list[Predictors]:
+        return [[mean] for mean in shrunk_means(self.link, data, smooth, average)]
+
+    def residual_variance(self, eta: Predictors) -> Array:
+        mu = self.mean(eta)
+        return mu * sum_of_others(mu)
+
+    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+        raise self.lacks("chance of a zero or a one")
+
+    def lacks(self, what: str) -> NotAvailableError:
+        return NotAvailableError(
+            f"A fractional model describes only the mean, so it has no {what}. For "
+            "that, use ExtendedBetaModel, InflatedBetaModel or InflatedDirichletModel."
+        )

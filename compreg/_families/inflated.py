@@ -1,0 +1,231 @@
+"""The Dirichlet family with absent parts; for two parts, the inflated Beta.
+
+Each part that has zeros is absent with its own log-odds, independently, given that
+some part is present. The parts present are Dirichlet with their own α.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+from scipy.stats import qmc
+
+from compreg._families.base import (
+    Predictors,
+    RowOperator,
+    Slot,
+    Terms,
+    Want,
+    shrunk_means,
+)
+from compreg._families.dirichlet import Dirichlet, log_sum_of_others
+from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
+from compreg._families.mixtures import BetaMixture, Mixture
+from compreg._families.point_masses import spread_over_jumps
+from compreg._numerics import Array
+from compreg._numerics.beta import log_beta_cdf
+from compreg._numerics.links import Link, PrecisionLink, log_complement
+from compreg._numerics.logratios import sum_of_others
+from compreg._numerics.lowrank import LowRank, dense, plus_outer
+
+_MOST_ENUMERATED = 7
+_STEP = 0.25
+
+
+class InflatedDirichlet(Dirichlet):
+    """Equations for μ, for φ, and for the absence of each of the `sparse` parts."""
+
+    name = "inflated"
+    mean_slots = (0, 2)
+    has_expected_information = False
+    has_point_masses = True
+
+    def __init__(
+        self, link: Link, link_precision: PrecisionLink, sparse: Sequence[int]
+    ) -> None:
+        super().__init__(link, link_precision)
+        self.sparse = list(sparse)
+        self.slots = (*self.slots, Slot("inflation", len(sparse)))
+        self.components = 1 if link.n_parts == 2 else 2 ** min(len(sparse), 8)
+
+    def _log_odds(self, eta: Predictors) -> Array:
+        """Each part's log-odds of absence."""
+        odds = np.full((self.n_parts, *eta[2].shape[1:]), -np.inf)
+        odds[self.sparse] = eta[2]
+        return odds
+
+    def _chances(self, eta: Predictors) -> tuple[Array, Array, Array]:
+        """Logs of each part's chance of absence and presence, and of any presence."""
+        odds = self._log_odds(eta)
+        absent = special.log_expit(odds)
+        return absent, special.log_expit(-odds), log_complement(absent.sum(axis=0))
+
+    def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
+        present, shares = np.isfinite(data), self.shares(eta)
+        kept = shares.value * present
+        total = add_parts(kept)
+        log_total = np.log(total)
+        log_phi = self.log_precision(eta) + log_total
+        kernel = Kernel(
+            data, shares.log - log_total, kept / total, log_phi, min(want, 2), present
+        )
+        value, scores, information = self._chain(shares, kernel, eta, want)
+
+        log_absent, log_present, log_any = self._chances(eta)
+        value = value + add_parts(np.where(present, log_present, log_absent)) - log_any
+        if want == Want.VALUE:
+            return Terms(value)
+        p_absent, p_present = (
+            np.exp(v[self.sparse]) for v in (log_absent, log_present)
+        )
+        none = np.expm1(-log_any)
+        score = np.where(present[self.sparse], -p_absent, p_present) + none * p_present
+        if information is not None:
+            diagonal = np.broadcast_to(p_absent * p_present * (1 + none), score.shape)
+            vector = np.broadcast_to(p_present, score.shape)
+            block = plus_outer(LowRank(diagonal), vector, -none * (1 + none))
+            information[2, 2] = dense(block) if len(score) <= 2 else block
+        return Terms(value, [*scores, score], information)
+
+    def starts(
+        self, data: Array, smooth: RowOperator, average: RowOperator
+    ) -> list[Predictors]:
+        present, y = np.isfinite(data), np.exp(data)
+        rate = np.clip(average(~present[self.sparse]), 1e-9, 1 - 1e-9)
+        # An absent part is filled in with its usual share among the rows that have it.
+        mixed = present & (present.sum(axis=0) > 1)
+        usual = average(y * mixed) / average(mixed)
+        filled = log_closure(np.where(mixed, data, np.log(usual)))
+        means = shrunk_means(self.link, np.exp(filled), smooth, average)
+        return [
+            [mean, self.link_precision.predictor(log_phi + shift), special.logit(rate)]
+            for mean in (smooth(self.link.predictors(filled)), *means)
+            for log_phi in [
+                self.log_precision(self._with_precision(filled, mean, average))
+            ]
+            for shift in (0, -2)
+        ]
+
+    def _integrand(self, eta: Predictors) -> tuple[Array, Array, Array, Array]:
+        """The pieces of E Y_j = ∫ μ_j r_j Π_k (1 - p_k + p_k e^(-t μ_k)) dt / P(any).
+
+        They are the nodes t, μ, each part's tilted chance of presence r, and the
+        weights times the product. Axes are parts, nodes, rows.
+        """
+        mu = self.shares(eta).value[:, None]
+        absent, present, log_any = self._chances(eta)
+        s = np.arange(-8, np.log(40 / max(mu.min(), 1e-30)) + _STEP, _STEP)[:, None]
+        squeeze = np.exp(-s - 4.5)
+        t = np.exp(s - squeeze)
+        alive = np.exp(present)[:, None] * np.exp(np.maximum(-t * mu, -600))
+        factors = np.exp(absent)[:, None] + alive
+        weights = _STEP * t * (1 + squeeze) * factors.prod(axis=0) * np.exp(-log_any)
+        return t, mu, alive / factors, weights
+
+    def mean(self, eta: Predictors) -> Array:
+        if self.n_parts == 2:
+            zero, one = self.boundary(eta)
+            return one + (1 - zero - one) * self.shares(eta).value
+        _, mu, tilted, weights = self._integrand(eta)
+        return mu[:, 0] * (tilted * weights).sum(axis=1)
+
+    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
+        shares, own = self.shares(eta), np.arange(self.n_parts)
+        _, log_present, log_any = self._chances(eta)
+        present = np.exp(log_present)
+        if self.n_parts == 2:
+            zero, one = self.boundary(eta)
+            inside, mean = 1 - zero - one, self.mean(eta)
+            by_mean = (inside * shares.value)[:, None] * shares.gradients()
+            by_odds = zero * (1 - np.eye(2)[:, :, None] - mean[:, None])
+        else:
+            t, mu, tilted, weights = self._integrand(eta)
+            terms = mu * tilted * weights
+            mean = terms.sum(axis=1)
+            by_mu = -_sum_over_nodes(terms, t * mu * tilted)
+            by_mu[own, own] += (terms * (1 - t * mu * (1 - tilted))).sum(axis=1)
+            by_mean = np.array([shares.pull(row) for row in by_mu])
+            by_odds = mean[:, None] * (present * np.exp(-log_any))
+            by_odds -= _sum_over_nodes(terms, tilted)
+            by_odds[own, own] -= (terms * (1 - tilted)).sum(axis=1)
+        return mean, np.concatenate([by_mean, by_odds[:, self.sparse]], axis=1)
+
+    def variance(self, eta: Predictors) -> Array:
+        phi = self.precision(eta)
+        t, mu, tilted, weights = self._integrand(eta)
+        second = (mu * phi + 1) * -np.expm1(-t / phi) * mu * tilted * weights
+        return np.maximum(second.sum(axis=1) - self.mean(eta) ** 2, 0)
+
+    def _log_boundary(self, eta: Predictors) -> tuple[Array, Array, Array]:
+        """Logs of P(Y = 0), of P(0 < Y < 1) and of P(Y = 1), for each part."""
+        absent, present, log_any = self._chances(eta)
+        alone = sum_of_others(absent)
+        company = log_complement(alone) - log_any
+        return absent + company, present + company, present + alone - log_any
+
+    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+        zero, _, one = self._log_boundary(eta)
+        return np.exp(zero), np.exp(one)
+
+    def marginal(self, eta: Predictors, part: int) -> Mixture:
+        """A mixture over which other parts are present: all patterns, or a fair 256."""
+        alpha, chance = self.alpha(eta), np.exp(self._chances(eta)[1])
+        free = [j for j in self.sparse if j != part]
+        fixed = np.delete(alpha, [part, *free], axis=0).sum(axis=0)
+        if len(free) <= _MOST_ENUMERATED:
+            bits = np.arange(2 ** len(free)) >> np.arange(len(free))[:, None] & 1
+            patterns = bits[:, int(len(free) == self.n_parts - 1) :, None] == 1
+            weights = np.where(patterns, chance[free, None], 1 - chance[free, None])
+            weights = weights.prod(axis=0)
+        else:
+            points = qmc.Sobol(len(free), seed=0).random(256).T
+            patterns = points[:, :, None] < chance[free, None]
+            weights = np.ones((1, 1))
+        rest = fixed + (patterns * alpha[free, None]).sum(axis=0)
+        weights = weights * (rest > 0)
+        zero, inside, _ = np.exp([v[part] for v in self._log_boundary(eta)])
+        weights = weights * inside / np.maximum(weights.sum(axis=0), 1e-300)
+        return BetaMixture(
+            weights, alpha[[part]], np.where(rest > 0, rest, 1), None, zero
+        )
+
+    def quantile(self, eta: Predictors, q: float, count: int) -> Array:
+        return super(Dirichlet, self).quantile(eta, q, count)
+
+    def normal_scores(
+        self, data: Array, eta: Predictors, count: int, uniform: Array | None
+    ) -> Array:
+        """Inside (0, 1), a part's place is judged given which others are present."""
+        present, alpha = np.isfinite(data), self.alpha(eta)
+        rest = sum_of_others(alpha * present)
+        log_rest = np.where(rest > 0, log_sum_of_others(data), -np.inf)
+        a, b, log_y, log_rest = (v[:count] for v in (alpha, rest, data, log_rest))
+        at = present[:count] & (b > 0)
+        lower, upper = np.full((2, *a.shape), -np.inf)
+        lower[at] = log_beta_cdf(a[at], b[at], log_y[at], log_rest[at])
+        upper[at] = log_beta_cdf(b[at], a[at], log_rest[at], log_y[at])
+        zero, inside, one = (v[:count] for v in self._log_boundary(eta))
+        lower, upper = (
+            np.logaddexp(zero, inside + lower),
+            np.logaddexp(one, inside + upper),
+        )
+        return spread_over_jumps(lower, upper, log_y, log_rest, uniform)
+
+    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        absent, log_present, _ = self._chances(eta)
+        # While no part is present yet, one must be among those still to come.
+        any_to_come = log_complement(np.cumsum(absent[::-1], axis=0)[::-1])
+        present = np.zeros(absent.shape, dtype=bool)
+        empty = np.ones(absent.shape[1], dtype=bool)
+        for j, log_uniform in enumerate(np.log1p(-rng.random(absent.shape))):
+            present[j] = log_uniform <= log_present[j] - empty * any_to_come[j]
+            empty &= ~present[j]
+        logs = draw_log_gamma(self.alpha(eta), rng)
+        return log_closure(np.where(present, logs, -np.inf))
+
+
+def _sum_over_nodes(left: Array, right: Array) -> Array:
+    """Σ_t left[j, t, n] right[k, t, n], as parts × parts × rows."""
+    return (left.transpose(2, 0, 1).copy() @ right.transpose(2, 1, 0).copy()).transpose(
+        1, 2, 0
+    )

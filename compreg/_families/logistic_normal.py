@@ -1,0 +1,143 @@
+"""The logistic-normal family: log-ratios are normal, with a known covariance."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from compreg._families.base import (
+    Family,
+    Predictors,
+    Slot,
+    Terms,
+    Want,
+    numerical_jacobian,
+)
+from compreg._families.kernel import log_closure
+from compreg._families.mixtures import LogitNormalMixture, Mixture
+from compreg._numerics import Array
+from compreg._numerics.links import Link
+from compreg._numerics.logratios import softmax
+from compreg._numerics.quadrature import normal_rule
+from compreg._numerics.shares import Shares
+
+MEAN_NODES = 4096
+_MARGINAL_NODES = 128
+
+
+class LogRatioLink(Link):
+    """Predictors are the log-ratios `contrasts.T @ ln(shares)`."""
+
+    embedding: Array
+
+    def __init__(self, name: str, contrasts: Array) -> None:
+        self.name, self.contrasts, self.n_parts = name, contrasts, len(contrasts)
+        self.embedding = np.linalg.pinv(contrasts).T
+
+    def __call__(self, eta: Array) -> Shares:
+        raise NotImplementedError
+
+    def predictors(self, log_shares: Array) -> Array:
+        return _apply(self.contrasts.T, log_shares)
+
+
+def _apply(matrix: Array, values: Array) -> Array:
+    """Multiply along the first axis."""
+    return (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+
+class LogisticNormal(Family):
+    """Log-ratios are N(η, root root'). Its `mean` is the centre; see `TrueMean`."""
+
+    name = "log-ratio"
+    link: LogRatioLink
+
+    def __init__(self, link: LogRatioLink, root: Array | None = None) -> None:
+        self.link = link
+        self.root = np.eye(link.n_parts - 1) if root is None else root
+        self.slots = (Slot("mean", link.n_parts - 1, np.inf),)
+        self.components = 1 if link.n_parts == 2 else _MARGINAL_NODES // 4
+
+    def log_normalizer(self) -> float:
+        """The density is of the shares, as the Dirichlet's is, in any coordinates."""
+        to_alr = self.link.embedding[:-1] - self.link.embedding[-1]
+        return -np.linalg.slogdet(np.sqrt(2 * np.pi) * to_alr @ self.root)[1]
+
+    def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
+        d = len(self.root)
+        whiten = solve_triangular(self.root, np.eye(d), lower=True)
+        white = _apply(whiten, self.link.predictors(data) - eta[0])
+        value = (
+            self.log_normalizer() - (white * white).sum(axis=0) / 2 - data.sum(axis=0)
+        )
+        if want == Want.VALUE:
+            return Terms(value)
+        scores = [_apply(whiten.T, white)]
+        inverse = (whiten.T @ whiten).reshape(d, d, *[1] * value.ndim)
+        return Terms(
+            value, scores, {(0, 0): np.broadcast_to(inverse, (d, *white.shape))}
+        )
+
+    def mean(self, eta: Predictors) -> Array:
+        return softmax(self.link.embedding @ eta[0])
+
+    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
+        centre, embedding = self.mean(eta), self.link.embedding
+        return centre, centre[:, None] * (embedding[:, :, None] - embedding.T @ centre)
+
+    def moment(self, eta: Array, power: int, root: Array) -> Array:
+        nodes, weights = normal_rule(len(root), MEAN_NODES)
+        return self.link.average(eta, root @ nodes, weights, power)
+
+    def variance(self, eta: Predictors) -> Array:
+        first, second = (self.moment(eta[0], power, self.root) for power in (1, 2))
+        return np.maximum(second - first**2, 0)
+
+    def marginal(self, eta: Predictors, part: int) -> Mixture:
+        # Given the ratios among the other parts, this part's logit is normal.
+        others = np.delete(
+            self.link.embedding - self.link.embedding[part], part, axis=0
+        )
+        loadings = others @ self.root
+        axes = np.linalg.svd(loadings - loadings.mean(axis=0))[2]
+        nodes, weights = normal_rule(len(axes) - 1, _MARGINAL_NODES)
+        shifts, logs = loadings @ axes[:-1].T @ nodes, others @ eta[0]
+        top = logs.max(axis=0)
+        centres = -np.log(np.exp(shifts).T @ np.exp(logs - top)) - top
+        return LogitNormalMixture(weights, centres, abs(loadings[0] @ axes[-1]))
+
+    def normal_scores(
+        self, data: Array, eta: Predictors, count: int, uniform: Array | None
+    ) -> Array:
+        to_clr = self.link.embedding[:count]
+        sd = np.linalg.norm(to_clr @ self.root, axis=1, keepdims=True)
+        return (to_clr / sd) @ (self.link.predictors(data) - eta[0])
+
+    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        ratios = eta[0] + self.root @ rng.standard_normal(eta[0].shape)
+        return log_closure(self.link.embedding @ ratios)
+
+
+class TrueMean(LogisticNormal):
+    """The expected shares, free of Jensen's bias.
+
+    A last equation, which is 0 at the estimate, perturbs the covariance to
+    root (I + A) root', so that the delta method can allow for its error.
+    """
+
+    mean_slots = (0, 1)
+
+    def __init__(self, family: LogisticNormal) -> None:
+        super().__init__(family.link, family.root)
+        self._entries = np.tril_indices(len(self.root))
+        self.slots = (*self.slots, Slot("constant", len(self._entries[0])))
+
+    def perturbation_variance(self, df: float) -> Array:
+        """The Wishart variance of each entry of A."""
+        return (1 + (self._entries[0] == self._entries[1])) / df
+
+    def mean(self, eta: Predictors) -> Array:
+        stretch = np.eye(len(self.root))
+        stretch[self._entries] += eta[1][:, 0]
+        return self.moment(eta[0], 1, self.root @ np.linalg.cholesky(stretch))
+
+    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
+        return numerical_jacobian(self, eta)
