@@ -1,0 +1,106 @@
+"""How the designs change when one variable does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._design.design import Design
+from compreg._design.expressions import Variables
+from compreg._design.source import tidy
+from compreg._numerics import Array
+
+
+def is_discrete(name: str, column: pd.Series, designs: Mapping[str, Design]) -> bool:
+    """Whether a variable has levels: it is no number, or is a factor just as it is."""
+    if column.dtype.kind in "bO":
+        return True
+    factors = (design.factor_of(name) for design in designs.values())
+    return any(
+        factor is not None and _is_own_levels(factor.levels, column)
+        for factor in factors
+    )
+
+
+def _is_own_levels(levels: Any, column: pd.Series) -> bool:
+    return bool(column.iloc[:1000].isin(levels).all())
+
+
+def levels_of(name: str, column: pd.Series, designs: Mapping[str, Design]) -> list[Any]:
+    """A discrete variable's levels, with its base level first."""
+    levels = pd.factorize(column, sort=True)[1].tolist()
+    for design in designs.values():
+        factor = design.factor_of(name)
+        if factor is not None and factor.levels == levels and True in factor.codings:
+            base = int(
+                np.argmin(abs(factor.codings[True][1].astype(float)).sum(axis=1) > 0)
+            )
+            return [levels[base], *levels[:base], *levels[base + 1 :]]
+    return levels
+
+
+def filled(value: Any, index: pd.Index) -> pd.Series:
+    """A column with the same value in every row of `index`."""
+    return pd.Series(
+        tidy(pd.Series([value])).array.repeat(len(index)), index, copy=False
+    )
+
+
+def typical(
+    name: str, column: pd.Series, designs: Mapping[str, Design], weights: Array | None
+) -> Any:
+    """A number's mean, or the commonest level."""
+    if column.dtype.kind in "mM":
+        return column.mean()
+    if not is_discrete(name, column, designs):
+        return float(np.average(column, weights=weights))
+    codes, levels = pd.factorize(column, sort=True)
+    return levels[np.argmax(np.bincount(codes, weights))]
+
+
+def slopes(
+    design: Design, variables: Variables, name: str, observed: pd.Series
+) -> Array:
+    """The derivative in a variable of the columns that it enters, as rows × columns.
+
+    Steps stay inside the `observed` range, beyond which a spline or a log may not
+    exist.
+    """
+    column = variables[name]
+    entered = [f for f in design.factors if name in f.expression.variables]
+    if not any(factor.expression.piece.is_code for factor in entered):
+        # The columns are linear in the variable, so they are their own slope at 1.
+        index = (
+            column.index[:1]
+            if len(design.variables[name]) == 1 and name in design.terms
+            else column.index
+        )
+        return design.build({**variables, name: filled(1.0, index)}, index, name)
+    x, seen = column.to_numpy(float), observed.to_numpy(float)
+    low, high = seen.min(), seen.max()
+    step = np.full(len(x), 1e-5 * (seen.std() or 1))
+    if low >= 0 or high <= 0:
+        step = np.where(x == 0, step, np.minimum(step, 3e-5 * abs(x)))
+    step = np.maximum(step, 1e-9 * abs(x))
+    inside = (x >= low) & (x <= high) & (low < high)
+    middle = np.where(inside, np.clip(x, low + step, high - step), x)
+    points = [
+        np.where(inside, np.clip(middle + h, low, high), x + h)
+        for h in (-step, 0, step)
+    ]
+    left, centre, right = (
+        design.build(
+            {**variables, name: pd.Series(point, column.index)}, column.index, name
+        ).T
+        for point in points
+    )
+    before = (centre - left) / (points[1] - points[0])
+    after = (right - centre) / (points[2] - points[1])
+    slope = before + (after - before) * (2 * x - points[0] - points[1]) / (
+        points[2] - points[0]
+    )
+    # A row on the edge of a step, as in I(age >= 18), takes the slope beside the jump.
+    for one, other in ((before, after), (after, before)):
+        slope = np.where(abs(other) > 100 * abs(one), one, slope)
+    return slope.T

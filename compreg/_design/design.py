@@ -1,0 +1,178 @@
+"""The recipe that turns variables into one section's design matrix."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from compreg._design.expressions import Expression, Variables
+from compreg._design.factors import Factor, LearntFactor
+from compreg._design.parsing import Piece, Term, full_rank_coding
+from compreg._numerics import Array
+
+# A term's name, and its factors by position, each with whether it drops a level.
+Product = tuple[str, list[tuple[int, bool]]]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Columns are products of factors; the product of none is the `constant`.
+
+    A design is `given` if it came as an array, with a factor for each column.
+    """
+
+    factors: list[Factor]
+    products: list[Product]
+    columns: list[str]
+    constant: float = 1.0
+    given: bool = False
+
+    @classmethod
+    def of_columns(
+        cls, names: list[str], variables: list[str | None], constant: float = 1.0
+    ) -> "Design":
+        """A given design, whose column is the constant where the variable is None."""
+        factors: list[Factor] = []
+        products: list[Product] = []
+        for name, variable in zip(names, variables, strict=True):
+            products.append((name, [] if variable is None else [(len(factors), False)]))
+            if variable is not None:
+                factors.append(
+                    Factor(Expression(Piece(name, False), [variable], {}, {}), [name])
+                )
+        return cls(factors, products, names, constant, given=True)
+
+    @cached_property
+    def spans(self) -> list[range]:
+        """The columns of each product."""
+        spans, at = [], 0
+        for _, members in self.products:
+            width = math.prod(len(self._names(*member)) for member in members)
+            spans.append(range(at, at := at + width))
+        return spans
+
+    def _names(self, position: int, reduced: bool) -> list[str]:
+        factor = self.factors[position]
+        return factor.names if factor.levels is None else factor.codings[reduced][0]
+
+    @cached_property
+    def terms(self) -> dict[str, list[int]]:
+        """The columns of each term."""
+        terms: dict[str, list[int]] = {}
+        for (name, _), span in zip(self.products, self.spans, strict=True):
+            terms.setdefault(name, []).extend(span)
+        return terms
+
+    @cached_property
+    def variables(self) -> dict[str, list[int]]:
+        """The columns into which each variable enters."""
+        found: dict[str, list[int]] = {}
+        for (_, members), span in zip(self.products, self.spans, strict=True):
+            for name in self._variables_of(members):
+                found.setdefault(name, []).extend(span)
+        return found
+
+    def _variables_of(self, members: list[tuple[int, bool]]) -> list[str]:
+        each = (self.factors[position].expression.variables for position, _ in members)
+        return list(dict.fromkeys(name for names in each for name in names))
+
+    @cached_property
+    def intercept(self) -> int | None:
+        pairs = zip(self.products, self.spans, strict=True)
+        return next((span[0] for (_, members), span in pairs if not members), None)
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.factors
+
+    def factor_of(self, variable: str) -> Factor | None:
+        """The categorical factor that is made from this variable, if there is one."""
+        made = (f for f in self.factors if variable in f.expression.variables)
+        return next((factor for factor in made if factor.levels is not None), None)
+
+    def steps_in(self, variable: str) -> bool:
+        """Whether a number enters through a comparison, or through bands."""
+        made = (f for f in self.factors if variable in f.expression.variables)
+        return any(
+            f.levels is not None
+            or (f.expression.piece.is_code and re.search("[<>]|==", f.text))
+            for f in made
+        )
+
+    def build(
+        self, variables: Variables, index: pd.Index, only: str | None = None
+    ) -> Array:
+        """The matrix for new rows, or `only` the columns that one variable enters."""
+        chosen = [
+            i
+            for i, (_, members) in enumerate(self.products)
+            if only is None or only in self._variables_of(members)
+        ]
+        used = dict.fromkeys(at for i in chosen for at, _ in self.products[i][1])
+        values = {at: self.factors[at].values(variables, index) for at in used}
+        return self.assemble(values, chosen, len(index))
+
+    def assemble(
+        self, values: dict[int, Array], chosen: Iterable[int], n: int
+    ) -> Array:
+        """Multiply out the `chosen` products. A constant design has a single row."""
+        chosen = list(chosen)
+        width = sum(len(self.spans[i]) for i in chosen)
+        out, at = np.empty((width, 1 if self.is_constant else n)), 0
+        for i in chosen:
+            blocks = [self._coded(*member, values) for member in self.products[i][1]]
+            target = out[at : (at := at + len(self.spans[i]))]
+            target[:] = reduce(_interact, blocks) if blocks else self.constant
+        return out.T
+
+    def _coded(self, position: int, reduced: bool, values: dict[int, Array]) -> Array:
+        factor = self.factors[position]
+        if factor.levels is None:
+            return values[position]
+        return np.ascontiguousarray(factor.codings[reduced][1].T).take(
+            values[position], axis=1
+        )
+
+
+def _interact(first: Array, second: Array) -> Array:
+    return (second[:, None] * first).reshape(-1, first.shape[1])
+
+
+def learn_design(
+    terms: tuple[Term, ...],
+    expressions: dict[Piece, Expression],
+    variables: Variables,
+    index: pd.Index,
+    check_size: Callable[[dict[str, int]], None],
+) -> tuple[Design, Array]:
+    """The design of some terms, and its matrix. `check_size` sees each term's width."""
+    pieces = list(dict.fromkeys(piece for term in terms for piece in term))
+    learnt = [LearntFactor(expressions[piece], variables, index) for piece in pieces]
+    coding = full_rank_coding(
+        tuple(tuple(map(pieces.index, term)) for term in terms),
+        tuple(one.spans_intercept for one in learnt),
+    )
+    products = [
+        (":".join(piece.text for piece in term) or "Intercept", members)
+        for term, found in zip(terms, coding, strict=True)
+        for members in found
+    ]
+    widths = dict.fromkeys((name for name, _ in products), 0)
+    for name, members in products:
+        widths[name] += math.prod(learnt[at].width(reduced) for at, reduced in members)
+    check_size(widths)
+    columns = [
+        ":".join(reversed(names)) or "Intercept"
+        for _, members in products
+        for names in product(
+            *(learnt[at].names(reduced) for at, reduced in members[::-1])
+        )
+    ]
+    design = Design([one.factor for one in learnt], products, columns)
+    values = {at: one.values for at, one in enumerate(learnt)}
+    return design, design.assemble(values, range(len(products)), len(index))

@@ -1,0 +1,90 @@
+"""What a model knows of its data: a specification that lasts, and the checked rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._design.design import Design
+from compreg._design.source import Source
+from compreg._numerics import Array
+
+
+@dataclass(frozen=True)
+class Specification:
+    """Everything about the data that stays when the rows are removed.
+
+    `parts` has one name for a single share. `sparse` lists the parts that have zeros,
+    counting one share y as (y, 1 - y). `extras` has an entry for the offset, weights
+    and groups in use: the column's name, if they were given by name.
+    """
+
+    parts: list[Any]
+    designs: dict[str, Design]
+    formula: str | None
+    labelled: bool
+    extras: dict[str, str | None]
+    group_levels: list[Any]
+    n_rows: int
+    nobs: float
+    n_missing: int
+    n_weightless: int
+    sum_range: tuple[float, float]
+    sparse: list[int]
+
+    @property
+    def one_share(self) -> bool:
+        return len(self.parts) == 1
+
+    @property
+    def n_parts(self) -> int:
+        return max(2, len(self.parts))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The complete rows, as given: the response is not closed yet."""
+
+    source: Source
+    index: pd.Index
+    response: Array
+    matrices: dict[str, Array]
+    columns: Mapping[str, pd.Series] = field(default_factory=dict)
+    offset: Array | None = None
+    freq_weights: Array | None = None
+    prob_weights: Array | None = None
+    groups: Array | None = None
+
+    @property
+    def weights(self) -> Array | None:
+        if self.freq_weights is None or self.prob_weights is None:
+            return self.prob_weights if self.freq_weights is None else self.freq_weights
+        return self.freq_weights * self.prob_weights
+
+    def shares(self, rows: slice = slice(None)) -> Array:
+        """The closed response, as parts × rows."""
+        block = self.response[rows].T
+        if len(block) == 1:
+            return np.concatenate([block, 1 - block])
+        block = np.array(block, order="C")
+        block /= block.sum(axis=0)
+        return block
+
+    def variables(self, designs: Mapping[str, Design]) -> dict[str, pd.Series]:
+        """The formula's variables, and the columns of designs given as arrays."""
+        found = dict(self.columns)
+        for section, design in designs.items():
+            if design.given:
+                found |= given_variables(design, self.matrices[section], self.index)
+        return found
+
+
+def given_variables(
+    design: Design, matrix: Array, index: pd.Index
+) -> dict[str, pd.Series]:
+    return {
+        name: pd.Series(matrix[:, column], index, copy=False)
+        for name, (column, *_) in design.variables.items()
+    }
