@@ -1,0 +1,1 @@
+"""Covariances, predictions, margins and tests, written once for every family."""

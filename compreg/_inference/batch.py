@@ -1,0 +1,157 @@
+"""One Beta regression for each of a batch of responses, and a test of some columns."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from compreg._families.dirichlet import Dirichlet
+from compreg._inference.hypotheses import small_sample_lr
+from compreg._likelihood.equations import ALL, System
+from compreg._likelihood.likelihood import Likelihood
+from compreg._likelihood.runaway import fitted_exactly
+from compreg._numerics import Array
+from compreg._numerics.blocks import row_blocks, thread_map
+from compreg._numerics.newton import CONVERGED, solve_definite
+
+STATUSES = (
+    "ok",
+    "not numeric",
+    "too few rows",
+    "outside [0, 1]",
+    "constant",
+    "exact 0 or 1",
+    "collinear on its rows",
+    "precision level with one row",
+    "perfect fit",
+    "not converged",
+)
+_MOST_STEPS = 50
+
+
+@dataclass(frozen=True)
+class BatchTest:
+    """Tests the last `n_tested` columns of the mean, for responses as rows of `y`."""
+
+    family: Dirichlet
+    system: System
+    n_tested: int
+
+    @cached_property
+    def _tested(self) -> slice:
+        end = self.system.slices[0].stop
+        return slice(end - self.n_tested, end)
+
+    @cached_property
+    def _restricted(self) -> System:
+        """The basis is triangular, so dropping the last columns drops the last of θ."""
+        mean, precision = self.system.equations
+        p = self._tested.start
+        return System(
+            [
+                replace(mean, matrix=mean.matrix[:, :p], basis=mean.basis[:p, :p]),
+                precision,
+            ],
+            self.system.n_rows,
+        )
+
+    def run(self, y: Array) -> Array:
+        """A row a response: coefficients, their errors, F, p, rows used and status."""
+        blocks = row_blocks(len(y), y.shape[1])
+        return np.concatenate(
+            list(thread_map(lambda rows: self._batch(y[rows]), blocks))
+        )
+
+    def _batch(self, y: Array) -> Array:
+        y, q = np.ascontiguousarray(y), self.n_tested
+        present = ~np.isnan(y)
+        nobs = present.sum(axis=1)
+        out = np.full((len(y), 2 * q + 4), np.nan)
+        out[:, -2], out[:, -1] = nobs, self._screen(y, present, nobs)
+        usable = np.flatnonzero(out[:, -1] == 0)
+        if usable.size:
+            with np.errstate(all="ignore"):
+                found, status = self._fit(y[usable], present[usable], nobs[usable])
+            out[usable, :-2], out[usable, -1] = (
+                np.where(status[:, None] == 0, found, np.nan),
+                status,
+            )
+        return out
+
+    def _screen(self, y: Array, present: Array, nobs: Array) -> Array:
+        """The first reason, if any, for which each response cannot be fitted."""
+        low, high = np.fmin.reduce(y, axis=1), np.fmax.reduce(y, axis=1)
+        collinear, lone = np.zeros((2, len(y)), dtype=bool)
+        gappy = np.flatnonzero(nobs < y.shape[1])
+        for e, columns in enumerate(self.system.columns(ALL) if gappy.size else ()):
+            if columns.shape[1] > 1:
+                gram = (columns * present[gappy, None]) @ columns.T / y.shape[1]
+                sizes, axes = np.linalg.eigh(gram)
+                collinear[gappy] |= sizes[:, 0] < 1e-12
+                if e == self.family.precision_slot:
+                    leverage = (
+                        (axes.mT @ columns) ** 2 / np.maximum(sizes, 1e-12)[..., None]
+                    ).sum(1)
+                    lone[gappy] = (leverage * present[gappy]).max(axis=1) > (
+                        1 - 1e-9
+                    ) * y.shape[1]
+        reasons = {
+            "too few rows": nobs < self.system.size,
+            "outside [0, 1]": (low < 0) | (high > 1),
+            "constant": low == high,
+            "exact 0 or 1": (low == 0) | (high == 1),
+            "collinear on its rows": collinear,
+            "precision level with one row": lone,
+        }
+        return np.select(list(reasons.values()), list(map(STATUSES.index, reasons)), 0)
+
+    def _fit(self, y: Array, present: Array, nobs: Array) -> tuple[Array, Array]:
+        weights = None if present.all() else present.astype(float)
+        y = y if weights is None else np.where(present, y, 0.5)
+        likelihood = Likelihood(
+            self.family, self.family.encode(np.array([y, 1 - y])), self.system, weights
+        )
+        full = likelihood.maximize(maxiter=_MOST_STEPS, tolerance=1e-13)
+        converged, at = full.status == CONVERGED, self._tested
+        eta = self.system.predictors(full.point, self.system.columns(ALL), ALL)
+        exact = (fitted_exactly(self.family, eta, converged[:, None]) & present).any(
+            axis=1
+        )
+
+        units = np.broadcast_to(
+            np.eye(self.system.size)[at, None], (self.n_tested, *full.point.shape)
+        )
+        cov = np.stack(
+            [solve_definite(full.information, unit)[0] for unit in units], axis=2
+        )
+        to_params = self.system.to_params[at, at]
+        se = np.sqrt(np.einsum("ia,nab,ib->ni", to_params, cov[:, at], to_params))
+
+        # Under a true null, the Wald step lands almost on the restricted maximum.
+        pull = solve_definite(cov[:, at], full.point[:, at])[0]
+        start = np.delete(full.point - (cov @ pull[:, :, None])[:, :, 0], at, axis=1)
+        far = (pull * full.point[:, at]).sum(axis=1) > nobs / 2
+        null_value = np.full(len(y), np.nan)
+        for rows, first in ((~far, start), (None, None)):
+            rows = np.flatnonzero(
+                converged & ~exact & (np.isnan(null_value) if rows is None else rows)
+            )
+            if rows.size:
+                own = replace(
+                    likelihood,
+                    data=likelihood.data[:, rows],
+                    system=self._restricted,
+                    weights=None if weights is None else weights[rows],
+                )
+                null = own.maximize(
+                    None if first is None else first[rows], _MOST_STEPS, 1e-7
+                )
+                null_value[rows] = np.where(
+                    null.status == CONVERGED, null.value, np.nan
+                )
+
+        ratio = 2 * (full.value - null_value)
+        tests = small_sample_lr(ratio, self.n_tested, nobs, at.stop)
+        failed = np.where(ratio > -1e-6, 0, STATUSES.index("not converged"))
+        status = np.where(exact, STATUSES.index("perfect fit"), failed)
+        return np.column_stack([full.point[:, at] @ to_params.T, se, *tests]), status

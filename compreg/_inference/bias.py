@@ -1,0 +1,88 @@
+"""Bias correction and reduction (Firth 1993; Kosmidis and Firth 2009)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from compreg._families.base import Want
+from compreg._families.dirichlet import Dirichlet
+from compreg._likelihood.likelihood import Estimate, Likelihood
+from compreg._likelihood.runaway import NoEstimateError
+from compreg._numerics import Array
+from compreg._numerics.blocks import thread_sum
+from compreg._numerics.newton import invert_definite
+
+_TOLERANCE = 1e-16
+
+
+def _adjusted_step(likelihood: Likelihood, theta: Array) -> tuple[Array, Array]:
+    """V (score + A) and the expected information; NaN where that is singular."""
+    family, system, weights = likelihood.family, likelihood.system, likelihood.weights
+    assert isinstance(family, Dirichlet)
+    _, score, information = likelihood.at(theta, Want.EXPECTED)
+    cov = invert_definite(information)
+    if cov is None:
+        return np.full_like(theta, np.nan), information
+
+    def adjustment(rows: slice) -> tuple[Array]:
+        by_row = system.predictor_cov(cov, rows, range(len(system.equations)))
+        eta = system.row_predictors(theta, rows)
+        scores = family.bias_scores(likelihood.data[:, rows], eta, by_row)
+        factor = 1 if weights is None else weights[rows]
+        weighted = [(one * factor)[:, None] for one in scores]
+        return (system.gradient(weighted, system.columns(rows))[0],)
+
+    with np.errstate(all="ignore"):
+        return cov @ (score + thread_sum(adjustment, likelihood.blocks)[0]), information
+
+
+def _reduce(
+    likelihood: Likelihood, theta: Array, maxiter: int
+) -> tuple[Array, bool, int]:
+    """Solve score + A = 0, by scoring steps that Broyden's updates accelerate."""
+    step, information = _adjusted_step(likelihood, theta)
+    inverse = np.eye(len(theta))
+    for iteration in range(maxiter):
+        if step @ information @ step < _TOLERANCE:
+            return theta + step, True, iteration
+        move = inverse @ step
+        move /= max(1, 2 * likelihood.system.overreach(move[None])[0])
+        for _ in range(20):
+            new_step, new_information = _adjusted_step(likelihood, theta + move)
+            if np.isfinite(new_step).all():
+                break
+            move /= 2
+        else:
+            break
+        fall, tilt = inverse @ (step - new_step), information @ move
+        if tilt @ fall > 0.05 * tilt @ move:
+            inverse += np.outer(move - fall, tilt @ inverse) / (tilt @ fall)
+        else:
+            inverse = np.eye(len(theta))
+        theta, step, information = theta + move, new_step, new_information
+    return theta, bool(step @ information @ step < 1e-10), maxiter
+
+
+def adjust_bias(
+    likelihood: Likelihood, estimate: Estimate, kind: str, maxiter: int
+) -> Estimate:
+    """Move a maximum-likelihood estimate to its "corrected" or "reduced" version."""
+    theta, converged, steps = estimate.theta, True, 0
+    if kind == "corrected":
+        theta = theta + _adjusted_step(likelihood, theta)[0]
+    else:
+        theta, converged, steps = _reduce(likelihood, theta, maxiter)
+    value, _, information = likelihood.at(theta, Want.OBSERVED)
+    if not np.isfinite(value):
+        raise NoEstimateError(
+            f"The bias-{kind} estimate gives some rows an impossible mean or "
+            "precision. Use the default links, or fit without bias=."
+        )
+    return replace(
+        estimate,
+        theta=theta,
+        llf=float(value),
+        information=information,
+        converged=estimate.converged and converged,
+        iterations=estimate.iterations + steps,
+    )

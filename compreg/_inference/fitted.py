@@ -1,0 +1,108 @@
+"""A fitted model on some rows: whatever follows from its predictors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from compreg._families.base import Family, Predictors
+from compreg._likelihood.equations import System
+from compreg._likelihood.mixed import GroupEffects
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows
+
+# Blocks for draws have their own size, so that a seed always gives the same values.
+_DRAWN_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A family on a system's rows, at θ with covariance `cov`."""
+
+    family: Family
+    system: System
+    theta: Array
+    cov: Array
+
+    def eta(self, rows: slice) -> Predictors:
+        return self.system.row_predictors(self.theta, rows)
+
+    def mean_predictor_cov(self, rows: slice) -> Array:
+        return self.system.predictor_cov(self.cov, rows, self.family.mean_slots)
+
+    @property
+    def width(self) -> int:
+        """About how many intermediate values a row takes."""
+        return self.family.n_parts * self.family.cost
+
+    def rows(
+        self, function: Callable[[Predictors, slice], Array], width: int = 1
+    ) -> Array:
+        """Join `function(eta, rows)` over blocks; rows are on the last axis."""
+
+        def block(rows: slice) -> Array:
+            with np.errstate(all="ignore"):
+                return function(self.eta(rows), rows)
+
+        return fill_rows(block, self.system.n_rows, self.width * width, axis=-1)
+
+    def each(self, function: Callable[[Predictors], Array], width: int = 1) -> Array:
+        return self.rows(lambda eta, _: function(eta), width)
+
+    def predictor(self, equation: int) -> Array:
+        return self.each(lambda eta: eta[equation])
+
+    def quantile(self, q: float, count: int) -> Array:
+        width = self.family.components // self.width + 1
+        return self.each(lambda eta: self.family.quantile(eta, q, count), width)
+
+    def mean_and_se(self) -> Array:
+        """The mean shares, and below them their delta-method standard errors."""
+
+        def block(eta: Predictors, rows: slice) -> Array:
+            mean, variance = self.family.mean_variance(
+                eta, self.mean_predictor_cov(rows)
+            )
+            return np.concatenate([mean, np.sqrt(np.maximum(variance, 0))])
+
+        return self.rows(block, self.family.n_parts // 2)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """Shares drawn for each row. Rounding never puts a density's draw on 0 or 1."""
+        n = self.system.n_rows
+        out = np.empty((self.family.n_parts, n))
+        for start in range(0, n, _DRAWN_AT_ONCE):
+            rows = slice(start, min(n, start + _DRAWN_AT_ONCE))
+            with np.errstate(all="ignore"):
+                logs = self.family.draw(self.eta(rows), rng)
+            inside = np.clip(
+                np.exp(logs), np.finfo(float).tiny, 1 - np.finfo(float).epsneg
+            )
+            present = np.isfinite(logs)
+            out[:, rows] = np.where(
+                present & (present.sum(axis=0) > 1), inside, present
+            )
+        return out
+
+
+@dataclass(frozen=True)
+class FittedInGroups(Fitted):
+    """Rows of known groups, whose intercepts are estimated, and so uncertain too."""
+
+    effects: GroupEffects
+    groups: Array
+
+    def eta(self, rows: slice) -> Predictors:
+        mean, *rest = super().eta(rows)
+        return [mean + self.effects.values[self.groups[rows]].T, *rest]
+
+    def mean_predictor_cov(self, rows: slice) -> Array:
+        groups, equation = self.groups[rows], self.system.equations[0]
+        slopes = self.effects.slopes[groups]
+        columns = equation.columns(rows).T
+        for j in range(equation.width):
+            slopes[:, j, j * len(equation.basis) : (j + 1) * len(equation.basis)] += (
+                columns
+            )
+        cov = slopes @ self.cov @ slopes.mT + self.effects.cov[groups]
+        return cov.transpose(1, 2, 0)

@@ -1,0 +1,134 @@
+"""Average effects of a variable on the mean shares, with their gradients in θ."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from compreg._families.base import Predictors
+from compreg._inference.fitted import Fitted
+from compreg._likelihood.equations import pick, sum_over_rows
+from compreg._numerics import Array
+from compreg._numerics.blocks import row_blocks, thread_sum
+
+# By equation: some of its design's columns, and values for them as columns × rows.
+Change = Mapping[int, tuple[Array, Array]]
+
+_STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One effect for each part, and its gradient as parts × θ."""
+
+    value: Array
+    gradient: Array
+
+    def __sub__(self, other: "Effect") -> "Effect":
+        return Effect(self.value - other.value, self.gradient - other.gradient)
+
+
+class Margins:
+    """Weighted averages over a fit's rows of `count` shares, or of their logs."""
+
+    def __init__(
+        self, fitted: Fitted, weights: Array | None, count: int, log: bool
+    ) -> None:
+        self._fitted, self._count, self._log = fitted, count, log
+        system, family = fitted.system, fitted.family
+        self._share = (
+            np.full(1, 1 / system.n_rows)
+            if weights is None
+            else weights / weights.sum()
+        )
+        self._slots = family.mean_slots
+        self._blocks = row_blocks(
+            system.n_rows, fitted.width * max(1, family.n_parts // 3)
+        )
+        widths = np.cumsum([0] + [system.equations[e].width for e in self._slots])
+        self._places = {e: slice(*widths[i : i + 2]) for i, e in enumerate(self._slots)}
+        every = np.cumsum([equation.width for equation in system.equations])
+        self._eta = np.split(fitted.each(np.concatenate), every[:-1])
+
+    def _response(self, eta: Predictors) -> tuple[Array, Array]:
+        mean, jacobian = (
+            v[: self._count] for v in self._fitted.family.mean_jacobian(eta)
+        )
+        return (
+            (np.log(mean), jacobian / mean[:, None]) if self._log else (mean, jacobian)
+        )
+
+    def _shifts(self, change: Change, rows: slice) -> dict[int, Array]:
+        """What a change in the designs does to the predictors."""
+        shifts = {}
+        for e, (columns, values) in change.items():
+            equation = self._fitted.system.equations[e]
+            theta = self._fitted.theta[self._fitted.system.slices[e]]
+            weights = theta.reshape(equation.width, -1) @ equation.basis[columns].T
+            shifts[e] = np.dot(weights, pick(values, rows))
+        return shifts
+
+    def _moved(
+        self, rows: slice, shifts: dict[int, Array], size: Array | float
+    ) -> Predictors:
+        return [
+            eta[:, rows] + size * shifts[e] if e in shifts else eta[:, rows]
+            for e, eta in enumerate(self._eta)
+        ]
+
+    def _average(
+        self, change: Change, terms: Callable[[slice], tuple[Array, Array, Array]]
+    ) -> Effect:
+        """Sum terms whose gradient is one factor ⊗ design + another ⊗ change."""
+        system = self._fitted.system
+
+        def block(rows: slice) -> tuple[Array, ...]:
+            with np.errstate(all="ignore"):
+                value, by_design, by_change = (
+                    term * pick(self._share, rows) for term in terms(rows)
+                )
+            gradient = np.zeros((self._count, system.size))
+            for e, at in self._places.items():
+                equation = system.equations[e]
+                summed = sum_over_rows(by_design[:, at], pick(equation.matrix.T, rows))
+                if e in change:
+                    columns, values = change[e]
+                    summed[..., columns] += sum_over_rows(
+                        by_change[:, at], pick(values, rows)
+                    )
+                gradient[:, system.slices[e]] = (summed @ equation.basis).reshape(
+                    self._count, -1
+                )
+            return value.sum(axis=1), gradient
+
+        return Effect(*thread_sum(block, self._blocks))
+
+    def level(self, change: Change) -> Effect:
+        """The average response once the designs have changed by so much."""
+
+        def terms(rows: slice) -> tuple[Array, Array, Array]:
+            value, jacobian = self._response(
+                self._moved(rows, self._shifts(change, rows), 1)
+            )
+            return value, jacobian, jacobian
+
+        return self._average(change, terms)
+
+    def slope(self, change: Change) -> Effect:
+        """The average derivative of the response, given that of the designs."""
+
+        def terms(rows: slice) -> tuple[Array, Array, Array]:
+            shifts = self._shifts(change, rows)
+            jacobian = self._response(self._moved(rows, {}, 0))[1]
+            value = sum(
+                (jacobian[:, self._places[e]] * s).sum(axis=1)
+                for e, s in shifts.items()
+            )
+            largest = sum(abs(shift).max(axis=0) for shift in shifts.values())
+            step = _STEP / (largest + 1e-100)
+            up, down = (
+                self._response(self._moved(rows, shifts, h))[1] for h in (step, -step)
+            )
+            return np.asarray(value), (up - down) / (2 * step), jacobian
+
+        return self._average(change, terms)

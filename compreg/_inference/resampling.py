@@ -1,0 +1,115 @@
+"""Refit a model to resampled or simulated data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from compreg._inference.bias import adjust_bias
+from compreg._likelihood.likelihood import Estimate, Likelihood
+from compreg._likelihood.runaway import NoEstimateError
+from compreg._numerics import Array
+from compreg._numerics.jobs import run_jobs
+
+_MOST_EXPANDED = 20_000_000
+_ROWS_A_JOB = 100_000
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Draws data like the fit's: from the model, by `clusters`, or else by unit.
+
+    A unit stands for `frequency` copies of itself, which are drawn one by one.
+    """
+
+    likelihood: Likelihood
+    estimate: Estimate
+    bias: str | None = None
+    parametric: bool = False
+    clusters: Array | None = None
+    frequency: Array | None = None
+
+    def draw(self, rng: np.random.Generator) -> Likelihood:
+        if self.parametric:
+            return self.likelihood.simulate(self.estimate, rng)
+        if self.clusters is None and self.frequency is not None:
+            total = self.frequency.sum()
+            copies = rng.multinomial(round(total), self.frequency / total)
+            return self.likelihood.repeated(copies / self.frequency)
+        size = (
+            self.likelihood.n_units
+            if self.clusters is None
+            else self.clusters.max() + 1
+        )
+        times = np.bincount(rng.integers(size, size=size), minlength=size)
+        return self.likelihood.repeated(
+            times if self.clusters is None else times[self.clusters]
+        )
+
+    def refit(self, likelihood: Likelihood) -> Estimate | None:
+        """The estimate for other data, or None where there is none to be found."""
+        try:
+            estimate = likelihood.estimate(self.estimate.theta)
+            if self.bias:
+                estimate = adjust_bias(likelihood, estimate, self.bias, 100)
+        except NoEstimateError:
+            return None
+        return estimate if estimate.converged else None
+
+
+Statistic = Callable[[Likelihood, Estimate, np.random.Generator], Array]
+
+
+def coefficients(
+    likelihood: Likelihood, fit: Estimate, rng: np.random.Generator
+) -> Array:
+    return fit.theta
+
+
+def _run(
+    resampler: Resampler, statistic: Statistic, seeds: list[np.random.SeedSequence]
+) -> list[Array | None]:
+    out = []
+    for rng in map(np.random.default_rng, seeds):
+        likelihood = resampler.draw(rng)
+        fit = resampler.refit(likelihood)
+        out.append(None if fit is None else statistic(likelihood, fit, rng))
+    return out
+
+
+def replicate(
+    resampler: Resampler,
+    statistic: Statistic,
+    nrep: int,
+    rng: np.random.Generator,
+    n_jobs: int = 1,
+    progress: bool = True,
+) -> list[Array | None]:
+    """A statistic of each refit, or None. Each has its own seed, whatever the jobs."""
+    seeds = np.random.SeedSequence(rng.integers(2**63, size=2)).spawn(nrep)
+    size = int(np.clip(_ROWS_A_JOB // resampler.likelihood.system.n_rows, 1, 25))
+    chunks = [seeds[start : start + size] for start in range(0, nrep, size)]
+    jobs = run_jobs(
+        _run,
+        ((resampler, statistic, chunk) for chunk in chunks),
+        [len(chunk) for chunk in chunks],
+        n_jobs=n_jobs,
+        progress=progress,
+        unit="refit",
+    )
+    return [value for job in jobs for value in job]
+
+
+def expand(likelihood: Likelihood, frequency: Array | None) -> Likelihood:
+    """Write frequency weights out as rows, so that each copy can be drawn apart."""
+    if frequency is None:
+        return likelihood
+    if (frequency % 1).any() or frequency.sum() > _MOST_EXPANDED:
+        raise ValueError(
+            "Simulating from a weighted fit needs freq_weights that are whole numbers "
+            f"and add up to at most {_MOST_EXPANDED:,}."
+        )
+    rows = np.repeat(np.arange(len(frequency)), frequency.astype(int))
+    expanded = likelihood.take(rows)
+    weights = expanded.weights / frequency[rows]
+    return replace(expanded, weights=None if (weights == 1).all() else weights)

@@ -1,0 +1,1 @@
+"""Where the user's named data meet the likelihood's bare arrays."""

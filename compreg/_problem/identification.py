@@ -1,0 +1,240 @@
+"""Refuse, by name, data for which a model has no estimate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import count, first_at, listing, show
+from compreg._design.design import Design
+from compreg._design.sample import Sample, Specification
+from compreg._families.base import Family
+from compreg._likelihood.equations import Equation
+from compreg._likelihood.least_squares import SingularCovarianceError
+from compreg._likelihood.runaway import NoMaximumError
+from compreg._numerics import Array
+from compreg._numerics.basis import DependentColumnError, orthonormalizer
+
+if TYPE_CHECKING:
+    from compreg._problem.problem import Problem
+
+
+def checked_bases(
+    spec: Specification, sample: Sample, family: Family
+) -> dict[str, Array]:
+    """Each design's orthonormal basis, once the data are known to allow a fit."""
+    _check_response(spec, sample, family)
+    sections = [slot.section for slot in family.slots if slot.section in spec.designs]
+    _check_rows(spec, family)
+    bases = {s: design_basis(spec.designs[s], sample.matrices[s], s) for s in sections}
+    rows = np.arange(0)
+    if "inflation" in sections:
+        rows = _check_rows_between(spec, sample, bases)
+    if family.precision_slot is not None:
+        section = family.slots[family.precision_slot].section
+        _check_lone_rows(spec, sample, section, bases[section], rows)
+    return bases
+
+
+def _between(sample: Sample) -> Array:
+    """Flag, as parts × rows, the shares that are neither 0 nor 1."""
+    present = sample.shares() > 0
+    return present & (present.sum(axis=0) > 1)
+
+
+def _check_rows_between(
+    spec: Specification, sample: Sample, bases: dict[str, Array]
+) -> Array:
+    """Exact values say nothing of the mean and precision; other rows must."""
+    between = _between(sample)
+    informative = between.any(axis=0)
+    checks = [("mean", *pair) for pair in zip(spec.parts, between, strict=False)]
+    for section, name, rows in [
+        *checks,
+        ("precision", listing(spec.parts), informative),
+    ]:
+        if spec.designs[section].is_constant:
+            continue
+        columns = sample.matrices[section] @ bases[section]
+        sizes, axes = np.linalg.eigh(columns[rows].T @ columns[rows] / spec.n_rows)
+        if sizes[0] < 1e-12:
+            reach = abs(columns @ axes[:, 0])
+            raise ValueError(
+                f"{name} is exactly 0 or 1 wherever some term of the {section} "
+                "applies, so that term has no estimate "
+                f"(separation).{_concerning(spec, sample, reach > 1e-4 * reach.max())} "
+                f"Merge levels, or take the term out of the {section}."
+            )
+    return np.flatnonzero(informative)
+
+
+def _check_response(spec: Specification, sample: Sample, family: Family) -> None:
+    name = listing(spec.parts)
+    few = sample.shares(slice(0, 50))
+    if np.allclose(few, few[:, :1], 1e-14, 0) and np.allclose(
+        sample.shares(), few[:, :1], 1e-14, 0
+    ):
+        raise ValueError(
+            f"The response ({name}) is constant: every row has the shares "
+            f"{listing(f'{v:.6g}' for v in few[: len(spec.parts), 0])}. There is no "
+            "variation to model."
+        )
+    if not spec.sparse:
+        return
+    present = sample.shares() > 0
+    if not present.any(axis=1).all():
+        empty = spec.parts[int(np.argmin(present.any(axis=1)))]
+        raise ValueError(
+            f"{empty} is always zero, so it has no share to model. Leave it out."
+        )
+    shared = _between(sample).any(axis=1)
+    if family.has_point_masses and not shared.all():
+        part = spec.parts[0 if spec.one_share else int(np.argmin(shared))]
+        raise ValueError(
+            f"The share of {part} is exactly 0 or 1 in every row, with no values "
+            "between to describe. Use FractionalModel."
+        )
+
+
+def _check_rows(spec: Specification, family: Family) -> None:
+    widths = {section: len(design.columns) for section, design in spec.designs.items()}
+    k = sum(
+        s.width * widths.get(s.section, 1)
+        for s in family.slots
+        if s.section != "inflation"
+    )
+    rows, d = min(spec.n_rows, spec.nobs), spec.n_parts - 1
+    spare = d if family.precision_slot is None and family.has_likelihood else 1
+    if k > rows * d or widths["mean"] + spare > rows:
+        raise ValueError(
+            "The model has more parameters than the data can give: "
+            f"{count(k, 'parameter')}, with {widths['mean']} columns in the mean, for "
+            f"{count(rows, 'row')} of {count(len(spec.parts), 'share')}. Use fewer "
+            "terms, or more rows."
+        )
+
+
+def design_basis(design: Design, matrix: Array, section: str) -> Array:
+    """The design's orthonormalizer, or an error that names its dependent columns."""
+    if design.is_constant:
+        return 1 / matrix
+    try:
+        return orthonormalizer(matrix)
+    except DependentColumnError as error:
+        name = design.columns[error.column]
+        if not error.partners:
+            cause = "is 0 in every row, as for a level or a pair of levels with no rows"
+        elif error.partners == [design.intercept]:
+            cause = "is constant, and so collinear with the intercept"
+        else:
+            cause = "is collinear with " + listing(
+                design.columns[j] for j in error.partners
+            )
+        raise ValueError(
+            f"In the {section}, {name} {cause}, so its effect cannot be told apart. "
+            "Drop it or merge levels; if it is a raw power, centre the variable first."
+        ) from None
+
+
+def lone_rows(matrix: Array, basis: Array) -> Array:
+    """Flag the rows that a design can fit apart from all the others."""
+    if len(matrix) == 1:
+        return np.zeros(1, dtype=bool)
+    return Equation(matrix, basis, 1, np.inf).leverage() > (1 - 1e-9) * len(matrix)
+
+
+def _check_lone_rows(
+    spec: Specification, sample: Sample, section: str, basis: Array, among: Array
+) -> None:
+    """Refuse a row, `among` some or else all, that has a precision to itself."""
+    matrix = sample.matrices[section]
+    if among.size and len(matrix) > 1:
+        matrix, basis = matrix[among], orthonormalizer(matrix[among])
+    lone = lone_rows(matrix, basis)
+    if lone.any():
+        row = np.arange(spec.n_rows) == (
+            among[np.argmax(lone)] if among.size else np.argmax(lone)
+        )
+        raise ValueError(
+            "The precision is free to fit a single "
+            f"row{' between 0 and 1' * bool(among.size)}"
+            f"{_level_of(spec, sample, row, section)} "
+            f"(index {show(sample.index[np.argmax(row)])}), so the likelihood grows "
+            "without limit. Merge that level with another, or take the term out of "
+            f"the {'formula' if section == 'mean' else section}."
+        )
+
+
+def _level_of(
+    spec: Specification, sample: Sample, rows: Array, section: str | None = None
+) -> str:
+    """Name the level that consists of just these rows, if there is one."""
+    variables = sample.variables(spec.designs)
+    for name in spec.designs[section].variables if section else variables:
+        codes, levels = pd.factorize(variables[name])
+        level = codes[np.argmax(rows)]
+        if len(levels) < len(codes) and np.array_equal(codes == level, rows):
+            return f", where {name} is {show(levels[level])}"
+    return ""
+
+
+def _concerning(spec: Specification, sample: Sample, rows: Array) -> str:
+    if rows.all():
+        return ""
+    return (
+        f" It concerns {count(rows.sum(), 'row')}{_level_of(spec, sample, rows)} "
+        f"({first_at(rows, sample.index)})."
+    )
+
+
+@contextmanager
+def explained(problem: "Problem", own_start: bool = False) -> Iterator[None]:
+    """Turn the likelihood's complaints into messages that use the data's names."""
+    try:
+        yield
+    except NoMaximumError as error:
+        raise ValueError(_no_maximum(problem, error, own_start)) from None
+    except SingularCovarianceError as error:
+        big = np.flatnonzero(abs(error.weights) > 1e-4)[: len(problem.spec.parts)]
+        raise ValueError(
+            "The terms give a perfect fit to a log-ratio of "
+            f"{listing(problem.spec.parts[j] for j in big)}, so its variance is 0. "
+            "Merge parts that are proportional, or drop the term that was computed "
+            "from the response."
+        ) from None
+
+
+def _no_maximum(problem: "Problem", error: NoMaximumError, own_start: bool) -> str:
+    if error.direction is None:
+        if own_start:
+            return "The likelihood is not finite at start_params. Leave them out."
+        return (
+            "No starting point gives every row a possible mean and precision. Use the "
+            "default links, give the design an intercept, or pass start_params."
+        )
+    spec, sample, system = problem.spec, problem.rows, problem.system
+    sizes = np.linalg.norm(system.from_params, axis=0)
+    moves = abs(system.to_params @ error.direction) * sizes
+    names = listing(np.array(problem.names)[moves > 0.01 * moves.max()])
+    if error.exact and error.rows is not None and error.rows.all():
+        return (
+            f"The terms give a perfect fit to {listing(spec.parts)}, so {names} runs "
+            "off to infinity. Look for a term that was computed from the response, or "
+            "use fewer."
+        )
+    where = "" if error.rows is None else _concerning(spec, sample, error.rows)
+    if error.exact:
+        cause = "Some rows have a perfect fit and a precision of their own"
+    elif spec.sparse:
+        cause = (
+            "This is separation: some level or range has only exact zeros or ones, or "
+            "none of them"
+        )
+    else:
+        cause = "The data hold no information that would stop it"
+    return (
+        f"The estimate of {names} runs off to infinity. {cause}.{where} "
+        "Merge levels, or take the term out of that section of the formula."
+    )

@@ -1,0 +1,202 @@
+"""The rows at which margins are taken, and the change that each variable makes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import check_option, first_at, listing, show, suggestion
+from compreg._design import changes
+from compreg._design.new_rows import NewRows
+from compreg._design.source import Source, tidy
+from compreg._inference.margins import Change, Effect, Margins
+from compreg._numerics import Array
+from compreg._problem.problem import Problem
+
+
+class Scenario:
+    """Values for every variable of the equations `slots`, as `at` sets them."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        slots: tuple[int, ...],
+        at: Any,
+        fixed: Mapping[str, Any],
+    ) -> None:
+        sample, spec = problem.rows, problem.spec
+        self._sections = {
+            e: problem.slots[e].section
+            for e in slots
+            if problem.slots[e].section in spec.designs
+        }
+        self._designs = {
+            section: spec.designs[section] for section in self._sections.values()
+        }
+        self._observed = sample.variables(spec.designs)
+        self._names = list(
+            dict.fromkeys(n for d in self._designs.values() for n in d.variables)
+        )
+        self._variables = {name: self._observed[name] for name in self._names}
+        self._index, self._offset, self._weights = (
+            sample.index,
+            sample.offset,
+            sample.weights,
+        )
+        self._pooled = False
+        self.notes: list[str] = []
+
+        if isinstance(at, Mapping | pd.Series):
+            at, fixed = "overall", {**at, **fixed}
+        if isinstance(at, str):
+            check_option("at", at, ("overall", "mean", "median", "zero"))
+            self.description = at
+            self._pooled = at != "overall"
+            self._fix((self._centres(at) if self._pooled else {}) | dict(fixed))
+        else:
+            self.description = "given rows"
+            self._use_frame(Source.of_frame(at, "at"), spec.extras.get("offset"))
+            self._fix(fixed)
+        if fixed:
+            self.description += "; " + listing(f"{k} = {v}" for k, v in fixed.items())
+        self._as_fitted = self.description == "overall"
+        self._matrices = {
+            section: sample.matrices[section]
+            if self._as_fitted
+            else self._pool(design.build(self._variables, self._index))
+            for section, design in self._designs.items()
+        }
+
+    def _is_discrete(self, name: str) -> bool:
+        return changes.is_discrete(name, self._observed[name], self._designs)
+
+    def _centres(self, at: str) -> dict[str, float]:
+        def centre(values: Array) -> float:
+            if at == "median" and self._weights is not None:
+                return np.quantile(
+                    values, 0.5, weights=self._weights, method="inverted_cdf"
+                )
+            if at == "mean":
+                return float(np.average(values, weights=self._weights))
+            return float(np.median(values)) if at == "median" else 0.0
+
+        numbers = (
+            n
+            for n in self._names
+            if not self._is_discrete(n) and self._observed[n].dtype.kind in "fiu"
+        )
+        return {name: centre(self._observed[name].to_numpy(float)) for name in numbers}
+
+    def _use_frame(self, source: Source, offset: str | None) -> None:
+        self._index, self._weights = source.index, None
+        columns = {
+            name: source.column(name)
+            for name in [*self._names, *([offset] if offset else [])]
+        }
+        for name, column in columns.items():
+            if column.isna().any():
+                raise ValueError(
+                    f"at lacks a value of {name} "
+                    f"({first_at(column.isna().to_numpy(), self._index)})."
+                )
+        if self._offset is not None:
+            self._offset = (
+                columns[offset].to_numpy(float)
+                if offset
+                else self._offset.mean(keepdims=True)
+            )
+        self._variables = {name: tidy(columns[name]) for name in self._names}
+
+    def _fix(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if name not in self._observed:
+                raise ValueError(
+                    f"at names {show(name)}, which is not a variable. "
+                    f"{suggestion(name, self._observed)}"
+                )
+            if np.ndim(value) or pd.isna(value):
+                raise ValueError(
+                    f"at needs one value for {name}; for several, call it once for "
+                    "each."
+                )
+        if set(values) >= set(self._names) and self._offset is None:
+            self._index, self._weights = pd.RangeIndex(1), None
+        self._variables |= {
+            name: changes.filled(value, self._index) for name, value in values.items()
+        }
+
+    def _pool(self, matrix: Array) -> Array:
+        """With `at` a centre, the rows of a design become their average."""
+        if not self._pooled or len(matrix) == 1:
+            return matrix
+        return np.average(matrix, axis=0, weights=self._weights, keepdims=True)
+
+    @property
+    def weights(self) -> Array | None:
+        return None if self._pooled else self._weights
+
+    def rows(self) -> NewRows:
+        offset = (
+            None if self._offset is None else self._pool(self._offset[:, None])[:, 0]
+        )
+        return NewRows(
+            Source(pd.RangeIndex(1 if self._pooled else len(self._index))),
+            self._matrices,
+            offset,
+        )
+
+    def _entered(self, name: str) -> Iterator[tuple[int, str, Array]]:
+        for e, section in self._sections.items():
+            if name in self._designs[section].variables:
+                yield e, section, np.array(self._designs[section].variables[name])
+
+    def _setting(self, name: str, level: Any) -> Change:
+        variables = self._variables | {name: changes.filled(level, self._index)}
+        return {
+            e: (
+                at,
+                (
+                    self._pool(self._designs[s].build(variables, self._index, name))
+                    - self._matrices[s][:, at]
+                ).T,
+            )
+            for e, s, at in self._entered(name)
+        }
+
+    def _nudging(self, name: str, in_logs: bool) -> Change:
+        change = {}
+        for e, section, at in self._entered(name):
+            slopes = changes.slopes(
+                self._designs[section], self._variables, name, self._observed[name]
+            )
+            if in_logs:
+                slopes = slopes * self._variables[name].to_numpy(float)[:, None]
+            change[e] = at, self._pool(slopes).T
+        return change
+
+    def effects(
+        self, margins: Margins, in_logs: bool, dummy: bool
+    ) -> Iterator[tuple[str, Effect]]:
+        """Each variable's slope, or each level's difference from its base, by name."""
+        for name in self._names:
+            column = self._observed[name]
+            if column.dtype.kind in "mM":
+                self.notes.append(f"{name} is a date, and is left out.")
+            elif self._is_discrete(name) or (dummy and column.isin([0, 1]).all()):
+                base, *others = changes.levels_of(name, column, self._designs)
+                self.notes.append(f"For {name}, the change is from {base}.")
+                start = margins.level(self._setting(name, base))
+                for level in others:
+                    label = (
+                        f"{name}[T.{level}]"
+                        if self._is_discrete(name) and column.dtype != bool
+                        else name
+                    )
+                    yield label, margins.level(self._setting(name, level)) - start
+            else:
+                if any(design.steps_in(name) for design in self._designs.values()):
+                    self.notes.append(
+                        f"{name} also enters in steps, whose jumps a slope leaves out."
+                    )
+                yield name, margins.slope(self._nudging(name, in_logs))
