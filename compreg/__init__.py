@@ -1,5 +1,41 @@
 """Regression and density estimation for shares of a whole."""
 
-from compreg import datasets, simplex
+from compreg import datasets, kde, simplex
+from compreg._families.base import NotAvailableError
+from compreg.comparison import compare
+from compreg.many import fit_many, plot_pvalue_qq, plot_volcano
+from compreg.models.beta import BetaModel
+from compreg.models.dirichlet import DirichletModel
+from compreg.models.extended import ExtendedBetaModel
+from compreg.models.fractional import FractionalModel
+from compreg.models.inflated import InflatedBetaModel, InflatedDirichletModel
+from compreg.models.logratio import LogRatioModel
+from compreg.models.mixed import MixedBetaModel, MixedDirichletModel
+from compreg.results.logratio import LogRatioResults
+from compreg.results.mixed import MixedResults
+from compreg.results.results import ShareResults
 
-__all__ = ["datasets", "simplex"]
+__version__ = "0.1.0"
+
+__all__ = [
+    "BetaModel",
+    "DirichletModel",
+    "ExtendedBetaModel",
+    "FractionalModel",
+    "InflatedBetaModel",
+    "InflatedDirichletModel",
+    "LogRatioModel",
+    "LogRatioResults",
+    "MixedBetaModel",
+    "MixedDirichletModel",
+    "MixedResults",
+    "NotAvailableError",
+    "ShareResults",
+    "compare",
+    "datasets",
+    "fit_many",
+    "kde",
+    "plot_pvalue_qq",
+    "plot_volcano",
+    "simplex",
+]

@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 # Okabe and Ito's (2008) colours for colour-blind readers, then Paul Tol's muted ones.
 _PALETTE = (
@@ -25,6 +26,27 @@ def plain(label: Any) -> str:
     """Keep a user's text from being read as mathtext, or hidden from a legend."""
     text = str(label).replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
+
+
+def is_single(ax: Any) -> bool:
+    """Whether the user gave just one Axes, on which everything is then drawn."""
+    return ax is not None and np.size(ax) == 1
+
+
+def legend_of_parts(
+    ax: Any,
+    names: Sequence[Any],
+    colors: Sequence[int],
+    more: Sequence[Line2D] = (),
+    outside: bool = False,
+) -> None:
+    """A legend of the parts' colours, then of `more`."""
+    handles = [
+        Line2D([], [], color=color(j), marker="o", linestyle="", label=plain(name))
+        for name, j in zip(names, colors, strict=False)
+    ]
+    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if outside else {}
+    ax.legend(handles=[*handles, *more], frameon=False, fontsize="small", **place)
 
 
 def panels(

@@ -1,0 +1,110 @@
+"""Set several fits of the same data side by side."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import check_count, count
+from compreg._inference.validation import held_out
+from compreg._numerics import Array, Seed
+from compreg._problem.matching import check_same_data, part_order
+from compreg.results.labels import noted
+from compreg.results.results import ShareResults
+
+
+def compare(
+    results: Mapping[str, ShareResults] | Sequence[ShareResults],
+    cv: int | None = None,
+    rng: Seed = None,
+) -> pd.DataFrame:
+    """Compare fits by their likelihood and by the errors of their fitted values.
+
+    Parameters
+    ----------
+    results : mapping or sequence
+        Fits of the same response on the same rows, by name.
+    cv : int, optional
+        A number of folds, to add the same measures on held-out rows.
+    rng : int or Generator, optional
+        The source of randomness for the folds, which all the fits share.
+
+    Returns
+    -------
+    DataFrame
+        A row for each fit: ``llf``, ``aic``, ``bic``; ``mse``, the mean over rows of
+        the squared error summed over the parts; and the mean ``aitchison_distance``.
+        With `cv`, also ``cv_llf``, ``cv_mse`` and ``cv_aitchison_distance``. What
+        cannot be compared is NaN, and a note below the table says why.
+
+    Examples
+    --------
+    >>> from compreg import DirichletModel, LogRatioModel, datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> alr = LogRatioModel.from_formula(fit.model.formula, lake).fit()
+    >>> compare({"Dirichlet": fit, "alr": alr})["mse"].round(5).to_dict()
+    {'Dirichlet': 0.03233, 'alr': 0.03901}
+    """
+    if not isinstance(results, Mapping):
+        results = {
+            f"{i}: {type(getattr(fit, 'model', fit)).__name__}": fit
+            for i, fit in enumerate(results, 1)
+        }
+    for name, fit in results.items():
+        if not isinstance(fit, ShareResults):
+            raise TypeError(
+                f"{name!r} is a {type(fit).__name__}; pass what a compreg model's fit "
+                "returns."
+            )
+    if not results:
+        raise ValueError("There are no fits to compare.")
+    first_name, first = next(iter(results.items()))
+    for name, fit in results.items():
+        check_same_data(first._problem, fit._problem, repr(first_name), repr(name))
+    spec, sample = first._problem.spec, first._problem.rows
+    shares, folds = sample.shares(), None
+    if cv is not None:
+        check_count("cv", cv, least=2)
+        if cv > spec.n_rows:
+            raise ValueError(
+                f"cv={cv} is more folds than the {count(spec.n_rows, 'row')}."
+            )
+        folds = np.random.default_rng(rng).permutation(spec.n_rows) % cv
+
+    def errors(fitted: Array, fit: ShareResults, prefix: str = "") -> dict[str, float]:
+        fitted = fitted[part_order(first._problem, fit._problem)]
+        squares, distances = (
+            ((shares - fitted)[: len(spec.parts)] ** 2).sum(axis=0),
+            np.nan,
+        )
+        if not spec.sparse:
+            logs = np.log(shares / fitted)
+            distances = np.average(
+                np.linalg.norm(logs - logs.mean(axis=0), axis=0), weights=sample.weights
+            )
+        return {
+            f"{prefix}mse": np.average(squares, weights=sample.weights),
+            f"{prefix}aitchison_distance": distances,
+        }
+
+    rows, notes = {}, []
+    for name, fit in results.items():
+        row = dict.fromkeys(["llf", "aic", "bic"], np.nan)
+        if fit._problem.has_likelihood:
+            row = {"llf": fit.llf, "aic": fit.aic, "bic": fit.bic}
+        else:
+            notes.append(f"{name} has no true likelihood, so those columns are blank.")
+        if not fit.converged:
+            notes.append(f"{name} has not converged.")
+        rows[name] = row | errors(
+            fit._rows(None).values(lambda f: f.each(f.family.mean)), fit
+        )
+        if folds is not None:
+            fitted, llf = held_out(
+                fit._problem.likelihood, fit._estimate, fit.bias, folds, name
+            )
+            rows[name] |= {"cv_llf": llf + 0 * row["llf"], **errors(fitted, fit, "cv_")}
+    if spec.sparse:
+        notes.append("Aitchison distances are not defined with exact zeros.")
+    return noted(pd.DataFrame.from_dict(rows, orient="index"), notes)

@@ -1,0 +1,321 @@
+"""Beta regressions of many responses on one design."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control
+
+from compreg._checks.messages import check_count, check_probability, suggestion
+from compreg._checks.numbers import as_pandas, holds_numbers, to_floats
+from compreg._design.design import Design
+from compreg._design.reading import FormulaInput, caller_scope, read_covariates
+from compreg._design.source import Source
+from compreg._families.dirichlet import Dirichlet
+from compreg._inference.batch import STATUSES, BatchTest
+from compreg._likelihood.equations import Equation, System
+from compreg._numerics import Array
+from compreg._numerics.basis import orthonormalizer
+from compreg._numerics.jobs import run_jobs
+from compreg._numerics.links import SHARE_LINKS
+from compreg._problem.identification import design_basis, lone_rows
+from compreg.models.options import link_options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_VALUES_A_BATCH = 1_000_000
+
+
+def fit_many(
+    responses: Any,
+    formula: str,
+    data: Any,
+    *,
+    test: str,
+    n_jobs: int = 1,
+    link: Any = "logit",
+    batch_size: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Fit a Beta regression to each of many shares, and test one term in each.
+
+    Parameters
+    ----------
+    responses : DataFrame or array_like
+        A row for each row of `data`, and a column for each share. Each may have its
+        own missing values. A memory-mapped array is read batch by batch.
+    formula : str
+        A right-hand side, such as ``"group + age"`` or ``"group + age | group"``.
+    data : DataFrame
+        The covariates. A frame of responses is matched to it by index.
+    test : str
+        The term of the mean to test; it may be a factor with several levels.
+    n_jobs : int
+        Workers on joblib's active backend.
+    link : str
+        The mean's link, as for `BetaModel`.
+    batch_size : int, optional
+        Responses sent to a worker at a time; by default, about a million values.
+    progress : bool
+        Whether to show a progress bar on slow work.
+
+    Returns
+    -------
+    DataFrame
+        A row for each response: ``coef`` and ``se``; the small-sample likelihood-ratio
+        ``statistic``, an F, and its ``pvalue``; the Benjamini–Hochberg ``qvalue``;
+        ``nobs``; and ``status``, which is "ok" or else why there is no fit. A term with
+        several columns leaves ``coef`` and ``se`` blank, and adds a pair for each.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> lake = datasets.arctic_lake()
+    >>> shares = pd.DataFrame({"sand": lake["sand"], "flat": 0.5})
+    >>> fit_many(shares, "depth", lake, test="depth")["status"].to_dict()
+    {'sand': 'ok', 'flat': 'constant'}
+    """
+    given = FormulaInput(formula, data, None, caller_scope(0), has_response=False)
+    source, designs, matrices = read_covariates(
+        given, ["mean", "precision"], drop_missing=True
+    )
+    tested = _tested_columns(designs["mean"], test)
+    family = Dirichlet(SHARE_LINKS[link_options(link)["link"]])
+    batch_test = BatchTest(
+        family, _system(family, designs, matrices, tested), len(tested)
+    )
+
+    responses = as_pandas(responses)
+    responses = responses.to_frame() if isinstance(responses, pd.Series) else responses
+    responses = responses if hasattr(responses, "shape") else np.asarray(responses)
+    rows, total = _matched_rows(responses, source), responses.shape[1]
+    check_count(
+        "batch_size",
+        size := max(1, _VALUES_A_BATCH // len(rows))
+        if batch_size is None
+        else batch_size,
+    )
+    starts, unreadable = range(0, total, size), np.zeros(total, dtype=bool)
+    out = np.empty((total, 2 * len(tested) + 4))
+    jobs = run_jobs(
+        batch_test.run,
+        _batches(responses, rows, size, unreadable),
+        [min(size, total - start) for start in starts],
+        n_jobs=n_jobs,
+        progress=progress,
+        unit="fit",
+    )
+    for start, found in zip(starts, jobs, strict=True):
+        out[start : start + size] = found
+    out[unreadable, -1] = STATUSES.index("not numeric")
+    names = [designs["mean"].columns[j] for j in tested]
+    return _table(out, names, getattr(responses, "columns", None))
+
+
+def _tested_columns(design: Design, test: str) -> list[int]:
+    """A term's columns, by its name, its variable's, or that of one column."""
+    terms = {name.replace(" ", ""): at for name, at in design.terms.items()}
+    terms = {
+        name.replace(" ", ""): [j] for j, name in enumerate(design.columns)
+    } | terms
+    at = terms.get(str(test).replace(" ", "").replace("`", ""))
+    if at is None and design.variables.get(test) in design.terms.values():
+        at = design.variables[test]
+    if at is None:
+        raise ValueError(
+            f"test={test!r} is not a term of the mean. {suggestion(test, design.terms)}"
+        )
+    if len(at) == len(design.columns):
+        raise ValueError(
+            f"Without {test} the mean would have no terms; add an intercept."
+        )
+    return at
+
+
+def _system(
+    family: Dirichlet,
+    designs: dict[str, Design],
+    matrices: dict[str, Array],
+    tested: list[int],
+) -> System:
+    """The two equations, with the tested columns last in the mean's."""
+    bases = {
+        section: design_basis(designs[section], matrices[section], section)
+        for section in designs
+    }
+    mean = np.hstack(
+        [np.delete(matrices["mean"], tested, axis=1), matrices["mean"][:, tested]]
+    )
+    system = System(
+        [
+            Equation(mean, orthonormalizer(mean), 1, family.slots[0].max_step),
+            Equation(
+                matrices["precision"], bases["precision"], 1, family.slots[1].max_step
+            ),
+        ],
+        len(mean),
+    )
+    if system.size > len(mean):
+        raise ValueError(
+            f"The model has {system.size} parameters for {len(mean)} rows; use fewer "
+            "terms."
+        )
+    if lone_rows(matrices["precision"], bases["precision"]).any():
+        raise ValueError(
+            "A level of the precision has a single row, so no fit has a maximum. "
+            "Merge it with another."
+        )
+    return system
+
+
+def _matched_rows(responses: Any, source: Source) -> Array:
+    """The position in `responses` of each complete row of the data."""
+    shape, n = responses.shape, len(source.index)
+    is_frame = isinstance(responses, pd.DataFrame)
+    if len(shape) != 2 or (shape[0] != n and (not is_frame or shape[1] == n)):
+        advice = "Transpose it." if shape[-1:] == (n,) else "Give it one row for each."
+        raise ValueError(
+            f"responses has shape {shape}, and data has {n:,} rows. {advice}"
+        )
+    positions = np.arange(shape[0])
+    return np.asarray(
+        source.align(
+            pd.Series(positions, responses.index) if is_frame else positions,
+            "responses",
+        )
+    )
+
+
+def _batches(
+    responses: Any, rows: Array, size: int, unreadable: Array
+) -> Iterator[tuple[Array]]:
+    """Floats, as responses × rows. Columns of text are flagged, and left missing."""
+    for start in range(0, responses.shape[1], size):
+        at = slice(start, start + size)
+        block = (
+            responses.iloc[:, at]
+            if isinstance(responses, pd.DataFrame)
+            else responses[:, at]
+        )
+        values = np.asarray(block)
+        if values.dtype.kind not in "fiub":
+            columns = [column for _, column in pd.DataFrame(block).items()]
+            unreadable[at] = bad = [
+                not holds_numbers(c) and c.notna().any() for c in columns
+            ]
+            blank = np.full(len(values), np.nan)
+            values = np.array(
+                [
+                    blank if b else to_floats(c, c.name)
+                    for c, b in zip(columns, bad, strict=True)
+                ]
+            ).T
+        yield (values[rows].astype(float, copy=False).T,)
+
+
+def _table(out: Array, names: list[str], index: pd.Index | None) -> pd.DataFrame:
+    q, ok = len(names), out[:, -1] == 0
+    qvalues = np.full(len(out), np.nan)
+    if ok.any():
+        qvalues[ok] = false_discovery_control(out[ok, -3])
+    columns = {
+        "coef": out[:, 0] if q == 1 else np.nan,
+        "se": out[:, 1] if q == 1 else np.nan,
+        "statistic": out[:, -4],
+        "pvalue": out[:, -3],
+        "qvalue": qvalues,
+        "nobs": out[:, -2].astype(int),
+        "status": pd.Index(STATUSES).take(out[:, -1].astype(int)).array,
+    }
+    for j, name in enumerate(names if q > 1 else ()):
+        columns |= {f"coef:{name}": out[:, j], f"se:{name}": out[:, q + j]}
+    return pd.DataFrame(columns, index)
+
+
+def _tested(table: pd.DataFrame) -> pd.DataFrame:
+    tested = table[table["pvalue"].notna()]
+    if tested.empty:
+        raise ValueError("No response has a p-value; see the table's status column.")
+    return tested
+
+
+def plot_volcano(
+    table: pd.DataFrame, fdr: float = 0.05, n_labels: int = 5, ax: Any = None
+) -> "Figure":
+    """Plot each response's p-value against its coefficient.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `fit_many`. For a term with several columns, the largest coefficient is
+        shown.
+    fdr : float
+        Responses with a q-value below this are coloured.
+    n_labels : int
+        How many of them to name.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> lake = datasets.arctic_lake()
+    >>> table = fit_many(lake[["sand", "silt", "clay"]], "depth", lake, test="depth")
+    >>> plot_volcano(table).axes[0].get_xlabel()
+    'Coefficient'
+    """
+    from compreg.plots.many import volcano_plot
+
+    check_probability("fdr", fdr)
+    table = _tested(table)
+    several = table.filter(regex="^coef:").to_numpy()
+    effects, label = table["coef"].to_numpy(), "Coefficient"
+    if several.size:
+        effects, label = (
+            several[np.arange(len(table)), abs(several).argmax(axis=1)],
+            "Largest coefficient",
+        )
+    found = table["qvalue"].to_numpy() < fdr
+    return volcano_plot(
+        effects,
+        table["pvalue"].to_numpy(),
+        found,
+        table.index,
+        label,
+        fdr,
+        n_labels,
+        ax,
+    )
+
+
+def plot_pvalue_qq(table: pd.DataFrame, ax: Any = None) -> "Figure":
+    """Plot the p-values against those expected if no response had an effect.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `fit_many`.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> lake = datasets.arctic_lake()
+    >>> table = fit_many(lake[["sand", "silt", "clay"]], "depth", lake, test="depth")
+    >>> len(plot_pvalue_qq(table).axes)
+    1
+    """
+    from compreg.plots.many import pvalue_qq_plot
+
+    return pvalue_qq_plot(_tested(table)["pvalue"].to_numpy(), ax)

@@ -1,0 +1,1 @@
+"""The models: a shared base, and one thin file for each."""

@@ -1,0 +1,82 @@
+"""Beta regression."""
+
+from typing import Any
+
+from compreg._design.sample import Specification
+from compreg._families.base import Family
+from compreg._families.dirichlet import Dirichlet
+from compreg.models.base import ShareModel
+from compreg.models.options import (
+    SHARE_ADVICE,
+    HasLinks,
+    link_options,
+    mean_link,
+    precision_link,
+)
+
+
+class BetaModel(HasLinks, ShareModel):
+    """Beta regression for one share strictly between 0 and 1.
+
+    The share has mean μ and variance μ (1 - μ) / (1 + φ), with a linear predictor for
+    each of μ and the precision φ.
+
+    Parameters
+    ----------
+    endog : array_like
+        The share.
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    exog_precision : array_like, optional
+        The precision's design; a constant by default.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
+        The mean's link, by name or as a statsmodels link.
+    link_precision : {"log", "identity", "sqrt"}
+        The precision's link.
+    offset : array_like, optional
+        A known term of the mean's linear predictor.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> food = datasets.food_expenditure()
+    >>> model = BetaModel.from_formula("I(food / income) ~ income | persons", food)
+    >>> model.fit().converged
+    True
+    """
+
+    _advice_for_share = SHARE_ADVICE.format("Beta")
+    _model_for_parts = "DirichletModel"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        link: Any = "logit",
+        link_precision: Any = "log",
+        *,
+        offset: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        exogs = {"mean": exog, "precision": exog_precision}
+        super().__init__(
+            endog,
+            exogs,
+            link_options(link, link_precision),
+            missing,
+            offset=offset,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        return Dirichlet(mean_link(spec, options), precision_link(options))

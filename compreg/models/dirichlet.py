@@ -1,0 +1,86 @@
+"""Dirichlet regression."""
+
+from typing import Any
+
+from compreg._checks.messages import check_option
+from compreg._checks.parts import find_part
+from compreg._design.sample import Specification
+from compreg._families.base import Family
+from compreg._families.dirichlet import Dirichlet
+from compreg._families.dirichlet_alpha import DirichletAlpha
+from compreg.models.base import ShareModel
+from compreg.models.options import PARTS_ADVICE, mean_link
+
+
+class DirichletModel(ShareModel):
+    """Dirichlet regression for two or more positive parts.
+
+    Parameters
+    ----------
+    endog : array_like
+        A column for each part, in any unit; each row is divided by its sum.
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    exog_precision : array_like, optional
+        The precision's design; a constant by default.
+    reference : label or int, optional
+        The part that the others are set against; the last by default.
+    parametrization : {"mean", "alpha"}
+        "mean" makes ln(μ_j / μ_reference) and ln φ linear. "alpha" makes ln α_j
+        linear for every part, and has no precision equation.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> lake = datasets.arctic_lake()
+    >>> model = DirichletModel.from_formula("sand + silt + clay ~ depth", lake)
+    >>> model.fit().predict({"depth": 50}).round(3)
+        sand   silt   clay
+    0  0.173  0.531  0.296
+    """
+
+    _advice_for_parts = PARTS_ADVICE.format("Dirichlet")
+    _model_for_share = "BetaModel"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        *,
+        reference: Any = None,
+        parametrization: str = "mean",
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        check_option("parametrization", parametrization, ("mean", "alpha"))
+        exogs = {"mean": exog}
+        if parametrization == "mean":
+            exogs["precision"] = exog_precision
+        elif exog_precision is not None:
+            raise ValueError(
+                "The alpha parametrization has no precision equation. "
+                "Drop exog_precision, or use parametrization='mean'."
+            )
+        options = {"reference": reference, "parametrization": parametrization}
+        super().__init__(
+            endog,
+            exogs,
+            options,
+            missing,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        if options["parametrization"] == "alpha":
+            find_part(options["reference"], spec.parts)
+            return DirichletAlpha(spec.n_parts)
+        return Dirichlet(mean_link(spec, options))

@@ -1,0 +1,83 @@
+"""Beta regression with extended support."""
+
+from typing import Any
+
+from compreg._design.sample import Specification
+from compreg._families.base import Family
+from compreg._families.extended import ExtendedBeta
+from compreg.models.base import ShareModel
+from compreg.models.options import HasLinks, link_options, mean_link, precision_link
+
+
+class ExtendedBetaModel(HasLinks, ShareModel):
+    """Beta regression in which exact zeros and ones are censored values.
+
+    A Beta variable is stretched to (-u, 1 + u) and censored to [0, 1], where u is
+    exponential with mean ν (Kosmidis and Zeileis 2024). The coefficients describe the
+    latent Beta; predictions and margins describe the share itself.
+
+    Parameters
+    ----------
+    endog : array_like
+        A share in [0, 1], with at least one exact 0 or 1.
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    exog_precision : array_like, optional
+        The precision's design; a constant by default.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
+        The mean's link, by name or as a statsmodels link.
+    link_precision : {"log", "identity", "sqrt"}
+        The precision's link.
+    offset : array_like, optional
+        A known term of the mean's linear predictor.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> model = ExtendedBetaModel.from_formula("invest ~ age", datasets.loss_aversion())
+    >>> list(model.fit().params.index)
+    ['Intercept', 'age', 'precision:Intercept', 'log_nu']
+    """
+
+    _model_for_parts = "InflatedDirichletModel"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        link: Any = "logit",
+        link_precision: Any = "log",
+        *,
+        offset: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        exogs = {"mean": exog, "precision": exog_precision}
+        super().__init__(
+            endog,
+            exogs,
+            link_options(link, link_precision),
+            missing,
+            offset=offset,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        if not spec.sparse:
+            raise ValueError(
+                f"{spec.parts[0]} has no value of exactly 0 or 1, so nothing shows how "
+                "far its support extends. Use BetaModel."
+            )
+        return ExtendedBeta(mean_link(spec, options), precision_link(options))
+
+    def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
+        return [*super()._predictor_labels(spec, family), ["log_nu"]]

@@ -1,0 +1,71 @@
+"""Fractional logit and its relatives."""
+
+from typing import Any
+
+from compreg._design.sample import Specification
+from compreg._families.base import Family
+from compreg._families.fractional import Fractional
+from compreg.models.base import ShareModel
+from compreg.models.options import HasLinks, link_options, mean_link
+
+
+class FractionalModel(HasLinks, ShareModel):
+    """A model of the mean alone, for shares that may be exactly 0 or 1.
+
+    It maximises Σ y ln μ (Papke and Wooldridge 1996; Mullahy 2015), which is right
+    whatever the distribution. The errors are always a sandwich, and there is no AIC,
+    likelihood ratio, pseudo-residual or interval for a new observation.
+
+    Parameters
+    ----------
+    endog : array_like
+        One share in [0, 1], or a column for each non-negative part.
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
+        For one share; parts take the logit.
+    reference : label or int, optional
+        The part that the others are set against; the last by default.
+    offset : array_like, optional
+        For one share, a known term of the linear predictor.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> data = datasets.loss_aversion()
+    >>> fit = FractionalModel.from_formula("invest ~ age", data).fit()
+    >>> fit.cov_type
+    'HC0'
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        link: Any = "logit",
+        reference: Any = None,
+        offset: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        options = link_options(link) | {"reference": reference}
+        super().__init__(
+            endog,
+            {"mean": exog},
+            options,
+            missing,
+            offset=offset,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        return Fractional(mean_link(spec, options))

@@ -1,0 +1,155 @@
+"""Beta and Dirichlet regression with exact zeros from a process of their own."""
+
+from typing import Any
+
+from compreg._checks.messages import check_option
+from compreg._design.sample import Specification
+from compreg._families.base import Family
+from compreg._families.dirichlet import Dirichlet
+from compreg._families.inflated import InflatedDirichlet
+from compreg.models.base import ShareModel
+from compreg.models.options import HasLinks, link_options, mean_link, precision_link
+
+
+class _InflatedModel(ShareModel):
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        links = mean_link(spec, options), precision_link(options)
+        return (
+            InflatedDirichlet(*links, spec.sparse) if spec.sparse else Dirichlet(*links)
+        )
+
+    def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
+        names = (
+            ["zero", "one"] if spec.one_share else [f"zero[{p}]" for p in spec.parts]
+        )
+        own = [[names[j] for j in spec.sparse]] if spec.sparse else []
+        return super()._predictor_labels(spec, family) + own
+
+
+class InflatedBetaModel(HasLinks, _InflatedModel):
+    """Beta regression with a multinomial logit for exact zeros and ones.
+
+    A formula's third section gives the terms for the log-odds of 0, and of 1, against
+    a value between them. Only a boundary that occurs gets an equation.
+
+    Parameters
+    ----------
+    endog : array_like
+        A share in [0, 1].
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    exog_precision : array_like, optional
+        The precision's design; a constant by default.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
+        The mean's link, by name or as a statsmodels link.
+    link_precision : {"log", "identity", "sqrt"}
+        The precision's link.
+    offset : array_like, optional
+        A known term of the mean's linear predictor.
+    exog_inflation : array_like, optional
+        The design for the log-odds of the exact values; a constant by default.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> data = datasets.loss_aversion()
+    >>> InflatedBetaModel.from_formula("invest ~ 1 | 1 | age", data).exog_names[2:]
+    ['zero:Intercept', 'zero:age', 'one:Intercept', 'one:age']
+    """
+
+    _model_for_parts = "InflatedDirichletModel"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        link: Any = "logit",
+        link_precision: Any = "log",
+        *,
+        exog_inflation: Any = None,
+        offset: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        exogs = {"mean": exog, "precision": exog_precision, "inflation": exog_inflation}
+        super().__init__(
+            endog,
+            exogs,
+            link_options(link, link_precision),
+            missing,
+            offset=offset,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+
+class InflatedDirichletModel(_InflatedModel):
+    """Dirichlet regression in which parts may be absent.
+
+    Each part that has zeros is absent with its own log-odds, from a formula's third
+    section. The parts present are Dirichlet, each with its usual α.
+
+    Parameters
+    ----------
+    endog : array_like
+        A column for each non-negative part; each row is divided by its sum.
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    exog_precision : array_like, optional
+        The precision's design; a constant by default.
+    reference : label or int, optional
+        The part that the others are set against; the last by default.
+    parametrization : {"mean"}
+        Only the mean parametrization is available with zeros.
+    exog_inflation : array_like, optional
+        The design for the log-odds of the exact values; a constant by default.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> parts = "red_sandstone + gray_sandstone + crystalline + miscellaneous"
+    >>> tills = datasets.glacial_tills()
+    >>> model = InflatedDirichletModel.from_formula(f"{parts} ~ 1", tills)
+    >>> model.exog_names[-2:]
+    ['zero[crystalline]:Intercept', 'zero[miscellaneous]:Intercept']
+    """
+
+    _model_for_share = "InflatedBetaModel"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        *,
+        reference: Any = None,
+        parametrization: str = "mean",
+        exog_inflation: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        check_option("parametrization", parametrization, ("mean",))
+        exogs = {"mean": exog, "precision": exog_precision, "inflation": exog_inflation}
+        super().__init__(
+            endog,
+            exogs,
+            {"reference": reference},
+            missing,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )

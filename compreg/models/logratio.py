@@ -1,0 +1,89 @@
+"""Least squares on log-ratios."""
+
+from typing import Any
+
+from compreg._checks.messages import check_option
+from compreg._checks.parts import find_part
+from compreg._design.sample import Specification
+from compreg._families.base import Family
+from compreg._families.logistic_normal import LogisticNormal, LogRatioLink
+from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
+from compreg._problem.logratio import LogRatioProblem
+from compreg.models.base import ShareModel
+from compreg.models.options import PARTS_ADVICE, SHARE_ADVICE, mean_link
+from compreg.results.logratio import LogRatioResults
+
+
+class LogRatioModel(ShareModel):
+    """Linear regression of log-ratios: the logistic-normal model.
+
+    Its log-likelihood is of the shares, so its AIC compares with a Beta or Dirichlet
+    model's. It predicts the centre by default, and the mean with ``which="mean"``.
+    `loglike` and its derivatives hold the covariance at its estimate.
+
+    Parameters
+    ----------
+    endog : array_like
+        One share, whose logit is taken, or a column for each positive part.
+    exog : array_like
+        The design, with a constant column if one is wanted.
+    transform : {"alr", "ilr"}
+        The coordinates. They change the coefficients, but not the fit.
+    reference : label or int, optional
+        The part that the others are set against; the last by default.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = LogRatioModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> list(fit.params.index)
+    ['sand:Intercept', 'sand:depth', 'silt:Intercept', 'silt:depth']
+    """
+
+    results_class = LogRatioResults
+    _problem_class = LogRatioProblem
+    _advice_for_share = SHARE_ADVICE.format("log-ratio")
+    _advice_for_parts = PARTS_ADVICE.format("log-ratio")
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        transform: str = "alr",
+        reference: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        check_option("transform", transform, ("alr", "ilr"))
+        options = {"transform": transform, "reference": reference}
+        super().__init__(
+            endog,
+            {"mean": exog},
+            options,
+            missing,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        mean_link(spec, options)
+        if options["transform"] == "ilr":
+            return LogisticNormal(LogRatioLink("ilr", ilr_contrasts(spec.n_parts)))
+        reference = 1 if spec.one_share else find_part(options["reference"], spec.parts)
+        return LogisticNormal(
+            LogRatioLink("alr", alr_contrasts(spec.n_parts, reference))
+        )
+
+    def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
+        if family.link.name == "ilr" and not spec.one_share:
+            return [[f"ilr{k}" for k in range(1, spec.n_parts)]]
+        return super()._predictor_labels(spec, family)

@@ -1,0 +1,94 @@
+"""Links and reference parts, from the ways in which users name them."""
+
+from collections.abc import Collection
+from typing import Any
+
+from statsmodels.genmod.families import links as statsmodels_links
+
+from compreg._checks.messages import check_option
+from compreg._checks.parts import find_part
+from compreg._design.sample import Specification
+from compreg._numerics.links import (
+    PRECISION_LINKS,
+    SHARE_LINKS,
+    Link,
+    MultinomialLogit,
+    PrecisionLink,
+)
+
+SHARE_ADVICE = (
+    "a {} response lies strictly between 0 and 1. Use InflatedBetaModel, "
+    "ExtendedBetaModel or FractionalModel, or move them with compreg.simplex.squeeze."
+)
+PARTS_ADVICE = (
+    "every part of a {} response is positive. Use InflatedDirichletModel or "
+    "FractionalModel, or replace them with compreg.simplex.replace_zeros."
+)
+_LINK_CLASSES = {
+    "logit": statsmodels_links.Logit,
+    "probit": statsmodels_links.Probit,
+    "cloglog": statsmodels_links.CLogLog,
+    "loglog": statsmodels_links.LogLog,
+    "cauchit": statsmodels_links.Cauchy,
+    "log": statsmodels_links.Log,
+    "identity": statsmodels_links.Identity,
+    "sqrt": statsmodels_links.Sqrt,
+}
+
+
+def _link_name(keyword: str, link: Any, known: Collection[str]) -> str:
+    name = link if isinstance(link, str | type) else type(link)
+    name = (name.__name__ if isinstance(name, type) else name).lower()
+    if name == "power":
+        name = {1: "identity", 0.5: "sqrt"}.get(getattr(link, "power", None), name)  # type: ignore[arg-type]
+    name = "cauchit" if name == "cauchy" else name
+    check_option(keyword, name, known)
+    return name
+
+
+def link_options(link: Any = "logit", link_precision: Any = "log") -> dict[str, Any]:
+    """Links by name, from names or from statsmodels' objects."""
+    return {
+        "link": _link_name("link", link, SHARE_LINKS),
+        "link_precision": _link_name("link_precision", link_precision, PRECISION_LINKS),
+    }
+
+
+def mean_link(spec: Specification, options: dict[str, Any]) -> Link:
+    """The link for one share, or the multinomial logit against the reference part."""
+    name, reference = options.get("link", "logit"), options.get("reference")
+    if spec.one_share:
+        if reference is not None:
+            raise ValueError(
+                "reference= is for parts; one share y is set against 1 - y."
+            )
+        return SHARE_LINKS[name]
+    if name != "logit" or "offset" in spec.extras:
+        raise ValueError(
+            "Parts take the logit link and no offset; those are for one share."
+        )
+    position = find_part(reference, spec.parts)
+    if spec.n_parts == 2 and position == 1:
+        return SHARE_LINKS["logit"]
+    return MultinomialLogit(spec.n_parts, position)
+
+
+def precision_link(options: dict[str, Any]) -> PrecisionLink:
+    """The precision's link."""
+    return PRECISION_LINKS[options.get("link_precision", "log")]
+
+
+class HasLinks:
+    """Shows a model's links as statsmodels' objects."""
+
+    _problem: Any
+
+    @property
+    def link(self) -> Any:
+        """The mean's link."""
+        return _LINK_CLASSES[self._problem.options["link"]]()
+
+    @property
+    def link_precision(self) -> Any:
+        """The precision's link."""
+        return _LINK_CLASSES[self._problem.options["link_precision"]]()

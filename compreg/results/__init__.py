@@ -1,0 +1,1 @@
+"""The results classes, which label what the inner layers compute."""

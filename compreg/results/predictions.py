@@ -1,0 +1,426 @@
+"""Fitted values, residuals, predictions and simulation."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from compreg._checks.messages import check_option, check_probability, first_at
+from compreg._design.new_rows import NewRows, read_new
+from compreg._families.base import Family
+from compreg._families.dirichlet import Dirichlet
+from compreg._inference.fitted import Fitted
+from compreg._numerics import Array, Seed
+from compreg._numerics.logratios import sum_of_others
+from compreg.results.distribution import Distribution
+from compreg.results.estimates import Estimates
+from compreg.results.intervals import Prediction
+from compreg.results.rows import Rows
+
+_ALIASES = {
+    "linpred": "linear",
+    "variance": "var",
+    "linear_precision": "linear-precision",
+}
+# Not a number that users pick, lest their simulated data share its random stream.
+_RESIDUAL_SEED = 0x5EED_C0DA
+
+
+class Predictions(Estimates):
+    """Whatever is computed row by row."""
+
+    _default_which = "mean"
+
+    def _fitted(
+        self, rows: NewRows | None, which: str | None = None
+    ) -> list[tuple[Any, Fitted]]:
+        """The fit on its own or new rows, in pieces, each with its positions."""
+        system = self._problem.system
+        if rows is not None:
+            system = self._problem.system_for(
+                rows.matrices, len(rows.source.used), rows.offset
+            )
+        return [
+            (slice(None), Fitted(self._family, system, self._estimate.theta, self._cov))
+        ]
+
+    def _rows(
+        self,
+        which: str | None,
+        new: Any = None,
+        *,
+        exog: Any = None,
+        exog_precision: Any = None,
+        exog_inflation: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        transform: bool = True,
+    ) -> Rows:
+        """Read the rows to predict, with just the sections that `which` needs."""
+        problem, spec = self._problem, self._problem.spec
+        if exog is not None and new is not None:
+            raise TypeError("new and exog are two names for one argument; give one.")
+        new, exogs = (
+            new if exog is None else exog,
+            {"precision": exog_precision, "inflation": exog_inflation},
+        )
+        for key, value in (exogs | {"groups": groups}).items():
+            if value is not None and key not in spec.designs and key not in spec.extras:
+                raise TypeError(f"{problem.model_name} has no {key} to predict with.")
+        if new is None and exog_precision is None and exog_inflation is None:
+            if offset is not None or groups is not None:
+                raise ValueError(
+                    "offset= and groups= go with new rows; pass those too."
+                )
+            return Rows(spec, problem.rows.index, self._fitted(None, which))
+        slots = self._slots_for(which)
+        sections = [
+            problem.slots[e].section
+            for e in slots
+            if problem.slots[e].section != "constant"
+        ]
+        rows = read_new(spec, sections, new, exogs, offset, groups, transform)
+        pieces = self._fitted(rows, which) if len(rows.source.used) else []
+        found = Rows(spec, rows.source.index, pieces, rows)
+        if not self._family.always_in_range and which not in (
+            "linear",
+            "linear-precision",
+        ):
+            self._check_range(found, slots)
+        return found
+
+    def _slots_for(self, which: str | None) -> tuple[int, ...]:
+        family = self._family
+        if which in ("mean", "center"):
+            return family.mean_slots
+        if (
+            which in ("precision", "linear-precision")
+            and family.precision_slot is not None
+        ):
+            return (family.precision_slot,)
+        if which in ("zero", "one") and family.slots[-1].section == "inflation":
+            return (len(family.slots) - 1,)
+        return (0,) if which == "linear" else tuple(range(len(family.slots)))
+
+    def _check_range(self, rows: Rows, slots: tuple[int, ...]) -> None:
+        options = self._problem.options
+        limits = [
+            (0, "mean of 1 or more", options.get("link") == "log", 1),
+            (
+                1,
+                "precision of 0 or less",
+                options.get("link_precision", "log") != "log",
+                -1,
+            ),
+        ]
+        for slot, what, is_bounded, sign in limits:
+            if is_bounded and slot in slots:
+                bad = (
+                    sign * rows.values(partial(Fitted.predictor, equation=slot))[0] >= 0
+                )
+                if bad.any():
+                    raise ValueError(
+                        f"Under this link, some new rows get a {what} "
+                        f"({first_at(bad, rows.index)}). Stay within the fitted range, "
+                        "or refit with the default link."
+                    )
+
+    def _calculators(self, q: Any) -> dict[str, Callable[[Fitted], Array]]:
+        count = len(self._problem.spec.parts)
+
+        def precision_predictor(family: Family, eta: Any) -> Array:
+            if family.precision_slot != 1:
+                raise family.lacks("linear predictor for the precision")
+            return eta[1]
+
+        def each(
+            function: Callable[..., Array], width: int = 1
+        ) -> Callable[[Fitted], Array]:
+            return lambda fit: fit.each(lambda eta: function(fit.family, eta), width)
+
+        return {
+            "mean": each(lambda family, eta: family.mean(eta)[:count]),
+            "precision": each(lambda family, eta: family.precision(eta)[None]),
+            "var": each(lambda family, eta: family.variance(eta)[:count]),
+            "linear": lambda fit: fit.predictor(0),
+            "linear-precision": each(precision_predictor),
+            "quantile": lambda fit: fit.quantile(q, count),
+            "zero": each(lambda family, eta: family.boundary(eta)[0][:count]),
+            "one": each(lambda family, eta: family.boundary(eta)[1][:count]),
+        }
+
+    def predict(
+        self, new: Any = None, which: str | None = None, *, q: Any = None, **rows: Any
+    ) -> pd.Series | pd.DataFrame:
+        """Predict for the fitted rows, or for new ones.
+
+        Parameters
+        ----------
+        new : DataFrame, mapping or array_like, optional
+            Values of the formula's variables; for a model from arrays, the mean's
+            design. A row with a missing value gives NaN.
+        which : str, optional
+            "mean" (the default), "precision", "var", "linear", "linear-precision",
+            "quantile", or the chance of an exact "zero" or "one". A log-ratio model
+            adds "center", its default.
+        q : float or sequence of float, optional
+            The probability, for "quantile". Each part has its own quantile.
+        **rows
+            ``exog_precision`` and ``exog_inflation``, for designs given as arrays;
+            ``offset`` and ``groups``, unless `new` has their columns; ``exog`` for
+            `new`; and ``transform=False`` if `new` is already a design matrix.
+
+        Returns
+        -------
+        Series or DataFrame
+            With the rows' index; for parts, a column for each.
+
+        Examples
+        --------
+        >>> from compreg import DirichletModel, datasets
+        >>> lake = datasets.arctic_lake()
+        >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+        >>> fit.predict({"depth": [20, 80]}).round(3)
+            sand   silt   clay
+        0  0.442  0.418  0.140
+        1  0.049  0.493  0.457
+        """
+        which = _ALIASES.get(which or "", which) or self._default_which
+        check_option("which", which, self._calculators(q))
+        if (which == "quantile") == (q is None):
+            raise ValueError(
+                "q= goes with which='quantile', and that needs it, as in q=0.9."
+            )
+        found = self._rows(which, new, **rows)
+        if which == "quantile":
+            check_probability("q", q)
+        if np.ndim(q):
+            each = {
+                p: found.labelled(found.values(self._calculators(p)[which])) for p in q
+            }
+            return pd.concat(each, axis=1)
+        columns = None
+        if "precision" in which:
+            columns = ["precision"]
+        elif which == "linear" and not self._problem.spec.one_share:
+            columns = [p.label for p in self._problem.predictors if p.equation == 0]
+        values = found.values(
+            self._calculators(q)[which], len(columns or found.spec.parts)
+        )
+        return found.labelled(values, columns, as_series="precision" in which)
+
+    @cached_property
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
+        """The fitted mean shares; for a log-ratio model, the centre."""
+        return self.predict()
+
+    @cached_property
+    def fitted_precision(self) -> pd.Series:
+        """Each row's precision φ."""
+        return self.predict(which="precision")
+
+    def _gaps(self, mean: Array) -> Array:
+        return self._problem.rows.shares()[: len(mean)] - mean
+
+    @cached_property
+    def resid(self) -> pd.Series | pd.DataFrame:
+        """Observed less fitted shares."""
+        return self._rows(None).labelled(
+            self._gaps(np.atleast_2d(self.fittedvalues.to_numpy().T))
+        )
+
+    @cached_property
+    def resid_pearson(self) -> pd.Series | pd.DataFrame:
+        """Observed less mean shares, over the standard deviation.
+
+        A fractional model, which has none, uses the root of μ (1 - μ).
+        """
+        rows = self._rows("mean")
+        mean = rows.values(self._calculators(None)["mean"])
+        variance = self._rows(None).values(
+            lambda fit: fit.each(fit.family.residual_variance)
+        )
+        return rows.labelled(self._gaps(mean) / np.sqrt(variance[: len(mean)]))
+
+    @cached_property
+    def resid_pseudo(self) -> pd.Series | pd.DataFrame:
+        """Φ⁻¹ of each share's place in its fitted law: N(0, 1) if the model is right.
+
+        At an exact 0 or 1 the place is drawn across the jump, the same in every run.
+        """
+        return self.get_resid_pseudo(_RESIDUAL_SEED)
+
+    def get_resid_pseudo(self, rng: Seed = None) -> pd.Series | pd.DataFrame:
+        """`resid_pseudo`, with a fresh draw from `rng` at exact zeros and ones."""
+        rows, count, data = (
+            self._rows(None),
+            len(self._problem.spec.parts),
+            self._problem.data,
+        )
+        family, uniform = self._family, None
+        if family.has_point_masses:
+            uniform = 1 - np.random.default_rng(rng).random((count, data.shape[1]))
+
+        def block(eta: Any, at: slice) -> Array:
+            return family.normal_scores(
+                data[:, at], eta, count, None if uniform is None else uniform[:, at]
+            )
+
+        return rows.labelled(rows.values(lambda fit: fit.rows(block)))
+
+    def _influence_residuals(self) -> Array:
+        """Residuals of about unit variance, for Cook's distance."""
+        residuals = self.resid_pearson.to_numpy()
+        if self._family.has_likelihood:
+            return residuals
+        dispersion = np.average(residuals**2, weights=self._problem.rows.weights)
+        return residuals / np.sqrt(dispersion * self.nobs / self.df_resid)
+
+    def pseudo_rsquared(self, kind: str = "cs") -> float:
+        """A pseudo-R²: "cs" or "lr" for Cox and Snell's, or "correlation".
+
+        The last is the squared correlation of observed and fitted values on the link's
+        scale, pooled over centred log-ratios for parts. With exact zeros or ones, it is
+        taken on the shares themselves.
+        """
+        check_option("kind", kind, ("cs", "lr", "correlation"))
+        if kind != "correlation":
+            return self.prsquared
+        problem = self._problem
+        fitted = self._rows(None).values(lambda fit: fit.each(fit.family.mean))
+        pair = np.array([problem.rows.shares(), fitted])
+        if not problem.spec.sparse:
+            pair = np.log(pair)
+            if problem.spec.one_share:
+                pair = np.array([self._family.link.predictors(logs) for logs in pair])
+            else:
+                pair -= pair.mean(axis=1, keepdims=True)
+        weights = problem.rows.weights
+        pair -= np.average(pair, axis=2, weights=weights, keepdims=True)
+        moments = np.einsum(
+            "ajn,bjn->ab", pair if weights is None else pair * weights, pair
+        )
+        if moments[1, 1] <= 1e-20 * moments[0, 0]:
+            return 0.0
+        return float(moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1]))
+
+    def get_prediction(
+        self, new: Any = None, which: str | None = None, **rows: Any
+    ) -> Prediction:
+        """Predict the mean with its standard error, and with intervals.
+
+        Parameters
+        ----------
+        new, **rows
+            As for `predict`.
+        which : {"mean", "center"}, optional
+            "center" is for a log-ratio model, and is its default.
+
+        Returns
+        -------
+        Prediction
+            See its ``summary_frame``.
+
+        Examples
+        --------
+        >>> from compreg import DirichletModel, datasets
+        >>> lake = datasets.arctic_lake()
+        >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+        >>> fit.get_prediction({"depth": 50}).summary_frame().round(2).iloc[:, :4]
+                  mean  mean_se  mean_ci_lower  mean_ci_upper
+        row part
+        0   sand  0.17     0.02           0.14           0.21
+            silt  0.53     0.02           0.49           0.58
+            clay  0.30     0.02           0.26           0.34
+        """
+        which = which or self._default_which
+        check_option("which", which, sorted({"mean", self._default_which}))
+        found = self._rows(which, new, **rows)
+        return Prediction(
+            found,
+            self._critical,
+            lambda alpha: self._observation_limits(alpha, new, rows),
+        )
+
+    def _observation_limits(
+        self, alpha: float, new: Any, rows: dict[str, Any]
+    ) -> list[Array]:
+        if not self._family.has_likelihood:
+            return [np.full((1, 1), np.nan)] * 2
+        found = self._rows(None, new, **rows)
+        return [
+            found.values(self._calculators(q)["quantile"])
+            for q in (alpha / 2, 1 - alpha / 2)
+        ]
+
+    def get_distribution(self, new: Any = None, **rows: Any) -> Any:
+        """The fitted law of the response in each row.
+
+        Parameters
+        ----------
+        new, **rows
+            As for `predict`.
+
+        Returns
+        -------
+        scipy.stats.beta or Distribution
+            SciPy's frozen distribution for a Beta model.
+
+        Examples
+        --------
+        >>> from compreg import DirichletModel, datasets
+        >>> lake = datasets.arctic_lake()
+        >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+        >>> fit.get_distribution({"depth": 50}).alpha.round(1)
+           sand  silt  clay
+        0   2.4   7.3   4.1
+        """
+        if not self._family.has_likelihood:
+            raise self._family.lacks("distribution")
+        found = self._rows(None, new, **rows)
+        if found.spec.one_share and all(
+            type(fit.family) is Dirichlet for _, fit in found.pieces
+        ):
+            return stats.beta(*found.values(lambda fit: fit.each(fit.family.alpha), 2))
+        return Distribution(found, self._rows("mean", new, **rows))
+
+    def get_distribution_params(self, new: Any = None, **rows: Any) -> tuple[Any, Any]:
+        """The two shapes of each share's Beta law, leaving exact values aside."""
+        found, count = self._rows(None, new, **rows), len(self._problem.spec.parts)
+        alpha = found.values(lambda fit: fit.each(fit.family.alpha), found.spec.n_parts)
+        return found.labelled(alpha[:count]), found.labelled(
+            sum_of_others(alpha)[:count]
+        )
+
+    def simulate(
+        self, new: Any = None, rng: Seed = None, **rows: Any
+    ) -> pd.Series | pd.DataFrame:
+        """Draw a response for each row from the fitted model.
+
+        Parameters
+        ----------
+        new, **rows
+            As for `predict`.
+        rng : int or Generator, optional
+            The source of randomness.
+
+        Returns
+        -------
+        Series or DataFrame
+            Shares, with the rows' index.
+
+        Examples
+        --------
+        >>> from compreg import DirichletModel, datasets
+        >>> lake = datasets.arctic_lake()
+        >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+        >>> fit.simulate(rng=0).shape
+        (39, 3)
+        """
+        found, generator = self._rows(None, new, **rows), np.random.default_rng(rng)
+        return found.labelled(
+            found.values(lambda fit: fit.draw(generator)[: len(found.spec.parts)])
+        )

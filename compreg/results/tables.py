@@ -1,0 +1,53 @@
+"""Pieces that the printed tables share."""
+
+from collections.abc import Sequence
+
+from compreg._design.sample import Specification
+from compreg._numerics import Array
+from compreg._report import Grid, number
+
+_LONGEST_NAME = 28
+
+
+def response_name(spec: Specification) -> str:
+    """The share or the parts, or their number if that is too long to print."""
+    name = ", ".join(map(str, spec.parts))
+    return (
+        name
+        if spec.one_share or len(name) <= _LONGEST_NAME
+        else f"{len(spec.parts)} parts"
+    )
+
+
+def limit_names(alpha: float) -> list[str]:
+    """The headings of an interval's two columns."""
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
+def coefficient_grid(
+    label: str,
+    names: Sequence[str],
+    table: Array,
+    alpha: float,
+    use_t: bool,
+    heading: str = "coef",
+) -> Grid:
+    """A block of estimates, errors, statistics, p-values and limits."""
+    letter = "t" if use_t else "z"
+    rows = [[label, heading, "std err", letter, f"P>|{letter}|", *limit_names(alpha)]]
+    for name, (value, se, statistic, p, low, high) in zip(
+        names, table.tolist(), strict=True
+    ):
+        ratio = f"{statistic:.3f}" if abs(statistic) < 1e4 else f"{statistic:.2e}"
+        rows.append(
+            [
+                name,
+                number(value),
+                number(se),
+                ratio,
+                f"{p:.3f}",
+                number(low),
+                number(high),
+            ]
+        )
+    return Grid(rows)
