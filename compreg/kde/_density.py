@@ -216,6 +216,7 @@ class Density(ABC):
         parts: Sequence[Any] | None = None,
         points: bool = True,
         legend: bool = True,
+        magnify: bool = True,
     ) -> "Figure":
         """Draw the regions of highest density, labelled by their probabilities.
 
@@ -237,6 +238,10 @@ class Density(ABC):
             Whether to show the data; of more than 5,000 rows, a random 5,000.
         legend : bool
             Whether to draw the key, which states the measure.
+        magnify : bool
+            Whether a trace part, which would flatten a ternary diagram against its
+            edge, is multiplied by a power of ten. Its label says so, and the regions
+            are still those of the density as estimated.
 
         Returns
         -------
@@ -261,7 +266,7 @@ class Density(ABC):
             log_density = partial(shown._evaluate, measure=measure, rough=True)
             data = shown._state.get("data") if points else None
             panels.append(Panel(shown.parts, log_density, draws, levels, data))
-        return plot_densities(panels, ascending, measure, ax, legend)
+        return plot_densities(panels, ascending, measure, ax, legend, magnify)
 
     def _own_parts(self, x: Any) -> Any:
         if not (self._state["labelled"] and isinstance(x, pd.DataFrame | pd.Series)):

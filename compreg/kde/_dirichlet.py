@@ -74,12 +74,16 @@ def _scorable(centres: Array, counts: Array) -> Array:
     return _scores(centres, counts, 1.0) > _IMPOSSIBLE
 
 
-def _select(name: str, centres: Array, counts: Array) -> Choice:
-    n, d = counts.sum(), centres.shape[1] - 1
+def _normal_rules(centres: Array, counts: Array) -> Array:
+    """Each part's λ at which the kernel's variance, λx(1 - x), is of normal scale."""
+    n = counts.sum()
     mean = counts @ centres / n
-    # A kernel's variance is about λx(1 - x); match it to the normal-scale rule.
     spreads = counts @ (centres - mean) ** 2 / (n * mean * sum_of_others(mean))
-    rules = np.maximum(normal_factor(n, d) * spreads, _BOUNDS[0])
+    return np.maximum(normal_factor(n, len(mean) - 1) * spreads, _BOUNDS[0])
+
+
+def _select(name: str, centres: Array, counts: Array) -> Choice:
+    n, rules = counts.sum(), _normal_rules(centres, counts)
     start = np.median(rules)
     weights = counts * _scorable(centres, counts)
 
@@ -137,6 +141,7 @@ def _select_width(name: str, data: Array, parts: list[Any]) -> Choice:
         tie_share,
         counts,
         data.shape[1] - 1,
+        np.median(_normal_rules(centres, counts)),
         cross_validated=True,
     )
 

@@ -127,7 +127,8 @@ def select_matrix(name: str, points: Array, parts: list[Any], basis: Array) -> C
     rows, all_counts = distinct_rows(points)
     points = points[rows]
     check_size(name, len(parts), len(points))
-    points = points - all_counts @ points / all_counts.sum()
+    n, d = all_counts.sum(), points.shape[1]
+    points = points - all_counts @ points / n
 
     def select(counts: Array) -> Choice:
         centred = points - counts @ points / counts.sum()
@@ -146,17 +147,19 @@ def select_matrix(name: str, points: Array, parts: list[Any], basis: Array) -> C
         return Choice(back.T @ matrix @ back, warning)
 
     def tie_share(matrix: Array) -> float:
-        n, unit = all_counts.sum(), np.eye(len(matrix))
+        unit = np.eye(d)
         mean = Pairs(points @ matrix_power(matrix, -0.5), all_counts).density(unit)[0]
         copies = all_counts @ all_counts - n
         return copies / max(copies, n**2 * mean / _plugin.peak(unit)[0] - n)
 
     if name == "normal":
         return select(all_counts)
+    normal = _plugin.normal_factor(n, d) * (points.T * all_counts) @ points / (n - 1)
     return resist_ties(
         select,
         tie_share,
         all_counts,
-        points.shape[1],
+        d,
+        normal,
         cross_validated=name in _CROSS_VALIDATED,
     )

@@ -47,6 +47,7 @@ def resist_ties(
     tie_share: Callable[[Any], float],
     counts: Array,
     dimension: int,
+    normal_scale: Array | float,
     *,
     cross_validated: bool,
 ) -> Choice:
@@ -63,7 +64,9 @@ def resist_ties(
     if n == n_distinct or tie_share(choice.bw) <= tolerated:
         return choice
     untied = select(np.ones(n_distinct))
-    scale = (n_distinct / n) ** (2 / (dimension + 4))
+    # The distinct values of rounded data lie evenly, and ask for far too wide a kernel.
+    widest = 2 / narrowest(untied.bw, normal_scale)
+    scale = min((n_distinct / n) ** (2 / (dimension + 4)), widest)
     while scale < 1 and tie_share(scale * untied.bw) > harmless:
         scale = min(1, 1.5 * scale)
     if narrowest(choice.bw, scale * untied.bw) > 0.5:

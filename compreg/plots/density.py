@@ -21,6 +21,8 @@ from compreg.plots.style import color, label_ternary, panels, plain
 _MOST_POINTS = 5_000
 _INK, _POINTS = "#0B3C5D", "#B34700"
 _ZOOM_BELOW = 0.5
+_TRACE_BELOW = 0.02
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _LONGEST_BESIDE = 6
 
 
@@ -40,7 +42,12 @@ class Panel:
 
 
 def plot_densities(
-    shown: Sequence[Panel], probs: Array, measure: str, ax: Any, legend: bool
+    shown: Sequence[Panel],
+    probs: Array,
+    measure: str,
+    ax: Any,
+    legend: bool,
+    magnify: bool,
 ) -> Figure:
     """Draw each panel, with the regions that hold the ascending `probs`."""
     labels = [f"{100 * p:g}%" for p in probs]
@@ -52,7 +59,7 @@ def plot_densities(
         len(shown),
         ax,
         columns=2 if len(shown) == 4 else None,
-        size=(3.8, 2.7) if is_curve else (3.8, 3.4),
+        size=(4.4, 2.7) if is_curve else (3.8, 3.4),
         projection=None if is_curve else "ternary",
     )
     for one, panel in zip(axes, shown, strict=True):
@@ -60,7 +67,7 @@ def plot_densities(
             _draw_curve(one, panel, fills)
             one.set_ylabel(f"Density ({measure})")
         else:
-            _draw_contours(one, panel, fills, labels)
+            _draw_contours(one, panel, fills, labels, magnify)
     if not legend:
         return figure
     handles: list[Any] = [
@@ -80,7 +87,7 @@ def plot_densities(
         "alignment": "left",
     }
     if is_curve:
-        axes[0].legend(**key)
+        axes[0].legend(loc="upper left", bbox_to_anchor=(1, 1), **key)
     elif ax is None and len(axes) > 1:
         key |= {"title": f"Probability ({measure})", "alignment": "center"}
         figure.legend(loc="outside lower center", ncols=len(handles), **key)
@@ -163,21 +170,35 @@ def _zoom(ax: Any, shares: Array) -> None:
         axis.set_ticks(ticks, [f"{tick:.12g}" for tick in ticks])
 
 
-def _draw_contours(ax: Any, panel: Panel, fills: list[Any], labels: list[str]) -> None:
+def _magnifiers(draws: Array) -> Array:
+    """For each part, the power of ten that would lift it off the triangle's edge."""
+    low, high = np.quantile(draws, [0.02, 0.98], axis=0)
+    unseen = high < _TRACE_BELOW * (1 - low.sum())
+    return np.where(unseen, np.floor(np.log10(1 / np.maximum(high, 1e-300))), 0)
+
+
+def _draw_contours(
+    ax: Any, panel: Panel, fills: list[Any], labels: list[str], magnify: bool
+) -> None:
     shares, logs = _on_mesh(panel, 220)
-    points = _points(panel)
-    label_ternary(ax, panel.parts)
-    _tuck_long_names(ax, panel.parts)
-    _zoom(
-        ax,
-        np.vstack(
-            [shares[:, logs >= panel.levels[-1]].T, points, np.exp(panel.draws[:200])]
-        ),
-    )
+    draws = np.exp(panel.draws)
+    powers = magnify * _magnifiers(draws)
+
+    def shown(parts: Array) -> Array:
+        scaled = parts * 10**powers
+        return scaled / scaled.sum(axis=1, keepdims=True)
+
+    mesh, points = shown(shares.reshape(3, -1).T), shown(_points(panel))
+    names = [
+        f"{part} × 10{f'{power:.0f}'.translate(_SUPERSCRIPTS)}" if power else part
+        for part, power in zip(panel.parts, powers, strict=True)
+    ]
+    label_ternary(ax, names)
+    _tuck_long_names(ax, names)
+    enclosed = mesh[logs.ravel() >= panel.levels[-1]]
+    _zoom(ax, np.vstack([enclosed, points, shown(draws[:200])]))
     # mpltern contours only triangulations; the plain methods take a curved mesh.
-    x, y = ax.transProjection.transform(shares.reshape(3, -1).T).T.reshape(
-        2, *logs.shape
-    )
+    x, y = ax.transProjection.transform(mesh).T.reshape(2, *logs.shape)
     levels, kept = np.unique(panel.levels, return_index=True)
     logs = np.maximum(logs, levels[0] - 50)
     top = max(logs.max(), levels[-1]) + 1

@@ -52,6 +52,15 @@ def test_concentrated_data_is_zoomed_and_resolved():
     assert_allclose(share_inside(ax, kde.rvs(10_000, rng=3)), [0.9], atol=0.015)
 
 
+def test_trace_part_is_magnified_and_says_so():
+    kde = LogRatioKDE(load("sim3_n200") * [1, 1, 3e-6])
+    (ax,) = kde.plot(probs=[0.9]).axes
+    assert corners(ax) == ["x1", "x2", "x3 × 10⁵"]
+    draws = kde.rvs(10_000, rng=3) * [1, 1, 1e5]
+    assert_allclose(share_inside(ax, draws), [0.9], atol=0.015)
+    assert corners(kde.plot(magnify=False).axes[0]) == kde.parts
+
+
 def test_points_are_the_data():
     (ax,) = DirichletKDE(LAKE).plot().axes
     shares = LAKE.div(LAKE.sum(axis=1), axis=0).to_numpy()

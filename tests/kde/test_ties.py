@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.linalg import eigvalsh
 
+from compreg import datasets
 from compreg.kde import DirichletKDE, LogRatioKDE
 from tests.kde.support import SELECTORS, load
 
@@ -55,6 +56,14 @@ def test_a_replaced_bandwidth_is_reported(estimator):
 @pytest.mark.parametrize(("estimator", "selector"), ESTIMATORS)
 def test_fine_rounding_changes_little_and_says_nothing(estimator, selector):
     assert abs(narrowing(estimator(rounded(0.01), selector)) - 1) < 0.05
+
+
+def test_ties_do_not_flatten_the_estimate_either():
+    share = datasets.loss_aversion()["invest"].to_numpy()
+    with pytest.warns(UserWarning, match="distinct"):
+        kde = DirichletKDE(np.c_[share, 1 - share])
+    assert kde.rvs(20_000, rng=0)[:, 0].std() == pytest.approx(share.std(), rel=0.05)
+    assert kde.pdf([0.999, 0.001]) > kde.pdf([0.9, 0.1])
 
 
 def test_default_hardly_notices_coarse_rounding():
