@@ -27,7 +27,11 @@ class R:
 
 @dataclass
 class Case:
-    """One row of the table. `memory` also records compreg's peak allocation."""
+    """One row of the table.
+
+    `memory` also records compreg's peak allocation. A peer that loops may do a part of
+    the work, which `peer_times` scales up.
+    """
 
     work: str
     ours: Callable[[], object]
@@ -35,6 +39,7 @@ class Case:
     peer: Callable[[], object] | R | None = None
     target: str = ""
     memory: bool = False
+    peer_times: int = 1
 
 
 def best_time(call):
@@ -96,13 +101,13 @@ def measure(case):
         peer = best_time_in_r(case.peer)
     elif case.peer:
         with warnings.catch_warnings(action="ignore"):
-            peer = best_time(case.peer)
+            peer = best_time(case.peer) * case.peer_times
     cells = [
         case.work,
         seconds(ours),
         f"{peak_bytes(case.ours) / 1e6:,.0f} MB" if case.memory else "",
         f"{case.peer_name} {seconds(peer)}" if peer else "",
-        f"{peer / ours:,.1f}x" if peer else "",
+        f"{peer / ours:,.{1 + (peer < ours)}f}x" if peer else "",
         case.target,
     ]
     return f"| {' | '.join(cells)} |"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -120,7 +121,9 @@ def fit_plot(
 
 def _ink(part: int, model: int, count: int) -> str:
     """With one share, colour is free to tell the models apart too."""
-    return color(part if count > 1 or model == 0 else (5, 2, 3, 1)[(model - 1) % 4])
+    hue = color(part if count > 1 or model == 0 else (5, 2, 3, 1)[(model - 1) % 4])
+    # A shade darker than the points, so that it shows on top of them.
+    return to_hex(tuple(0.8 * np.array(to_rgb(hue))))
 
 
 def _style(layout: Layout, model: int, ink: str) -> dict[str, Any]:
@@ -143,20 +146,19 @@ def ternary_plot(
     label_ternary(ax, names)
     rows = thinned(shares.shape[1])
     rows = rows[shares[:, rows].sum(axis=0) > 0]
-    size = 18 if len(rows) < 300 else 6
+    dot = {"s": 18 if len(rows) < 300 else 6, "linewidths": 0, "clip_on": False}
     layout = Layout(**fields) if fields else None
     mean_style = {"marker": "D", "linestyle": "", "mec": "black", "ms": 8, "zorder": 4}
     if layout is None:
-        ax.scatter(*shares[:, rows], s=size, color=color(0), alpha=0.6, linewidths=0)
+        ax.scatter(*shares[:, rows], **dot, color=color(0), alpha=0.6)
         ax.plot(*path, color=color(1), label="fitted", **mean_style)
     elif layout.levels is not None:
         for i, level in enumerate(layout.levels):
             ax.scatter(
                 *shares[:, rows[layout.x[rows] == i]],
-                s=size,
+                **dot,
                 color=color(i),
                 alpha=0.6,
-                linewidths=0,
             )
             ax.plot(
                 *path[:, i : i + 1], color=color(i), label=plain(level), **mean_style
@@ -164,7 +166,7 @@ def ternary_plot(
     else:
         x = layout.x[rows]
         x = x if x.dtype.kind in "fiu" else (x - x.min()) / np.timedelta64(1, "D")
-        points = ax.scatter(*shares[:, rows], s=size, c=x, cmap="viridis", linewidths=0)
+        points = ax.scatter(*shares[:, rows], **dot, c=x, cmap="viridis")
         ax.plot(*path, color="black", linewidth=1.8, label="fitted")
         bar = figure.colorbar(
             points, cax=ax.inset_axes([1.04, 0.3, 0.035, 0.6], transform=ax.transAxes)

@@ -34,7 +34,8 @@ class NotedFrame(pd.DataFrame):
             textwrap.fill(n, 78, subsequent_indent="  ")
             for n in self.attrs.get("notes", ())
         )
-        return "\n".join([super().__repr__(), *notes])
+        with pd.option_context("display.max_columns", 20):
+            return "\n".join([super().__repr__(), *notes])
 
     def _repr_html_(self) -> str | None:
         table = super()._repr_html_()

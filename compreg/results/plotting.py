@@ -61,7 +61,11 @@ class Plots(Effects, Checks):
         ):
             statistic = partial(sorted_residuals, count=len(shown))
             found = replicate(
-                self._simulator(), statistic, nrep, np.random.default_rng(rng)
+                self._simulator(),
+                statistic,
+                nrep,
+                np.random.default_rng(rng),
+                progress=False,
             )
             if (
                 len(kept := [one[:, ranks] for one in found if one is not None])

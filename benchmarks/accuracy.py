@@ -1,0 +1,238 @@
+"""The seeded simulations of docs/accuracy.md: python -m benchmarks.accuracy [name ...]."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import expit, softmax
+
+import compreg
+from tests.helpers import DATA, load
+from tests.test_reference import CLASSES, flatten
+
+RUNS = 2000
+
+
+def table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print(
+            "|",
+            " | ".join(f"{v:.1%}" if isinstance(v, float) else str(v) for v in row),
+            "|",
+        )
+    print(flush=True)
+
+
+def hard():
+    worst = np.zeros(3)
+    for case in json.loads((DATA / "hard" / "cases.json").read_text()):
+        formula = f"{case['formula']} | {case['precision']}"
+        fit = (
+            CLASSES[case["model"]]
+            .from_formula(formula, load(f"hard/{case['file']}"))
+            .fit()
+        )
+        params, se = (
+            pd.Series(flatten(block)) for block in (case, case["se_observed"])
+        )
+        gaps = abs(fit.params - params) / se, abs(fit.bse / se - 1)
+        worst = np.maximum(
+            worst, [*(gap.max() for gap in gaps), fit.mle_retvals["iterations"]]
+        )
+    table(
+        ["Estimates, in standard errors", "Standard errors, relative", "Steps"],
+        [[f"{worst[0]:.0e}", f"{worst[1]:.0e}", int(worst[2])]],
+    )
+
+
+def inside(limits, truth):
+    limits, truth = np.asarray(limits), np.ravel(truth)
+    return np.mean((limits[:, 0] <= truth) & (truth <= limits[:, 1]))
+
+
+def coverage():
+    rng, n, rows = np.random.default_rng(0), 500, []
+    x = rng.normal(size=n)
+    exog, slopes = np.c_[np.ones(n), x], np.array([[-0.5, 0.3, 0], [0.6, -0.3, 0]])
+    phi = np.exp(3 + 0.4 * x)[:, None]
+    for name, parts in [
+        ("Beta", [0, 2]),
+        ("Dirichlet", [0, 1, 2]),
+        ("Log-ratio", [0, 1, 2]),
+    ]:
+        beta = slopes[:, parts]
+        mu, shown = softmax(exog @ beta, axis=1), 1 if name == "Beta" else 3
+        margins = (mu * (beta[1] - (mu @ beta[1])[:, None])).mean(axis=0)[:shown]
+        truth = [*beta[:, :-1].T.ravel(), *([] if name == "Log-ratio" else [3, 0.4])]
+
+        def draw(mu=mu, name=name, shown=shown):
+            amounts = (
+                mu * rng.lognormal(0, [0.3, 0.5, 0.4], mu.shape)
+                if name == "Log-ratio"
+                else rng.gamma(mu * phi)
+            )
+            return compreg.simplex.closure(amounts)[:, :shown]
+
+        found = []
+        for _ in range(RUNS):
+            if name == "Log-ratio":
+                fit = compreg.LogRatioModel(draw(), exog).fit()
+            else:
+                fit = getattr(compreg, f"{name}Model")(draw(), exog, exog).fit()
+            prediction = fit.get_prediction(exog[:20])
+            found.append(
+                [
+                    inside(fit.conf_int(), truth),
+                    inside(fit.get_margeff().conf_int(), margins),
+                    inside(prediction.conf_int(), mu[:20, :shown]),
+                    inside(prediction.conf_int(obs=True), draw()[:20]),
+                ]
+            )
+        rows.append([name, *np.mean(found, axis=0)])
+    table(["Model", "Coefficients", "Margins", "Means", "New observations"], rows)
+
+
+def clusters():
+    """A normal copula ties rows within 100 clusters, and leaves each row's law Beta."""
+    rng, groups, found = np.random.default_rng(1), np.arange(500) // 5, []
+    exog = np.c_[np.ones(500), rng.normal(size=100)[groups]]
+    mu = expit(exog @ [-0.5, 0.6])
+    for _ in range(RUNS):
+        normal = (rng.normal(size=100)[groups] + rng.normal(size=500)) / np.sqrt(2)
+        model = compreg.BetaModel(
+            stats.beta.ppf(stats.norm.cdf(normal), 20 * mu, 20 * (1 - mu)), exog
+        )
+        fits = model.fit(), model.fit(cov_type="cluster", cov_kwds={"groups": groups})
+        found.append([inside(fit.conf_int().iloc[:2], [-0.5, 0.6]) for fit in fits])
+    table(["Plain errors", "Cluster errors"], [np.mean(found, axis=0)])
+
+
+def bias():
+    rng, exog, rows = (
+        np.random.default_rng(2),
+        np.c_[np.ones(20), np.linspace(-1, 1, 20)],
+        [],
+    )
+    for name, slopes in [("Beta", [1, 0]), ("Dirichlet", [1, -0.5, 0])]:
+        found = []
+        for _ in range(2 * RUNS):
+            y = compreg.simplex.closure(
+                rng.gamma(20 * softmax(np.outer(exog[:, 1], slopes), axis=1))
+            )
+            model = (
+                compreg.BetaModel(y[:, 0], exog)
+                if name == "Beta"
+                else compreg.DirichletModel(y, exog)
+            )
+            found.append(
+                [
+                    model.fit(bias=kind).params.iloc[-1]
+                    for kind in (None, "corrected", "reduced")
+                ]
+            )
+        errors = np.array(found) - np.log(20)
+        rows.append(
+            [
+                name,
+                *(f"{v:.3f}" for v in errors.mean(axis=0)),
+                f"{errors.std(axis=0).max() / len(errors) ** 0.5:.3f}",
+            ]
+        )
+    table(
+        ["Model", "Maximum likelihood", "Corrected", "Reduced", "Simulation error"],
+        rows,
+    )
+
+
+def residual_test():
+    rng, exog = np.random.default_rng(3), np.c_[np.ones(100), np.linspace(-1, 1, 100)]
+    alpha = 5 * np.exp(np.outer(exog[:, 1], [0.5, 0, -0.5]))
+
+    def correlated(r):
+        cov = 0.2 * np.array([[1, r, 0], [r, 1, 0], [0, 0, 1]])
+        return lambda: alpha * np.exp(rng.multivariate_normal(np.zeros(3), cov, 100))
+
+    rows = []
+    for name, draw, runs in [
+        ("Dirichlet", lambda: rng.gamma(alpha), RUNS // 2),
+        ("Logistic-normal, correlation 0.4", correlated(0.4), RUNS // 10),
+        ("Logistic-normal, correlation 0.8", correlated(0.8), RUNS // 10),
+    ]:
+        tests = (
+            compreg.DirichletModel(draw(), exog).fit().test_residuals(39, rng)
+            for _ in range(runs)
+        )
+        rejected = np.mean([test.pvalue <= 0.05 for test in tests], axis=0)
+        rows.append([name, runs, rejected[:3].mean(), rejected[3]])
+    table(["Data", "Runs", "Normality of a part", "Dependence"], rows)
+
+
+def mixed():
+    rng, rows = np.random.default_rng(4), []
+    for name, root, size in [
+        ("Beta", [[0.6]], 2),
+        ("Beta", [[0.6]], 8),
+        ("Dirichlet", [[0.6, 0], [0.3, 0.4]], 5),
+    ]:
+        root, groups, found = np.array(root), np.arange(100 * size) // size, []
+        d, exog = len(root), np.c_[np.ones(len(groups)), rng.normal(size=len(groups))]
+        truth = [
+            *[0.3, 0.5] * d,
+            np.log(20),
+            *np.log(np.linalg.norm(root, axis=1)),
+            *[np.arctanh(0.6)] * (d - 1),
+        ]
+        for _ in range(RUNS // 4):
+            eta = (exog @ [0.3, 0.5])[:, None] + (rng.normal(size=(100, d)) @ root.T)[
+                groups
+            ]
+            y = compreg.simplex.closure(
+                rng.gamma(20 * softmax(np.c_[eta, 0 * groups], axis=1))
+            )
+            model = getattr(compreg, f"Mixed{name}Model")(
+                y if d > 1 else y[:, 0], exog, groups=groups
+            )
+            limits = model.fit().conf_int().to_numpy()
+            found.append(
+                [
+                    inside(limits[at], truth[at])
+                    for at in (
+                        slice(2 * d),
+                        slice(2 * d, 2 * d + 1),
+                        slice(2 * d + 1, None),
+                    )
+                ]
+            )
+        rows.append([name, size, *np.mean(found, axis=0)])
+    table(["Model", "Rows a group", "Mean", "Precision", "SDs and correlation"], rows)
+
+
+def many():
+    rng, count, rows = np.random.default_rng(5), 200_000, []
+    for n in (8, 20, 100):
+        mu, phi = (
+            expit(rng.uniform(-3, 3, count)),
+            np.exp(rng.uniform(np.log(10), np.log(1000), count)),
+        )
+        y, data = (
+            rng.beta(mu * phi, (1 - mu) * phi, (n, count)),
+            {"case": np.arange(n) % 2},
+        )
+        found = compreg.fit_many(y, "case", data, test="case", progress=False).dropna()
+        wald = 2 * stats.norm.sf(abs(found.coef / found.se))
+        rates = [
+            f"{np.mean(p < level):.2%}"
+            for p in (found.pvalue, wald)
+            for level in (0.05, 0.001)
+        ]
+        rows.append([n, f"{len(found):,}", *rates])
+    table(["Rows", "Fitted", "At 5%", "At 0.1%", "Wald at 5%", "Wald at 0.1%"], rows)
+
+
+if __name__ == "__main__":
+    studies = [hard, coverage, clusters, bias, residual_test, mixed, many]
+    for study in studies:
+        if study.__name__ in (sys.argv[1:] or [study.__name__]):
+            study()

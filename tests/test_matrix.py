@@ -1,0 +1,93 @@
+"""Every model × method × covariance × weights × missing rows works, or says why not."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+
+import compreg
+from tests.helpers import FRAME, MODELS, build
+
+DATA = FRAME[:130].assign(site=np.arange(130) // 5)
+HOLED = DATA.mask(np.random.default_rng(0).random(DATA.shape) < 0.01)
+ERRORS = {
+    "nonrobust": None,
+    "eim": None,
+    "HC1": None,
+    "cluster": {"groups": "cluster"},
+    "HAC": {"maxlags": 2},
+}
+WEIGHTS = [{}, {"freq_weights": "count"}, {"prob_weights": "weight"}]
+# These depend on the covariance, and the rest only on the model and the weights.
+WITH_ERRORS = {
+    "summary": lambda fit: len(fit.summary().as_html() + fit.summary().as_latex()),
+    "conf_int": lambda fit: fit.conf_int(),
+    "odds_ratios": lambda fit: fit.odds_ratios(),
+    "wald_test_terms": lambda fit: fit.wald_test_terms().table,
+    "t_test_pairwise": lambda fit: fit.t_test_pairwise("g").result_frame.astype(float),
+    "score_test": lambda fit: fit.score_test("I(x**2)"),
+    "test_link": lambda fit: fit.test_link(),
+    "margins at the mean": lambda fit: fit.get_margeff("mean", "eyex").summary_frame(),
+    "prediction": lambda fit: fit.get_prediction(DATA[:3]).summary_frame(obs=False),
+    "pickle": lambda fit: pickle.loads(pickle.dumps(fit)).bse,
+}
+OTHERS = {
+    "criteria": lambda fit: [fit.aic, fit.bic, fit.llr_pvalue, fit.prsquared],
+    "correlation": lambda fit: fit.pseudo_rsquared("correlation"),
+    "residuals": lambda fit: [fit.resid, fit.resid_pearson],
+    "resid_pseudo": lambda fit: fit.resid_pseudo,
+    "precision": lambda fit: fit.fitted_precision,
+    "quantiles": lambda fit: fit.predict(DATA[:3], "quantile", q=[0.1, 0.9]),
+    "logpdf": lambda fit: fit.get_distribution().logpdf(fit.model.endog),
+    "simulate": lambda fit: fit.simulate(rng=0),
+    "margins": lambda fit: fit.get_margeff().summary_frame(),
+    "influence": lambda fit: fit.get_influence().summary_frame(),
+    "bootstrap": lambda fit: fit.bootstrap(8, rng=0).draws,
+    "parametric": lambda fit: fit.bootstrap(3, rng=0, parametric=True).draws,
+    "test_residuals": lambda fit: fit.test_residuals(9, rng=0),
+    "compare": lambda fit: compreg.compare([fit], cv=3, rng=0)[["mse", "cv_mse"]],
+    "bias": lambda fit: fit.model.fit(bias="reduced").bse,
+    "plot_qq": lambda fit: len(fit.plot_qq(nrep=19).axes),
+    "plot_diagnostics": lambda fit: len(fit.plot_diagnostics(envelope=False).axes),
+    "plot_fit": lambda fit: len(
+        fit.plot_fit("x", scale="link").axes + fit.plot_fit("g").axes
+    ),
+    "plot_ternary": lambda fit: len(fit.plot_ternary().axes),
+    "plot_odds_ratios": lambda fit: len(fit.plot_odds_ratios().axes),
+}
+
+
+def attempt(work, *args, **keywords):
+    """The result, or None after a refusal that gives a reason."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"\d+ of \d+ refits failed")
+            return work(*args, **keywords)
+    except compreg.NotAvailableError as refusal:
+        reason = str(refusal)
+    assert len(reason.split()) > 5
+    return None
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("weights", range(3))
+def test_each_cell_works_or_refuses(name, weights):
+    data = HOLED if (weights + len(name)) % 2 else DATA
+    model = attempt(build, name, data.assign(cluster=DATA.site), **WEIGHTS[weights])
+    if model is None:
+        assert name.startswith("mixed")
+        return
+    worked = 0
+    for cov_type, cov_kwds in ERRORS.items():
+        fit = attempt(model.fit, cov_type=cov_type, cov_kwds=cov_kwds)
+        methods = WITH_ERRORS | (OTHERS if cov_type == "cluster" else {})
+        for what, method in methods.items() if fit else ():
+            found = attempt(method, fit)
+            if found is not None:
+                assert np.isfinite(np.asarray(found, dtype=float)).all(), (
+                    cov_type,
+                    what,
+                )
+                worked += 1
+    assert worked >= 35
