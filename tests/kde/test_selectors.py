@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from scipy.linalg import expm, sqrtm
+from scipy.linalg import sqrtm
 from scipy.special import eval_hermitenorm, logsumexp
 
 from compreg import simplex
@@ -146,7 +146,6 @@ def test_lscv_stops_in_the_first_valley(seed):
     for _ in range(400):
         own = np.linalg.inv(matrix) / (800 * np.pi * np.sqrt(np.linalg.det(matrix)))
         gradient = 2 * slope(2 * matrix) / 100**2 - 2 * slope(matrix) / 9900 - own
-        half = sqrtm(matrix)
-        matrix = half @ expm(-50 * half @ gradient @ half) @ half
+        matrix = matrix - 50 * matrix @ gradient @ matrix
         matrix = (matrix + matrix.T) / 2
     assert distance(LogRatioKDE(data, "lscv").bw, root @ matrix @ root) < 0.01
