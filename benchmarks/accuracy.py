@@ -1,4 +1,4 @@
-"""The seeded simulations of docs/accuracy.md: python -m benchmarks.accuracy [name ...]."""
+"""The simulations of docs/accuracy.md: python -m benchmarks.accuracy [name ...]."""
 
 import json
 import sys

@@ -50,8 +50,8 @@ def test_a_missing_extra_says_how_to_install_it():
 import sys
 sys.modules["matplotlib"] = None
 import compreg
-fit = compreg.BetaModel.from_formula("sand ~ depth", compreg.datasets.arctic_lake()).fit()
-fit.plot_qq()
+lake = compreg.datasets.arctic_lake()
+compreg.BetaModel.from_formula("sand ~ depth", lake).fit().plot_qq()
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pip install matplotlib mpltern" in run.stderr.splitlines()[-1]

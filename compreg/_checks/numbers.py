@@ -51,6 +51,15 @@ class Table:
         self.refuse(np.isnan(self.values), "missing (NaN)", advice)
 
 
+def all_finite(values: Array) -> bool:
+    """Whether there is no NaN and no infinity, in one quick pass."""
+    flat = values.ravel(order="K") if values.flags.forc else None
+    with np.errstate(over="ignore", invalid="ignore"):
+        if flat is not None and np.isfinite(flat @ flat):
+            return True
+    return bool(np.isfinite(values).all())
+
+
 def as_pandas(data: Any) -> Any:
     """Convert mappings, record arrays and other libraries' frames; pass on the rest."""
     if isinstance(data, pd.DataFrame | pd.Series):
@@ -137,13 +146,19 @@ def to_floats(column: pd.Series, name: Any) -> Array:
 
 
 def read_table(
-    data: Any, name: str, name_columns: Callable[[Array], list[str]]
+    data: Any,
+    name: str,
+    name_columns: Callable[[Array], list[str]],
+    index: pd.Index | None = None,
 ) -> Table:
     """Read a frame, or an array whose columns `name_columns` labels.
 
-    One-dimensional input is one column. Float arrays are not copied.
+    One-dimensional input is one column. Float arrays are not copied. An `index`
+    replaces the data's own.
     """
     data = as_pandas(data)
+    if index is not None and isinstance(data, pd.Series | pd.DataFrame):
+        data = data.set_axis(index)
     if isinstance(data, pd.Series):
         label = name if data.name is None else data.name
         return Table(to_floats(data, label)[:, None], [label], data.index, True)
@@ -167,7 +182,9 @@ def read_table(
     values = values[:, None] if values.ndim == 1 else values
     columns = name_columns(values)
     if values.dtype.kind not in "fiub":
-        frame = pd.DataFrame(values, columns=columns)
+        frame = pd.DataFrame(values, index, columns)
         values = read_table(frame, name, name_columns).values
     values = values.astype(float, copy=False)
-    return Table(values, columns, pd.RangeIndex(len(values)), False)
+    return Table(
+        values, columns, pd.RangeIndex(len(values)) if index is None else index, False
+    )

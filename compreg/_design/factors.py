@@ -11,7 +11,13 @@ from formulaic import FactorValues, ModelSpec
 from formulaic.transforms import C
 
 from compreg._checks.messages import count, first_at, listing, show, suggestion, warn
-from compreg._checks.numbers import Table, looks_numeric, text_error, to_floats
+from compreg._checks.numbers import (
+    Table,
+    all_finite,
+    looks_numeric,
+    text_error,
+    to_floats,
+)
 from compreg._design.expressions import Expression, Variables
 from compreg._design.source import is_text
 from compreg._numerics import Array
@@ -190,7 +196,7 @@ def _numbers(raw: Any, text: str, index: pd.Index) -> tuple[list[Any], Array]:
         columns = [raw]
     floats = [to_floats(_aligned(column, text, index), text) for column in columns]
     values = floats[0][None] if len(floats) == 1 else np.array(floats)
-    if not np.isfinite(values).all():
+    if not all_finite(values):
         table = Table(values.T, [text] * len(values), index, True)
         table.refuse_infinite()
         table.refuse(

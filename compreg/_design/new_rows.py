@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, listing
-from compreg._checks.numbers import Table, as_pandas, read_table, to_floats
+from compreg._checks.numbers import Table, all_finite, as_pandas, read_table, to_floats
 from compreg._design.design import Design
 from compreg._design.sample import Specification, given_variables
 from compreg._design.source import Source, tidy
@@ -71,7 +71,7 @@ def read_new(
     for column in [*needed, *([extras["offset"]] if "offset" in extras else [])]:
         incomplete |= pd.isna(column.array)
     for matrix in matrices.values():
-        if matrix.size and np.isnan(matrix.min()):
+        if not all_finite(matrix):
             incomplete |= np.isnan(matrix).any(axis=1)
     rows: Any = slice(None)
     if incomplete.any():
@@ -127,7 +127,7 @@ def _read(
             f"The new data have {count(len(table.columns), 'column')}, and the "
             f"{section}'s design has {width}: {listing(design.columns)}."
         )
-    if table.values.size and not np.isfinite(table.values.min() + table.values.max()):
+    if not all_finite(table.values):
         table.refuse_infinite()
     return Source(table.index, None, table.labelled), table.values
 

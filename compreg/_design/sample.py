@@ -45,11 +45,11 @@ class Specification:
 
 @dataclass(frozen=True)
 class Sample:
-    """The complete rows, as given: the response is not closed yet."""
+    """The complete rows, as given: the response's columns are not closed yet."""
 
     source: Source
     index: pd.Index
-    response: Array
+    response: list[Array]
     matrices: dict[str, Array]
     columns: Mapping[str, pd.Series] = field(default_factory=dict)
     offset: Array | None = None
@@ -65,10 +65,9 @@ class Sample:
 
     def shares(self, rows: slice = slice(None)) -> Array:
         """The closed response, as parts × rows."""
-        block = self.response[rows].T
+        block = np.array([column[rows] for column in self.response])
         if len(block) == 1:
             return np.concatenate([block, 1 - block])
-        block = np.array(block, order="C")
         block /= block.sum(axis=0)
         return block
 

@@ -107,8 +107,11 @@ class Family:
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
-    ) -> list[Predictors]:
-        """Candidate predictors, the best of which starts the search."""
+    ) -> Predictors:
+        """Candidate predictors, the best of which starts the search.
+
+        The second axis, of length 1 in `data`, is for the candidates.
+        """
         raise NotImplementedError
 
     def mean(self, eta: Predictors) -> Array:
@@ -187,10 +190,19 @@ def numerical_jacobian(family: Family, eta: Predictors) -> tuple[Array, Array]:
     return family.mean(eta), np.stack(columns, axis=1)
 
 
-def shrunk_means(
-    link: Link, shares: Array, smooth: RowOperator, average: RowOperator
-) -> list[Array]:
-    """Two safe guesses at the mean's predictors: from shrunken shares, and flat."""
+def mean_guesses(
+    link: Link,
+    shares: Array,
+    logs: Array | None,
+    smooth: RowOperator,
+    average: RowOperator,
+) -> Array:
+    """Least squares on the shares' `logs`, if any; on shrunken shares; and flat."""
     centre = average(shares)
-    targets = (0.9 * shares + 0.1 * centre, centre)
-    return [smooth(link.predictors(np.log(target))) for target in targets]
+    shrunk = np.log(0.9 * shares + 0.1 * centre)
+    targets = [shrunk, np.broadcast_to(np.log(centre), shrunk.shape)]
+    return smooth(
+        link.predictors(
+            np.concatenate(targets if logs is None else [logs, *targets], axis=1)
+        )
+    )

@@ -11,7 +11,7 @@ from compreg._families.base import (
     Slot,
     Terms,
     Want,
-    shrunk_means,
+    mean_guesses,
 )
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
 from compreg._families.mixtures import BetaMixture, Mixture
@@ -125,16 +125,8 @@ class Dirichlet(Family):
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
-    ) -> list[Predictors]:
-        means = [
-            smooth(self.link.predictors(data)),
-            *shrunk_means(self.link, np.exp(data), smooth, average),
-        ]
-        return [self._with_precision(data, mean, average) for mean in means]
-
-    def _with_precision(
-        self, data: Array, mean: Array, average: RowOperator
     ) -> Predictors:
+        mean = mean_guesses(self.link, np.exp(data), data, smooth, average)
         shares = self.link(mean)
         t = data - shares.log
         divergence = average(add_parts(shares.value * (np.expm1(t) - t))[None])

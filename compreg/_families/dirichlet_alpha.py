@@ -61,6 +61,6 @@ class DirichletAlpha(Dirichlet):
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
-    ) -> list[Predictors]:
-        by_mean = super().starts(data, smooth, average)
-        return [[self.link(mean).log + log_phi] for mean, log_phi in by_mean]
+    ) -> Predictors:
+        mean, log_phi = super().starts(data, smooth, average)
+        return [self.link(mean).log + log_phi]

@@ -88,15 +88,15 @@ class ExtendedBeta(Dirichlet):
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
-    ) -> list[Predictors]:
-        candidates: list[Predictors] = []
+    ) -> Predictors:
+        candidates = []
         for nu in (0.02, 0.1, 0.4):
             latent = np.log((np.exp(data) + nu) / (1 + 2 * nu))
-            for mean, precision in super().starts(latent, smooth, average)[::2]:
-                candidates.append(
-                    [mean, precision, np.full_like(precision, np.log(nu))]
-                )
-        return candidates
+            mean, precision = (
+                v[:, :1] for v in super().starts(latent, smooth, average)
+            )
+            candidates.append([mean, precision, np.full_like(precision, np.log(nu))])
+        return [np.concatenate(each, axis=1) for each in zip(*candidates, strict=True)]
 
     def _censored(self, eta: Predictors) -> tuple[Array, Array, Array]:
         """By node: u, and each part's P(B < c) and its density times c (1 - c) / φ."""

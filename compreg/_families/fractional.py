@@ -8,7 +8,7 @@ from compreg._families.base import (
     Slot,
     Terms,
     Want,
-    shrunk_means,
+    mean_guesses,
 )
 from compreg._families.kernel import add_parts
 from compreg._numerics import Array
@@ -46,8 +46,8 @@ class Fractional(Family):
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
-    ) -> list[Predictors]:
-        return [[mean] for mean in shrunk_means(self.link, data, smooth, average)]
+    ) -> Predictors:
+        return [mean_guesses(self.link, data, None, smooth, average)]
 
     def residual_variance(self, eta: Predictors) -> Array:
         mu = self.mean(eta)

@@ -16,7 +16,6 @@ from compreg._families.base import (
     Slot,
     Terms,
     Want,
-    shrunk_means,
 )
 from compreg._families.dirichlet import Dirichlet, log_sum_of_others
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
@@ -89,22 +88,18 @@ class InflatedDirichlet(Dirichlet):
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
-    ) -> list[Predictors]:
+    ) -> Predictors:
         present, y = np.isfinite(data), np.exp(data)
         rate = np.clip(average(~present[self.sparse]), 1e-9, 1 - 1e-9)
         # An absent part is filled in with its usual share among the rows that have it.
         mixed = present & (present.sum(axis=0) > 1)
         usual = average(y * mixed) / average(mixed)
         filled = log_closure(np.where(mixed, data, np.log(usual)))
-        means = shrunk_means(self.link, np.exp(filled), smooth, average)
-        return [
-            [mean, self.link_precision.predictor(log_phi + shift), special.logit(rate)]
-            for mean in (smooth(self.link.predictors(filled)), *means)
-            for log_phi in [
-                self.log_precision(self._with_precision(filled, mean, average))
-            ]
-            for shift in (0, -2)
-        ]
+        mean, precision = super().starts(filled, smooth, average)
+        # Filled-in parts fit too well, which overstates the precision.
+        lower = self.link_precision.predictor(self.link_precision.log(precision) - 2)
+        both = np.concatenate([precision, lower], axis=1)
+        return [np.concatenate([mean, mean], axis=1), both, special.logit(rate)]
 
     def _integrand(self, eta: Predictors) -> tuple[Array, Array, Array, Array]:
         """The pieces of E Y_j = ∫ μ_j r_j Π_k (1 - p_k + p_k e^(-t μ_k)) dt / P(any).

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 
 from compreg._numerics import Array
 from compreg._numerics.basis import tall_blocks
-from compreg._numerics.blocks import fill_rows, thread_map
+from compreg._numerics.blocks import thread_map
 from compreg._numerics.lowrank import Block, LowRank
 
 Rows = slice | Array
@@ -56,14 +56,10 @@ class Equation:
         offset = None if self.offset is None else pick(self.offset, rows)
         return replace(self, matrix=pick(self.matrix.T, rows).T, offset=offset)
 
-    def leverage(self) -> Array:
-        """Each row's leverage in the design, times the number of rows."""
-
-        def squared_length(rows: slice) -> Array:
-            columns = self.columns(rows)
-            return np.einsum("pn,pn->n", columns, columns)
-
-        return fill_rows(squared_length, len(self.matrix), 4)
+    def leverage(self, rows: Rows) -> Array:
+        """These rows' leverage in the design, times the number of rows."""
+        columns = self.columns(rows)
+        return np.einsum("pn,pn->n", columns, columns)
 
 
 class System:

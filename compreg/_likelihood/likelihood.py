@@ -12,7 +12,7 @@ from compreg._likelihood.equations import ALL, Rows, System
 from compreg._likelihood.runaway import check_maximum
 from compreg._likelihood.starts import best_start
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows, row_blocks, thread_sum
+from compreg._numerics.blocks import fill_rows, row_blocks, thread_map, thread_sum
 from compreg._numerics.newton import CONVERGED, Maximum, maximize
 
 _PILOT_ROWS = 10_000
@@ -136,13 +136,20 @@ class Likelihood:
 
     def subsample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """About `size` rows, favouring rare levels and far values; their chances."""
-        pull = np.ones(self.system.n_rows)
-        for equation in self.system.equations:
-            if len(equation.matrix) > 1:
-                pull += equation.leverage() / len(equation.basis)
-        chance = np.minimum(pull * (size / pull.sum()), 1, out=pull)
-        rows = np.flatnonzero(rng.random(len(chance)) < chance)
-        return rows, chance[rows]
+        designs = [e for e in self.system.equations if len(e.matrix) > 1]
+        n, seed = self.system.n_rows, int(rng.integers(2**63))
+
+        def block(rows: slice) -> tuple[Array, Array]:
+            pull = np.ones(rows.stop - rows.start)
+            for equation in designs:
+                pull += equation.leverage(rows) / len(equation.basis)
+            chance = np.minimum(pull * (size / n / (1 + len(designs))), 1)
+            drawn = np.random.default_rng([seed, rows.start]).random(len(chance))
+            chosen = np.flatnonzero(drawn < chance)
+            return rows.start + chosen, chance[chosen]
+
+        rows, chances = zip(*thread_map(block, row_blocks(n, 2)), strict=True)
+        return np.concatenate(rows), np.concatenate(chances)
 
     def simulate(self, estimate: Estimate, rng: np.random.Generator) -> Self:
         """The likelihood of a response drawn from the fit."""

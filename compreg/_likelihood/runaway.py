@@ -5,7 +5,8 @@ import numpy as np
 from compreg._families.base import Family
 from compreg._likelihood.equations import ALL, System
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows
+from compreg._numerics.basis import tall_blocks
+from compreg._numerics.blocks import fill_rows, thread_map
 from compreg._numerics.newton import CONVERGED, OUT_OF_STEPS, Maximum
 
 # Past the first, rows are fitted to rounding error; past the second, a search that has
@@ -79,11 +80,10 @@ def _reach(system: System, theta: Array, slot: int) -> float:
     """The largest size of a predictor of this equation."""
     equation = system.equations[slot]
     weights = theta[system.slices[slot]].reshape(equation.width, -1)
-    sizes = fill_rows(
-        lambda rows: abs(weights @ equation.columns(rows)).max(axis=0),
-        len(equation.matrix),
+    blocks = tall_blocks(len(equation.matrix), 1)
+    return max(
+        thread_map(lambda rows: abs(weights @ equation.columns(rows)).max(), blocks)
     )
-    return float(sizes.max())
 
 
 def _relative_change(system: System, theta: Array, step: Array) -> Array:

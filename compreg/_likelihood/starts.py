@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from compreg._families.base import Family
-from compreg._likelihood.equations import ALL, Equation, System
+from compreg._likelihood.equations import ALL, Equation, System, sum_over_rows
 from compreg._numerics import Array
 
 
@@ -28,17 +28,14 @@ def best_start(
         return (values * share).sum(axis=-1, keepdims=True)
 
     with np.errstate(all="ignore"):
-        guesses = family.starts(data, fits[0].smooth, average)
-        parts = [
-            fit.coefficients(np.array(np.broadcast_arrays(*(g[e] for g in guesses))))
-            for e, fit in enumerate(fits)
-        ]
-        theta = np.concatenate(
-            [part.swapaxes(1, 2).reshape(len(guesses), batch, -1) for part in parts],
-            axis=2,
-        )
-        members = np.tile(np.arange(batch), len(guesses))
-        found = values(theta.reshape(len(members), -1), members).reshape(-1, batch)
+        guesses = family.starts(data[:, None], fits[0].smooth, average)
+        count = guesses[0].shape[1]
+        theta = np.empty((count, batch, system.size))
+        for fit, guess, at in zip(fits, guesses, system.slices, strict=True):
+            part = fit.coefficients(guess).transpose(1, 2, 0, 3)
+            theta[:, :, at] = part.reshape(*part.shape[:2], -1)
+        members = np.arange(count * batch) % batch
+        found = values(theta.reshape(len(members), -1), members).reshape(count, batch)
     best = np.argmax(np.where(np.isfinite(found), found, -np.inf), axis=0)
     return theta[best, np.arange(batch)]
 
@@ -56,12 +53,12 @@ class _LeastSquares:
         self._inverse = np.linalg.inv(gram + 1e-14 * np.eye(len(self._columns)))
 
     def coefficients(self, target: Array) -> Array:
-        target = (
-            target if self._offset is None else target - self._offset
-        ) * self._share
-        if self._columns.shape[1] == 1:
-            target = target.sum(axis=-1, keepdims=True)
-        return ((target @ self._columns.T)[..., None, :] @ self._inverse)[..., 0, :]
+        if self._offset is not None:
+            target = target - self._offset
+        summed = sum_over_rows(target * self._share, self._columns)
+        if self._inverse.ndim == 2:
+            return summed @ self._inverse
+        return np.einsum("...bp,bpq->...bq", summed, self._inverse)
 
     def smooth(self, target: Array) -> Array:
         fitted = self.coefficients(target) @ self._columns

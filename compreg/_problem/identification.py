@@ -16,6 +16,7 @@ from compreg._likelihood.least_squares import SingularCovarianceError
 from compreg._likelihood.runaway import NoMaximumError
 from compreg._numerics import Array
 from compreg._numerics.basis import DependentColumnError, orthonormalizer
+from compreg._numerics.blocks import fill_rows
 
 if TYPE_CHECKING:
     from compreg._problem.problem import Problem
@@ -70,12 +71,14 @@ def _check_rows_between(
     return np.flatnonzero(informative)
 
 
+def _all_alike(shares: Array) -> bool:
+    return bool((abs(shares - shares[:, :1]) <= 1e-14 * shares).all())
+
+
 def _check_response(spec: Specification, sample: Sample, family: Family) -> None:
     name = listing(spec.parts)
     few = sample.shares(slice(0, 50))
-    if np.allclose(few, few[:, :1], 1e-14, 0) and np.allclose(
-        sample.shares(), few[:, :1], 1e-14, 0
-    ):
+    if _all_alike(few) and _all_alike(sample.shares()):
         raise ValueError(
             f"The response ({name}) is constant: every row has the shares "
             f"{listing(f'{v:.6g}' for v in few[: len(spec.parts), 0])}. There is no "
@@ -142,7 +145,8 @@ def lone_rows(matrix: Array, basis: Array) -> Array:
     """Flag the rows that a design can fit apart from all the others."""
     if len(matrix) == 1:
         return np.zeros(1, dtype=bool)
-    return Equation(matrix, basis, 1, np.inf).leverage() > (1 - 1e-9) * len(matrix)
+    equation, n = Equation(matrix, basis, 1, np.inf), len(matrix)
+    return fill_rows(lambda rows: equation.leverage(rows) > (1 - 1e-9) * n, n, 2)
 
 
 def _check_lone_rows(

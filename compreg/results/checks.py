@@ -14,10 +14,10 @@ from compreg._problem.errors import read_clusters
 from compreg.results.bootstrap import Bootstrap
 from compreg.results.influence import Influence
 from compreg.results.labels import noted
-from compreg.results.predictions import Predictions
+from compreg.results.residuals import Residuals
 
 
-class Checks(Predictions):
+class Checks(Residuals):
     """What takes refits, or the rows' own scores."""
 
     def _simulator(self) -> Resampler:

@@ -10,7 +10,7 @@ from scipy import special
 from compreg._families.base import NotAvailableError
 from compreg._inference.influence import deletion_effects, leverage
 from compreg._numerics import Array
-from compreg.results.predictions import Predictions
+from compreg.results.residuals import Residuals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +22,7 @@ class Influence:
     With frequency weights, the figures are for one copy of the row.
     """
 
-    def __init__(self, results: Predictions) -> None:
+    def __init__(self, results: Residuals) -> None:
         self.results, problem = results, results._problem
         self._likelihood, self._sample = problem.likelihood, problem.rows
         self._by_group = problem.rows.groups is not None

@@ -7,7 +7,8 @@ from scipy import special
 
 from compreg._checks.messages import check_count, listing, warn
 from compreg._checks.numbers import read_table
-from compreg._design.reading import FormulaInput, caller_scope, read_covariates
+from compreg._design.inputs import FormulaInput, caller_scope
+from compreg._design.reading import read_covariates
 from compreg._families.base import NotAvailableError
 from compreg._inference.hypotheses import score_statistic, small_sample_lr, spans, widen
 from compreg._likelihood.equations import ALL

@@ -1,0 +1,139 @@
+"""Gather everything that a model uses onto the same rows."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.numbers import Table, as_pandas
+from compreg._design.arrays import read_array
+from compreg._design.expressions import Expression
+from compreg._design.parsing import INTERCEPT_ONLY, ParsedFormula, Piece, Term, parse
+from compreg._design.source import Source
+from compreg._numerics import Array
+
+
+@dataclass(frozen=True)
+class FormulaInput:
+    """What `from_formula` passes to a model's constructor in place of `endog`."""
+
+    formula: str
+    data: Any
+    subset: Any
+    scope: Mapping[str, Any]
+    has_response: bool = True
+
+
+def caller_scope(eval_env: int | Mapping[str, Any]) -> Mapping[str, Any]:
+    """The names visible to whoever called the public function that calls this."""
+    if not isinstance(eval_env, int):
+        return getattr(eval_env, "namespace", eval_env)
+    if eval_env < 0:
+        return {}
+    frame = sys._getframe(eval_env + 2)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+@dataclass
+class Inputs:
+    """A formula's terms and `columns`, arrays as `tables`, and weights and the like."""
+
+    source: Source
+    formula: str | None = None
+    responses: tuple[Piece, ...] = ()
+    terms: dict[str, tuple[Term, ...]] = field(default_factory=dict)
+    expressions: dict[Piece, Expression] = field(default_factory=dict)
+    columns: dict[str, pd.Series] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    extras: dict[str, pd.Series] = field(default_factory=dict)
+
+    def keep(self, rows: Array) -> None:
+        self.source = self.source.keep(rows)
+        self.columns = {name: v.iloc[rows] for name, v in self.columns.items()}
+        self.extras = {name: v.iloc[rows] for name, v in self.extras.items()}
+        self.tables = {name: v.take(rows) for name, v in self.tables.items()}
+
+
+def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
+    """`exogs` has a key for each section; `extras` holds weights, offset and groups."""
+    arrays = {section: v for section, v in exogs.items() if v is not None}
+    if isinstance(endog, FormulaInput):
+        inputs = _of_formula(endog, list(exogs), arrays)
+    else:
+        arrays = {"endog": endog} | arrays
+        n = len(endog) if np.ndim(as_pandas(endog)) else 1
+        frames = (v for v in arrays.values() if isinstance(v, pd.Series | pd.DataFrame))
+        index = next((frame.index for frame in frames if len(frame) == n), None)
+        inputs = Inputs(
+            Source(pd.RangeIndex(n), None, False) if index is None else Source(index)
+        )
+    inputs.tables = {
+        key: read_array(inputs.source, key, v) for key, v in arrays.items()
+    }
+    inputs.extras = {key: inputs.source.series(v, key) for key, v in extras.items()}
+    return inputs
+
+
+def _of_formula(
+    given: FormulaInput, sections: list[str], arrays: dict[str, Any]
+) -> Inputs:
+    source = Source.of_frame(given.data)
+    assert source.frame is not None
+    names = source.frame.columns
+    parsed = _parse(given, names, sections)
+    terms = dict(zip(sections, parsed.sections, strict=False))
+    for section in terms.keys() & arrays.keys():
+        if terms.pop(section) != INTERCEPT_ONLY:
+            raise ValueError(
+                f"Give the {section} in the formula or as an array, not both."
+            )
+    known = _Known(names, given.scope, len(source.index))
+    source = source if given.subset is None else source.subset(given.subset)
+    inputs = Inputs(source, given.formula, parsed.responses, terms)
+    pieces = (piece for section in terms.values() for term in section for piece in term)
+    for piece in dict.fromkeys([*parsed.responses, *pieces]):
+        inputs.expressions[piece] = expression = Expression.bind(
+            piece, known, given.scope
+        )
+        for name in expression.variables:
+            in_scope = name not in names and name in known
+            inputs.columns[name] = (
+                source.series(given.scope[name], name)
+                if in_scope
+                else source.column(name)
+            )
+    return inputs
+
+
+def _parse(given: FormulaInput, names: pd.Index, sections: list[str]) -> ParsedFormula:
+    parsed = parse(given.formula, tuple(names) if "." in given.formula else ())
+    if bool(parsed.responses) != given.has_response:
+        need = "needs a" if given.has_response else "takes no"
+        raise ValueError(f"The formula {given.formula!r} {need} response, left of ~.")
+    if len(parsed.sections) > len(sections):
+        raise ValueError(
+            f"The formula {given.formula!r} has {len(parsed.sections)} sections, and "
+            f"this model takes {len(sections)}: {' | '.join(sections)}. Remove the "
+            "rest."
+        )
+    return parsed
+
+
+class _Known:
+    """The frame's columns, and the caller's arrays that have a value for each row."""
+
+    def __init__(
+        self, columns: pd.Index, scope: Mapping[str, Any], n_rows: int
+    ) -> None:
+        self._columns, self._scope, self._shape = columns, scope, (n_rows,)
+
+    def __contains__(self, name: object) -> bool:
+        value = self._scope.get(str(name))
+        by_row = (
+            isinstance(value, np.ndarray | pd.Series) and value.shape == self._shape
+        )
+        return name in self._columns or by_row

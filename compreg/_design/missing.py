@@ -1,0 +1,63 @@
+"""Drop incomplete and weightless rows from every input at once."""
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import count, first_at, listing
+from compreg._checks.numbers import Table, all_finite, to_floats
+from compreg._design.inputs import Inputs
+from compreg._design.source import tidy
+from compreg._numerics import Array
+
+
+def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
+    """Drop the rows, tidy the columns, and count the incomplete and the weightless."""
+    index, gaps = inputs.source.used, _gaps(inputs)
+    dropped = np.zeros(len(index), dtype=bool)
+    for name, gap in gaps.items():
+        if not drop_missing:
+            raise ValueError(
+                f"{name} has {count(gap.sum(), 'missing value')} "
+                f"({first_at(gap, index)}). Pass missing='drop' to leave those rows "
+                "out."
+            )
+        dropped |= gap
+    n_missing = np.count_nonzero(dropped)
+    for key, column in inputs.extras.items():
+        if key == "groups":
+            continue
+        table = Table(
+            to_floats(column, column.name)[:, None], [column.name], index, True
+        )
+        table.refuse_infinite()
+        if key != "offset":
+            table.refuse(table.values < 0, "below 0", "a weight cannot be negative.")
+            dropped |= table.values[:, 0] == 0
+    n_dropped = np.count_nonzero(dropped)
+    if n_dropped == len(index):
+        why = listing(
+            f"{name} is missing in {gap.sum():,}" for name, gap in gaps.items()
+        )
+        raise ValueError(
+            f"None of the {count(len(index), 'row')} can be used"
+            f"{': ' + why if why else ''}. Check the data, subset and weights."
+        )
+    if n_dropped:
+        inputs.keep(np.flatnonzero(~dropped))
+    inputs.columns = {name: tidy(v, name in gaps) for name, v in inputs.columns.items()}
+    return int(n_missing), int(n_dropped - n_missing)
+
+
+def _gaps(inputs: Inputs) -> dict[str, Array]:
+    """For each column that has missing values, where they are."""
+    named = [*inputs.columns.items(), *((v.name, v) for v in inputs.extras.values())]
+    found = [(name, pd.isna(column.array)) for name, column in named if column.hasnans]
+    for table in inputs.tables.values():
+        if not all_finite(table.values):
+            table.refuse_infinite()
+            found += zip(table.columns, np.isnan(table.values).T, strict=True)
+    gaps: dict[str, Array] = {}
+    for name, gap in found:
+        if gap.any():
+            gaps[name] = gap | gaps.get(name, False)
+    return gaps
