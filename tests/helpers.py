@@ -21,7 +21,9 @@ def load(file):
     name = file.removesuffix(".csv")
     if hasattr(compreg.datasets, name):
         return getattr(compreg.datasets, name)()
-    return pd.read_csv(DATA / file)
+    # Python's own float is exact to the last bit, which pandas 2's parser is not.
+    floats = pd.read_csv(DATA / file).select_dtypes(float)
+    return pd.read_csv(DATA / file, converters=dict.fromkeys(floats, float))
 
 
 def draw_dirichlet(alpha, rng):

@@ -23,7 +23,7 @@ def test_coordinates_do_not_change_the_fit():
     normal = (
         stats.multivariate_normal(cov=np.cov(errors.T, ddof=0)).logpdf(errors).sum()
     )
-    assert_allclose(alr.llf, normal - np.log(PARTS).sum(axis=None))
+    assert_allclose(alr.llf, normal - np.log(PARTS.to_numpy()).sum())
     assert_allclose(alr.aic, -2 * alr.llf + 2 * (8 + 3))
 
 

@@ -44,7 +44,7 @@ OTHERS = {
     "margins": lambda fit: fit.get_margeff().summary_frame(),
     "influence": lambda fit: fit.get_influence().summary_frame(),
     "bootstrap": lambda fit: fit.bootstrap(8, rng=0).draws,
-    "parametric": lambda fit: fit.bootstrap(3, rng=0, parametric=True).draws,
+    "parametric": lambda fit: fit.bootstrap(8, rng=0, parametric=True).draws,
     "test_residuals": lambda fit: fit.test_residuals(9, rng=0),
     "compare": lambda fit: compreg.compare([fit], cv=3, rng=0)[["mse", "cv_mse"]],
     "bias": lambda fit: fit.model.fit(bias="reduced").bse,

@@ -12,7 +12,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import offset_copy
 
 from compreg._numerics import Array
 from compreg._numerics.logratios import ilr_contrasts, softmax
@@ -23,7 +22,6 @@ _INK, _POINTS = "#0B3C5D", "#B34700"
 _ZOOM_BELOW = 0.5
 _TRACE_BELOW = 0.02
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
-_LONGEST_BESIDE = 6
 
 
 @dataclass(frozen=True)
@@ -145,17 +143,6 @@ def _draw_curve(ax: Any, panel: Panel, fills: list[Any]) -> None:
     ax.set_xlabel(f"{first} / ({first} + {second})")
 
 
-def _tuck_long_names(ax: Any, names: Sequence[Any]) -> None:
-    """Put long names under the lower corners, to leave the triangle its room."""
-    if max(len(str(name)) for name in names[1:]) <= _LONGEST_BESIDE:
-        return
-    for axis, x, side in ((ax.laxis, -0.06, "left"), (ax.raxis, 1.06, "right")):
-        axis.set_label_coords(
-            x, 0, offset_copy(ax.transAxes, ax.figure, 0, -17, "points")
-        )
-        axis.label.set(ha=side, va="top", rotation=0)
-
-
 def _zoom(ax: Any, shares: Array) -> None:
     """Show only the triangle around `shares`, if that is a small one."""
     least = shares.min(axis=0)
@@ -194,7 +181,6 @@ def _draw_contours(
         for part, power in zip(panel.parts, powers, strict=True)
     ]
     label_ternary(ax, names)
-    _tuck_long_names(ax, names)
     enclosed = mesh[logs.ravel() >= panel.levels[-1]]
     _zoom(ax, np.vstack([enclosed, points, shown(draws[:200])]))
     # mpltern contours only triangulations; the plain methods take a curved mesh.

@@ -188,6 +188,6 @@ def ternary_plot(
     )
     if text := "; ".join(filter(None, notes)):
         ax.text(
-            0.5, -0.17, text, transform=ax.transAxes, ha="center", fontsize="x-small"
+            0.5, -0.2, text, transform=ax.transAxes, ha="center", fontsize="x-small"
         )
     return figure

@@ -8,12 +8,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
 # Okabe and Ito's (2008) colours for colour-blind readers, then Paul Tol's muted ones.
 _PALETTE = (
     "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00",
     "#332288", "#999933", "#882255", "#44AA99", "#117733", "#555555",
 )  # fmt: skip
+_LONGEST_BESIDE = 6
 GUIDE = "#666666"
 
 
@@ -98,3 +100,11 @@ def label_ternary(ax: Any, names: Sequence[Any]) -> None:
     ax.tick_params(labelsize="x-small", labelrotation="horizontal", colors=GUIDE)
     ax.grid(color="#DDDDDD", linewidth=0.5)
     ax.set_axisbelow(True)
+    # Long names go under the lower corners, to leave the triangle its room.
+    if max(len(str(name)) for name in names[1:]) <= _LONGEST_BESIDE:
+        return
+    for axis, x, side in ((ax.laxis, -0.06, "left"), (ax.raxis, 1.06, "right")):
+        axis.set_label_coords(
+            x, 0, offset_copy(ax.transAxes, ax.figure, 0, -17, "points")
+        )
+        axis.label.set(ha=side, va="top", rotation=0)
