@@ -98,7 +98,10 @@ def _design(state: State) -> Design:
         expression = Expression(
             piece, saved["variables"], saved["context"], saved["memory"]
         )
-        own = (saved[key] for key in ("names", "levels", "codings", "rowwise"))
+        own = (
+            saved[key]
+            for key in ("names", "levels", "codings", "rowwise", "is_comparison")
+        )
         factors.append(Factor(expression, *own))
     return Design(
         factors, *(state[k] for k in ("products", "columns", "constant", "given"))

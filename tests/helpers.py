@@ -69,6 +69,11 @@ MODELS = {
     "extended": ("ExtendedBetaModel", "y0 ~ x + g | z", {}),
     "inflated_beta": ("InflatedBetaModel", "y0 ~ x + g | z | x", {}),
     "inflated": ("InflatedDirichletModel", "a0 + b0 + c0 ~ x + g | z | x", {}),
+    "inflated_alpha": (
+        "InflatedDirichletModel",
+        "a0 + b0 + c0 ~ x + g | 1 | x",
+        {"parametrization": "alpha"},
+    ),
     "mixed_beta": ("MixedBetaModel", "y ~ x + g | z", {"groups": "site"}),
     "mixed": ("MixedDirichletModel", "a + b + c ~ x + g", {"groups": "site"}),
 }

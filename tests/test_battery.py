@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_index_equal
 from scipy import stats
 from statsmodels.base.model import GenericLikelihoodModel
+from threadpoolctl import threadpool_limits
 
 import compreg
 from compreg._likelihood import equations
@@ -101,7 +102,9 @@ def test_block_size_does_not_matter(name, monkeypatch):
     whole = outputs()
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 400)
     monkeypatch.setattr(equations, "_MOST_VALUES_KEPT", 0)
-    for in_blocks, expected in zip(outputs(), whole, strict=True):
+    with threadpool_limits(2):
+        threaded = outputs()
+    for in_blocks, expected in zip(threaded, whole, strict=True):
         assert_allclose(in_blocks, expected, rtol=1e-5, atol=1e-8)
 
 

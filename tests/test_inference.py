@@ -70,7 +70,7 @@ def test_margins_carry_splines_logs_and_steps():
         slopes["z"], (mu * (1 - mu) / data.z).mean() * results.params["np.log(z)"]
     )
     assert_allclose(slopes["age"], (mu * (1 - mu)).mean() * results.params["age"])
-    assert "age also enters in steps" in table.summary().as_text()
+    assert "age enters in steps" in table.summary().as_text()
     along = differences(
         lambda v: results.predict(data.assign(weight=v[0])).mean(), [1.2]
     )
@@ -301,3 +301,59 @@ def test_compare():
     )
     with pytest.raises(ValueError, match=r"different responses.*Squeezed"):
         compreg.compare({"masses": fitted("extended"), "squeezed": squeezed})
+
+
+def test_margins_of_bands_offsets_and_roots():
+    data = FRAME.assign(k=FRAME["count"] - 1.0, band=FRAME.weight)
+    model = BetaModel.from_formula(
+        "y ~ I(x > 0) + z + np.sqrt(k) + C(band > 1)", data, offset="z"
+    )
+    results = model.fit()
+    table = results.get_margeff()
+    effects = table.summary_frame()["dy/dx"]
+
+    def mean(**changed):
+        return results.predict(data.assign(**changed)).mean()
+
+    assert_allclose(effects["I(x > 0)"], mean(x=1) - mean(x=-1))
+    assert_allclose(effects["C(band > 1)[T.True]"], mean(band=2) - mean(band=0))
+    assert_allclose(effects["z"], differences(lambda h: mean(z=data.z + h[0]), [0]))
+    assert np.isnan(effects["k"])
+    assert "slope in k is infinite" in table.summary().as_text()
+    assert np.isfinite(results.get_margeff(method="dyex").margeff).all()
+
+
+def test_weighted_margins_equal_those_of_repeated_rows():
+    weighted = build("dirichlet", freq_weights="count").fit()
+    repeated = build("dirichlet", FRAME.loc[FRAME.index.repeat(FRAME["count"])]).fit()
+    for at in ("overall", "mean", "median"):
+        assert_allclose(
+            *(one.get_margeff(at).summary_frame() for one in (weighted, repeated)), 1e-6
+        )
+
+
+def test_two_way_errors_are_left_as_they_are():
+    errors = {"cov_type": "cluster", "cov_kwds": {"groups": ["site", "year"]}}
+    data = FRAME.assign(year=np.arange(len(FRAME)) % 10)
+    with pytest.warns(UserWarning, match="negative variance"):
+        fits = [
+            fit(BetaModel, f"y ~ {terms}", data, **errors)
+            for terms in ("x + C(year)", "C(year, Treatment(9)) + x")
+        ]
+    assert_allclose(fits[0].bse["x"], fits[1].bse["x"])
+    assert_allclose(fits[0].wald_test("x = 0").statistic, fits[0].tvalues["x"] ** 2)
+
+
+def test_errors_of_linear_predictors_and_the_precision():
+    results, row = fitted("dirichlet"), {"x": 0, "z": 1, "g": "u"}
+    linear = results.get_prediction(row, "linear").summary_frame().loc[0, "c"]
+    assert_allclose(linear.iloc[2:4], results.t_test("c:Intercept + c:z").conf_int()[0])
+    log_phi = results.t_test("precision:Intercept + precision:z")
+    assert_allclose(
+        results.get_prediction(row, "precision").conf_int(), np.exp(log_phi.conf_int())
+    )
+
+
+def test_a_constraint_may_spell_a_term_as_the_formula_did():
+    results = fit(BetaModel, "y ~ x + I(x**2)")
+    assert_allclose(results.t_test("I(x**2) = 0").pvalue, results.pvalues["I(x ** 2)"])

@@ -59,3 +59,20 @@ def test_the_error_of_the_mean_allows_for_the_covariance(n_parts):
 def test_proportional_parts_are_named():
     with pytest.raises(ValueError, match="perfect fit to a log-ratio of a, b"):
         LogRatioModel.from_formula("a + b + c ~ x", FRAME.assign(b=2 * FRAME.a)).fit()
+
+
+def test_many_variable_parts():
+    rng, exog = np.random.default_rng(0), np.ones((500, 1))
+    parts = rng.lognormal(rng.normal(size=20), 1.5, (500, 20))
+    fit, other = (LogRatioModel(parts, exog, reference=j).fit() for j in (0, 7))
+    mean, draws = (
+        fit.predict(exog[:1], "mean").iloc[0],
+        fit.simulate(np.ones((400_000, 1)), rng),
+    )
+    assert_allclose(mean, other.predict(exog[:1], "mean").iloc[0], rtol=1e-9)
+    assert_allclose(mean, draws.mean(), rtol=0.025)
+    assert_allclose(
+        (draws < fit.predict(exog[:1], "quantile", q=0.025).iloc[0]).mean(),
+        0.025,
+        atol=0.002,
+    )

@@ -163,5 +163,11 @@ def test_known_and_new_groups():
 def test_bad_groups():
     with pytest.raises(ValueError, match="only one group"):
         build("mixed_beta", FRAME.assign(site=1))
+    with pytest.raises(ValueError, match="takes one column, not site, g"):
+        build("mixed_beta", groups=["site", "g"])
+    with pytest.raises(ValueError, match="and the groups give a perfect fit"):
+        build(
+            "mixed_beta", FRAME.assign(y=FRAME.groupby("site").y.transform("mean"))
+        ).fit()
     with pytest.raises(ValueError, match="whole groups"):
         build("mixed_beta").fit(cov_type="cluster", cov_kwds={"groups": "g"})

@@ -156,3 +156,43 @@ def test_randomised_residuals_are_reproducible():
 def test_fractional_refuses_what_needs_a_distribution(name):
     with pytest.raises(compreg.NotAvailableError, match="only the mean"):
         getattr(fitted("fractional"), name)
+
+
+def test_extended_support_takes_more_points_for_tight_data():
+    rng, exog, estimates = (
+        np.random.default_rng(0),
+        np.c_[np.ones(300), np.linspace(-2, 2, 300)],
+        [],
+    )
+    mu = special.expit(1.5 * exog[:, 1])
+    for _ in range(6):
+        u = rng.exponential(0.2, 300)
+        model = ExtendedBetaModel(
+            np.clip((1 + 2 * u) * rng.beta(3000 * mu, 3000 * (1 - mu)) - u, 0, 1), exog
+        )
+        fit = model.fit()
+        estimates.append((fit.params - [0, 1.5, np.log(3000), np.log(0.2)]) / fit.bse)
+    assert np.abs(np.mean(estimates, axis=0)).max() < 1.3
+    assert model.fit(quadrature=20).llf < fit.llf - 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_masses_that_censoring_cannot_explain_are_named(seed):
+    rng = np.random.default_rng(seed)
+    y = np.choose(rng.choice(3, 100, p=[0.3, 0.3, 0.4]), [0, 1, rng.beta(10, 10, 100)])
+    with pytest.raises(
+        ValueError, match=r"log_nu runs off to infinity.*InflatedBetaModel"
+    ):
+        ExtendedBetaModel(y, np.c_[np.ones(100), rng.normal(size=100)]).fit()
+
+
+def test_separation_along_a_number_is_named():
+    data = FRAME.assign(y=FRAME.y * (FRAME.x > -0.5))
+    with pytest.raises(ValueError, match=r"zero:x runs off to infinity.*separation"):
+        InflatedBetaModel.from_formula("y ~ x | 1 | x", data).fit()
+
+
+def test_the_log_links_bound_is_named():
+    data = FRAME.assign(y=np.clip(FRAME.y + 0.5 * FRAME.x, 0, 1))
+    with pytest.raises(ValueError, match="log link the mean reaches 1"):
+        FractionalModel.from_formula("y ~ x", data, link="log").fit()

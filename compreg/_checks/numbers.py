@@ -14,6 +14,7 @@ from compreg._numerics import Array
 _NUMBER_LIKE = (
     r"\s*[<>≤≥~(]?=?\s*[-+−–]?\s*[$€£¥]?\s*[-+−]?(?:\d[\d\s.,'’]*|[.,]\d+)"
     r"(?:[eE][-+−]?\d+)?\s*(?:%|‰|[$€£¥])?\)?\s*"
+    r"|\s*[-+−]?(?:\d+ |\d*[.,]\d+ ?)[A-Za-zµμ°/²³]{1,6}\s*"
 )
 _NUMERIC_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
@@ -116,7 +117,7 @@ def text_error(column: pd.Series, name: Any, other_way: str = "") -> ValueError:
     elif looks_numeric(pd.Index([text]))[0]:
         advice = (
             "Read the file with decimal=',' or thousands=, as fits, "
-            "or remove the stray signs"
+            "or remove signs and units"
         )
     else:
         advice = (

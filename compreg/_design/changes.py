@@ -8,36 +8,59 @@ import pandas as pd
 
 from compreg._design.design import Design
 from compreg._design.expressions import Variables
+from compreg._design.factors import Factor
 from compreg._design.source import tidy
 from compreg._numerics import Array
 
 
+def _entered(name: str, designs: Mapping[str, Design]) -> dict[str, Factor]:
+    factors = (factor for design in designs.values() for factor in design.factors)
+    return {f.text: f for f in factors if name in f.expression.variables}
+
+
 def is_discrete(name: str, column: pd.Series, designs: Mapping[str, Design]) -> bool:
     """Whether a variable has levels: it is no number, or is a factor just as it is."""
-    if column.dtype.kind in "bO":
-        return True
-    factors = (design.factor_of(name) for design in designs.values())
-    return any(
-        factor is not None and _is_own_levels(factor.levels, column)
-        for factor in factors
+    return column.dtype.kind in "bO" or any(
+        factor.levels is not None and column.iloc[:1000].isin(factor.levels).all()
+        for factor in _entered(name, designs).values()
     )
 
 
-def _is_own_levels(levels: Any, column: pd.Series) -> bool:
-    return bool(column.iloc[:1000].isin(levels).all())
+def steps_of(
+    name: str, column: pd.Series, designs: Mapping[str, Design], dummy: bool = False
+) -> list[tuple[str, Any, Any]]:
+    """Each level's label, the level, and a value that gives it; the base level first.
 
-
-def levels_of(name: str, column: pd.Series, designs: Mapping[str, Design]) -> list[Any]:
-    """A discrete variable's levels, with its base level first."""
-    levels = pd.factorize(column, sort=True)[1].tolist()
-    for design in designs.values():
-        factor = design.factor_of(name)
-        if factor is not None and factor.levels == levels and True in factor.codings:
-            base = int(
-                np.argmin(abs(factor.codings[True][1].astype(float)).sum(axis=1) > 0)
-            )
-            return [levels[base], *levels[:base], *levels[base + 1 :]]
-    return levels
+    That is for a discrete variable, or one that enters only through its bands or a
+    comparison; or with `dummy`, one that is all 0 or 1. Any other has none.
+    """
+    factors = list(_entered(name, designs).values())
+    if is_discrete(name, column, designs) or (dummy and column.isin([0, 1]).all()):
+        text, levels = name, pd.factorize(column, sort=True)[1].tolist()
+        values, bare = (
+            levels,
+            all(f.levels is None for f in factors) and len(levels) == 2,
+        )
+    elif (
+        len(factors) == 1
+        and factors[0].expression.variables == [name]
+        and factors[0].is_stepped
+    ):
+        codes = factors[0].values({name: column}, column.index)
+        found, first = np.unique(codes, return_index=True)
+        text, levels = factors[0].text, factors[0].levels or found.astype(bool).tolist()
+        values, bare = column.iloc[first].tolist(), factors[0].levels is None
+    else:
+        return []
+    steps = [
+        (text if bare else f"{text}[T.{level}]", level, v)
+        for level, v in zip(levels, values, strict=True)
+    ]
+    for factor in factors:
+        if factor.levels == levels and True in factor.codings:
+            base = np.argmin(factor.codings[True][1].any(axis=1))
+            return [steps.pop(base), *steps]
+    return steps
 
 
 def filled(value: Any, index: pd.Index) -> pd.Series:
@@ -103,4 +126,9 @@ def slopes(
     # A row on the edge of a step, as in I(age >= 18), takes the slope beside the jump.
     for one, other in ((before, after), (after, before)):
         slope = np.where(abs(other) > 100 * abs(one), one, slope)
-    return slope.T
+    # At the end of the range, a slope that still steepens has no limit, as for √x at 0.
+    near, far = np.where(x < middle, before, after), np.where(x < middle, after, before)
+    unbounded = (
+        (x != middle) & (abs(near) > 1.1 * abs(far)) & (abs(near) < 100 * abs(far))
+    )
+    return np.where(unbounded, np.nan, slope).T

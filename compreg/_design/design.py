@@ -99,8 +99,11 @@ class Design:
         """Whether a number enters through a comparison, or through bands."""
         made = (f for f in self.factors if variable in f.expression.variables)
         return any(
-            f.levels is not None
-            or (f.expression.piece.is_code and re.search("[<>]|==", f.text))
+            f.is_stepped
+            or (
+                re.search(r"[<>]|==|//|floor|ceil|round|where|sign", f.text)
+                and f.expression.piece.is_code
+            )
             for f in made
         )
 

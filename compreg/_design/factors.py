@@ -1,5 +1,6 @@
 """A factor's values as numbers or as level codes, checked."""
 
+import re
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,14 @@ from compreg._design.expressions import Expression, Variables
 from compreg._design.source import is_text
 from compreg._numerics import Array
 
+_FROM_R = {
+    r"\^": "Write a power with **, not ^",
+    r"\bfactor\(": "Write a factor as C(x)",
+    r"\boffset\(": "Pass an offset as offset=",
+    r"\bcbind\(": "Join the parts with +",
+    r"(?<![.\w])(sqrt|log1p|sin|cos)\(": "Put np. before NumPy's functions",
+}
+
 
 @dataclass
 class Factor:
@@ -36,10 +45,15 @@ class Factor:
     levels: list[Any] | None = None
     codings: dict[bool, tuple[list[str], Array]] = field(default_factory=dict)
     rowwise: bool = True
+    is_comparison: bool = False
 
     @property
     def text(self) -> str:
         return self.expression.piece.text
+
+    @property
+    def is_stepped(self) -> bool:
+        return self.is_comparison or self.levels is not None
 
     @cached_property
     def _level_index(self) -> pd.Index:
@@ -91,6 +105,9 @@ class LearntFactor:
                 factor.text
             ]
         if expression.piece.is_code:
+            factor.is_comparison = (
+                getattr(raw, "dtype", None) == "bool" and np.ndim(raw) == 1
+            )
             factor.rowwise = self._is_rowwise(variables, index)
 
     def width(self, reduced: bool) -> int:
@@ -155,8 +172,13 @@ def _evaluate(expression: Expression, variables: Variables, learn: bool) -> Any:
                 raise text_error(variables[name].astype(object), name) from None
         raise ValueError(
             f"{expression.piece.text} cannot be evaluated. {type(error).__name__}: "
-            f"{error}"
+            f"{error}{_hint(expression.piece.text)}"
         ) from error
+
+
+def _hint(text: str) -> str:
+    hints = (hint for pattern, hint in _FROM_R.items() if re.search(pattern, text))
+    return "".join(f". {hint}" for hint in hints)
 
 
 def _unwrap(value: Any) -> Any:

@@ -34,7 +34,7 @@ class ParsedFormula:
 @lru_cache(maxsize=256)
 def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
     """Parse "a + b ~ x | z". The left may be absent; a dot is the other `columns`."""
-    _refuse_random_effects(formula)
+    _refuse_lookalikes(formula)
     try:
         parsed = Formula(
             formula.strip(),
@@ -78,7 +78,8 @@ def _terms(section: SimpleFormula) -> tuple[Term, ...]:
     return tuple(terms)
 
 
-def _refuse_random_effects(formula: str) -> None:
+def _refuse_lookalikes(formula: str) -> None:
+    """Refuse random effects and bare powers, which would be read as something else."""
     text = _QUOTED.sub("name", formula)
     while found := _CALL_OR_GROUP.search(text):
         outside = text[: found.start()]
@@ -91,6 +92,11 @@ def _refuse_random_effects(formula: str) -> None:
                 f"with groups={group!r}; for fixed ones, add C({group})."
             )
         text = f"{outside}{found[1]} {text[found.end() :]}"
+    if found := re.search(r"(\w+)\s*(?:\^|\*\*)\s*(\d+)", text):
+        raise ValueError(
+            f"In {formula!r}, a power of one term is just that term again. For the "
+            f"arithmetic power, write it as in I(x**{found[2]})."
+        )
 
 
 @lru_cache(maxsize=256)

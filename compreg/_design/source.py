@@ -117,6 +117,18 @@ class Source:
 
     def series(self, value: Any, name: str, or_used: bool = False) -> pd.Series:
         """`align` for one value a row."""
+        if (
+            isinstance(value, list | tuple)
+            and self.frame is not None
+            and len(value) < 4
+            and all(str(v) in self.frame for v in value)
+        ):
+            if len(value) != 1:
+                raise ValueError(
+                    f"{name} takes one column, not {listing(value)}; combine them into "
+                    "one."
+                )
+            value = value[0]
         value = self.align(value, name, or_used)
         if np.ndim(value) == 2 and np.shape(value)[1] == 1:
             value = value.iloc[:, 0] if isinstance(value, pd.DataFrame) else value[:, 0]

@@ -34,6 +34,7 @@ class Averaged(Family):
 
     def __init__(self, within: Dirichlet) -> None:
         self.within, self.link = within, within.link
+        self.link_precision = within.link_precision
         size = within.n_parts - 1
         self.slots = (*within.slots, Slot("constant", size * (size + 1) // 2, 1.0))
 

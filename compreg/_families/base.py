@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from compreg._numerics import Array
-from compreg._numerics.links import LOG_SCALE_STEP, Link
+from compreg._numerics.links import LOG_SCALE_STEP, Link, PrecisionLink
 from compreg._numerics.lowrank import Block
 
 if TYPE_CHECKING:
@@ -61,11 +61,14 @@ class Family:
 
     name: str
     link: Link
+    link_precision: PrecisionLink
     slots: tuple[Slot, ...]
     # The equations on which the mean depends.
     mean_slots: tuple[int, ...] = (0,)
     # The equation whose predictors set how tightly a row is fitted, if any.
     precision_slot: int | None = None
+    # A last, constant parameter that passes this is on its way to infinity.
+    last_limit: float | None = None
     # Where False, Want.EXPECTED gives only a positive definite stand-in.
     has_expected_information = True
     has_likelihood = True

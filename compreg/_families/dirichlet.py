@@ -48,6 +48,10 @@ class Dirichlet(Family):
         """μ, which is the mean unless a subclass adds point masses."""
         return self.link(eta[0])
 
+    def log_gradients(self, shares: Shares) -> Array:
+        """The derivatives of ln μ, as parts × the mean's predictors."""
+        return shares.gradients()
+
     def alpha(self, eta: Predictors) -> Array:
         return self.shares(eta).value * self.precision(eta)
 

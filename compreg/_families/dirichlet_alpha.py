@@ -35,9 +35,12 @@ class DirichletAlpha(Dirichlet):
     def mean(self, eta: Predictors) -> Array:
         return softmax(eta[0])
 
+    def log_gradients(self, shares: Shares) -> Array:
+        return np.eye(self.n_parts)[:, :, None] - shares.value
+
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        mu = softmax(eta[0])
-        return mu, mu[:, None] * (np.eye(len(mu))[:, :, None] - mu)
+        shares = self.shares(eta)
+        return shares.value, shares.value[:, None] * self.log_gradients(shares)
 
     def _chain(
         self, shares: Shares, kernel: Kernel, eta: Predictors, want: Want

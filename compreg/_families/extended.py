@@ -1,7 +1,7 @@
 """The extended-support Beta of Kosmidis and Zeileis (2024).
 
 Given u, the share is (1 + 2u) B - u censored to [0, 1], with B a Beta variable.
-u is exponential with mean ν, and is averaged out by Gauss–Laguerre quadrature.
+u is exponential with mean ν, and is averaged out by quadrature.
 """
 
 import numpy as np
@@ -23,8 +23,8 @@ from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
 from compreg._numerics.links import Link, PrecisionLink
 from compreg._numerics.lowrank import Block
+from compreg._numerics.quadrature import exponential_rule
 
-_NODES, _WEIGHTS = special.roots_laguerre(20)
 _STENCIL = np.array([[1, -1, 0, 0, 1, -1], [0, 0, 1, -1, 1, -1]])[:, :, None]
 
 
@@ -35,16 +35,20 @@ class ExtendedBeta(Dirichlet):
     mean_slots = (0, 1, 2)
     has_expected_information = False
     has_point_masses = True
-    cost = len(_NODES) // 2
+    last_limit = 5.0
 
-    def __init__(self, link: Link, link_precision: PrecisionLink) -> None:
+    def __init__(self, link: Link, link_precision: PrecisionLink, points: int) -> None:
         super().__init__(link, link_precision)
+        self.nodes, self.weights = exponential_rule(points)
+        self.cost = points // 2 + 1
         self.slots = (*self.slots, Slot("constant", 1, 1.0))
 
     def _stretches(self, eta: Predictors) -> tuple[Array, Array]:
         """U and the log of its weight at each node, on a new first axis."""
         shape = (-1,) + (1,) * (eta[2].ndim - 1)
-        return _NODES.reshape(shape) * np.exp(eta[2]), np.log(_WEIGHTS).reshape(shape)
+        return self.nodes.reshape(shape) * np.exp(eta[2]), np.log(self.weights).reshape(
+            shape
+        )
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         shares = self.shares(eta)
@@ -110,7 +114,7 @@ class ExtendedBeta(Dirichlet):
         u, below, edge = self._censored(eta)
         latent = (1 + 2 * u) * self.shares(eta).value[:, None] - u
         shortfall = (1 + 2 * u) * edge - latent * below
-        return _WEIGHTS @ (latent + shortfall - shortfall[::-1])
+        return self.weights @ (latent + shortfall - shortfall[::-1])
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         return numerical_jacobian(self, eta)
@@ -123,17 +127,17 @@ class ExtendedBeta(Dirichlet):
         inside = 1 - below[0] - below[1]
         first = mu * inside + edge[0] - edge[1]
         second = (mu * phi + 1) * first + phi * (cut * edge[0] - (1 - cut) * edge[1])
-        mean = _WEIGHTS @ (width * first - u * inside + below[1])
+        mean = self.weights @ (width * first - u * inside + below[1])
         square = width * (width * second / (phi + 1) - 2 * u * first) + u * u * inside
-        return np.tile(_WEIGHTS @ (square + below[1]) - mean**2, (2, 1))
+        return np.tile(self.weights @ (square + below[1]) - mean**2, (2, 1))
 
     def boundary(self, eta: Predictors) -> tuple[Array, Array]:
-        zero = _WEIGHTS @ self._censored(eta)[1]
+        zero = self.weights @ self._censored(eta)[1]
         return zero, zero[::-1]
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         a, b = self.alpha(eta)[[part, 1 - part], None]
-        return BetaMixture(_WEIGHTS[:, None], a, b, self._stretches(eta)[0])
+        return BetaMixture(self.weights[:, None], a, b, self._stretches(eta)[0])
 
     def quantile(self, eta: Predictors, q: float, count: int) -> Array:
         return super(Dirichlet, self).quantile(eta, q, count)
@@ -149,7 +153,7 @@ class ExtendedBeta(Dirichlet):
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
         latent = np.exp(super().draw(eta, rng))
-        u = rng.choice(_NODES, latent.shape[1], p=_WEIGHTS) * np.exp(eta[2])
+        u = rng.choice(self.nodes, latent.shape[1], p=self.weights) * np.exp(eta[2])
         return self.encode(np.clip((1 + 2 * u) * latent - u, 0, 1))
 
 

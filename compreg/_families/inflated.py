@@ -5,6 +5,7 @@ some part is present. The parts present are Dirichlet with their own α.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -18,12 +19,13 @@ from compreg._families.base import (
     Want,
 )
 from compreg._families.dirichlet import Dirichlet, log_sum_of_others
+from compreg._families.dirichlet_alpha import DirichletAlpha
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
 from compreg._families.mixtures import BetaMixture, Mixture
 from compreg._families.point_masses import spread_over_jumps
 from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
-from compreg._numerics.links import Link, PrecisionLink, log_complement
+from compreg._numerics.links import log_complement
 from compreg._numerics.logratios import sum_of_others
 from compreg._numerics.lowrank import LowRank, dense, plus_outer
 
@@ -32,25 +34,22 @@ _STEP = 0.25
 
 
 class InflatedDirichlet(Dirichlet):
-    """Equations for μ, for φ, and for the absence of each of the `sparse` parts."""
+    """The Dirichlet's equations, and one for the absence of the `sparse` parts."""
 
     name = "inflated"
-    mean_slots = (0, 2)
     has_expected_information = False
     has_point_masses = True
 
-    def __init__(
-        self, link: Link, link_precision: PrecisionLink, sparse: Sequence[int]
-    ) -> None:
-        super().__init__(link, link_precision)
-        self.sparse = list(sparse)
+    def __init__(self, sparse: Sequence[int], *dirichlet: Any) -> None:
+        super().__init__(*dirichlet)
+        self.sparse, self.mean_slots = list(sparse), (0, len(self.slots))
         self.slots = (*self.slots, Slot("inflation", len(sparse)))
-        self.components = 1 if link.n_parts == 2 else 2 ** min(len(sparse), 8)
+        self.components = 1 if self.n_parts == 2 else 2 ** min(len(sparse), 8)
 
     def _log_odds(self, eta: Predictors) -> Array:
         """Each part's log-odds of absence."""
-        odds = np.full((self.n_parts, *eta[2].shape[1:]), -np.inf)
-        odds[self.sparse] = eta[2]
+        odds = np.full((self.n_parts, *eta[-1].shape[1:]), -np.inf)
+        odds[self.sparse] = eta[-1]
         return odds
 
     def _chances(self, eta: Predictors) -> tuple[Array, Array, Array]:
@@ -83,7 +82,9 @@ class InflatedDirichlet(Dirichlet):
             diagonal = np.broadcast_to(p_absent * p_present * (1 + none), score.shape)
             vector = np.broadcast_to(p_present, score.shape)
             block = plus_outer(LowRank(diagonal), vector, -none * (1 + none))
-            information[2, 2] = dense(block) if len(score) <= 2 else block
+            information[len(scores), len(scores)] = (
+                dense(block) if len(score) <= 2 else block
+            )
         return Terms(value, [*scores, score], information)
 
     def starts(
@@ -95,11 +96,7 @@ class InflatedDirichlet(Dirichlet):
         mixed = present & (present.sum(axis=0) > 1)
         usual = average(y * mixed) / average(mixed)
         filled = log_closure(np.where(mixed, data, np.log(usual)))
-        mean, precision = super().starts(filled, smooth, average)
-        # Filled-in parts fit too well, which overstates the precision.
-        lower = self.link_precision.predictor(self.link_precision.log(precision) - 2)
-        both = np.concatenate([precision, lower], axis=1)
-        return [np.concatenate([mean, mean], axis=1), both, special.logit(rate)]
+        return [*super().starts(filled, smooth, average), special.logit(rate)]
 
     def _integrand(self, eta: Predictors) -> tuple[Array, Array, Array, Array]:
         """The pieces of E Y_j = ∫ μ_j r_j Π_k (1 - p_k + p_k e^(-t μ_k)) dt / P(any).
@@ -131,7 +128,7 @@ class InflatedDirichlet(Dirichlet):
         if self.n_parts == 2:
             zero, one = self.boundary(eta)
             inside, mean = 1 - zero - one, self.mean(eta)
-            by_mean = (inside * shares.value)[:, None] * shares.gradients()
+            by_mean = (inside * shares.value)[:, None] * self.log_gradients(shares)
             by_odds = zero * (1 - np.eye(2)[:, :, None] - mean[:, None])
         else:
             t, mu, tilted, weights = self._integrand(eta)
@@ -139,7 +136,7 @@ class InflatedDirichlet(Dirichlet):
             mean = terms.sum(axis=1)
             by_mu = -_sum_over_nodes(terms, t * mu * tilted)
             by_mu[own, own] += (terms * (1 - t * mu * (1 - tilted))).sum(axis=1)
-            by_mean = np.array([shares.pull(row) for row in by_mu])
+            by_mean = np.einsum("jkn,kan->jan", by_mu, self.log_gradients(shares))
             by_odds = mean[:, None] * (present * np.exp(-log_any))
             by_odds -= _sum_over_nodes(terms, tilted)
             by_odds[own, own] -= (terms * (1 - tilted)).sum(axis=1)
@@ -217,6 +214,10 @@ class InflatedDirichlet(Dirichlet):
             empty &= ~present[j]
         logs = draw_log_gamma(self.alpha(eta), rng)
         return log_closure(np.where(present, logs, -np.inf))
+
+
+class InflatedDirichletAlpha(InflatedDirichlet, DirichletAlpha):
+    """The same, with a log-linear α for each part."""
 
 
 def _sum_over_nodes(left: Array, right: Array) -> Array:

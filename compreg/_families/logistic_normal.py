@@ -1,5 +1,7 @@
 """The logistic-normal family: log-ratios are normal, with a known covariance."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -54,7 +56,10 @@ class LogisticNormal(Family):
         self.link = link
         self.root = np.eye(link.n_parts - 1) if root is None else root
         self.slots = (Slot("mean", link.n_parts - 1, np.inf),)
-        self.components = 1 if link.n_parts == 2 else _MARGINAL_NODES // 4
+        self._marginal_nodes = _MARGINAL_NODES * (
+            self._effort if link.n_parts > 4 else 1
+        )
+        self.components = 1 if link.n_parts == 2 else self._marginal_nodes // 4
 
     def log_normalizer(self) -> float:
         """The density is of the shares, as the Dirichlet's is, in any coordinates."""
@@ -83,12 +88,27 @@ class LogisticNormal(Family):
         centre, embedding = self.mean(eta), self.link.embedding
         return centre, centre[:, None] * (embedding[:, :, None] - embedding.T @ centre)
 
+    @cached_property
+    def axes(self) -> Array:
+        """A root along the principal axes, which is alike in all coordinates."""
+        loadings, _, turn = np.linalg.svd(
+            self.link.embedding @ self.root, full_matrices=False
+        )
+        return self.root @ turn.T * np.where((loadings**3).sum(axis=0) < 0, -1, 1)
+
+    @cached_property
+    def _effort(self) -> int:
+        """How many times more Sobol points the most variable part's long tail needs."""
+        variance = ((self.link.embedding @ self.root) ** 2).sum(axis=1).max()
+        return 2 ** int(np.clip(np.ceil(np.log2(4 * np.expm1(min(variance, 3)))), 0, 5))
+
     def moment(self, eta: Array, power: int, root: Array) -> Array:
-        nodes, weights = normal_rule(len(root), MEAN_NODES)
+        size = MEAN_NODES * (self._effort if len(root) > 3 else 1)
+        nodes, weights = normal_rule(len(root), size)
         return self.link.average(eta, root @ nodes, weights, power)
 
     def variance(self, eta: Predictors) -> Array:
-        first, second = (self.moment(eta[0], power, self.root) for power in (1, 2))
+        first, second = (self.moment(eta[0], power, self.axes) for power in (1, 2))
         return np.maximum(second - first**2, 0)
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
@@ -96,9 +116,9 @@ class LogisticNormal(Family):
         others = np.delete(
             self.link.embedding - self.link.embedding[part], part, axis=0
         )
-        loadings = others @ self.root
+        loadings = others @ self.axes
         axes = np.linalg.svd(loadings - loadings.mean(axis=0))[2]
-        nodes, weights = normal_rule(len(axes) - 1, _MARGINAL_NODES)
+        nodes, weights = normal_rule(len(axes) - 1, self._marginal_nodes)
         shifts, logs = loadings @ axes[:-1].T @ nodes, others @ eta[0]
         top = logs.max(axis=0)
         centres = -np.log(np.exp(shifts).T @ np.exp(logs - top)) - top
@@ -120,7 +140,7 @@ class TrueMean(LogisticNormal):
     """The expected shares, free of Jensen's bias.
 
     A last equation, which is 0 at the estimate, perturbs the covariance to
-    root (I + A) root', so that the delta method can allow for its error.
+    axes (I + A) axes', so that the delta method can allow for its error.
     """
 
     mean_slots = (0, 1)
@@ -137,7 +157,7 @@ class TrueMean(LogisticNormal):
     def mean(self, eta: Predictors) -> Array:
         stretch = np.eye(len(self.root))
         stretch[self._entries] += eta[1][:, 0]
-        return self.moment(eta[0], 1, self.root @ np.linalg.cholesky(stretch))
+        return self.moment(eta[0], 1, self.axes @ np.linalg.cholesky(stretch))
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         return numerical_jacobian(self, eta)

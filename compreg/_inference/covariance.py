@@ -98,7 +98,10 @@ def _bartlett(scores: Scores, n: int, lags: int, blocks: list[slice]) -> Array:
 
 
 def root_of(cov: Array) -> Array:
-    """A matrix F with F F' = cov. Negative variance, as two-way clusters give, is 0."""
+    """A matrix F with F F' = cov, from which contrasts lose no digits.
+
+    It is complex where the variance is negative, as two-way clusters can make it.
+    """
     if not np.isfinite(cov).all():
         return cov
     try:
@@ -106,5 +109,15 @@ def root_of(cov: Array) -> Array:
     except np.linalg.LinAlgError:
         scale = np.sqrt(abs(cov.diagonal())) + 1e-150
         sizes, axes = np.linalg.eigh(cov / scale / scale[:, None])
-        sizes[sizes < 1e-13 * sizes[-1]] = 0
-        return scale[:, None] * axes * np.sqrt(sizes)
+        sizes[abs(sizes) < 1e-13 * sizes[-1]] = 0
+        return scale[:, None] * axes * np.emath.sqrt(sizes)
+
+
+def cov_of(root: Array) -> Array:
+    return (root @ root.T).real
+
+
+def se_of(root: Array) -> Array:
+    """The standard error of each row of a root; NaN where the variance is negative."""
+    with np.errstate(invalid="ignore"):
+        return np.sqrt((root * root).sum(axis=1).real)

@@ -27,8 +27,11 @@ class Fitted:
     def eta(self, rows: slice) -> Predictors:
         return self.system.row_predictors(self.theta, rows)
 
+    def predictor_cov(self, rows: slice, slots: tuple[int, ...]) -> Array:
+        return self.system.predictor_cov(self.cov, rows, slots)
+
     def mean_predictor_cov(self, rows: slice) -> Array:
-        return self.system.predictor_cov(self.cov, rows, self.family.mean_slots)
+        return self.predictor_cov(rows, self.family.mean_slots)
 
     @property
     def width(self) -> int:
@@ -52,6 +55,13 @@ class Fitted:
     def predictor(self, equation: int) -> Array:
         return self.each(lambda eta: eta[equation])
 
+    def predictor_and_se(self, equation: int) -> Array:
+        def block(eta: Predictors, rows: slice) -> Array:
+            variance = np.einsum("aan->an", self.predictor_cov(rows, (equation,)))
+            return np.concatenate(np.broadcast_arrays(eta[equation], np.sqrt(variance)))
+
+        return self.rows(block, self.family.n_parts // 2)
+
     def quantile(self, q: float, count: int) -> Array:
         width = self.family.components // self.width + 1
         return self.each(lambda eta: self.family.quantile(eta, q, count), width)
@@ -63,7 +73,16 @@ class Fitted:
             mean, variance = self.family.mean_variance(
                 eta, self.mean_predictor_cov(rows)
             )
-            return np.concatenate([mean, np.sqrt(np.maximum(variance, 0))])
+            return np.concatenate(
+                [
+                    mean,
+                    np.sqrt(
+                        np.where(
+                            abs(variance) < 1e-16 * mean**4, abs(variance), variance
+                        )
+                    ),
+                ]
+            )
 
         return self.rows(block, self.family.n_parts // 2)
 
@@ -96,7 +115,9 @@ class FittedInGroups(Fitted):
         mean, *rest = super().eta(rows)
         return [mean + self.effects.values[self.groups[rows]].T, *rest]
 
-    def mean_predictor_cov(self, rows: slice) -> Array:
+    def predictor_cov(self, rows: slice, slots: tuple[int, ...]) -> Array:
+        if slots != (0,):
+            return super().predictor_cov(rows, slots)
         groups, equation = self.groups[rows], self.system.equations[0]
         slopes = self.effects.slopes[groups]
         columns = equation.columns(rows).T

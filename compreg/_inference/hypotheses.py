@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from compreg._families.base import Want
-from compreg._inference.covariance import Sandwich
+from compreg._inference.covariance import Sandwich, cov_of, root_of
 from compreg._likelihood.equations import ALL, Equation, System
 from compreg._likelihood.likelihood import Likelihood
 from compreg._numerics import Array
@@ -19,7 +19,9 @@ def wald_statistic(gaps: Array, root: Array) -> tuple[float, int]:
 
     Working from the root keeps the digits that raw-scale covariates would cost.
     """
-    if not np.isfinite(root).all():
+    if np.iscomplexobj(root):
+        root = root_of(cov_of(root))
+    if np.iscomplexobj(root) or not np.isfinite(root).all():
         return np.nan, len(gaps)
     lengths = np.linalg.norm(root, axis=1) + 1e-300
     axes, sizes, _ = np.linalg.svd(root / lengths[:, None], full_matrices=False)
@@ -77,7 +79,7 @@ def score_statistic(
         return float(score @ inverse @ score)
     cov = inverse @ sandwich.meat(likelihood.unit_scores(theta), len(theta)) @ inverse
     step = (inverse @ score)[tested]
-    return float(step @ np.linalg.pinv(cov[np.ix_(tested, tested)]) @ step)
+    return wald_statistic(step, root_of(cov[np.ix_(tested, tested)]))[0]
 
 
 def spans(full: Equation, restricted: Equation, n_rows: int) -> bool:

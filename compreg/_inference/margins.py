@@ -11,10 +11,15 @@ from compreg._likelihood.equations import pick, sum_over_rows
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_sum
 
-# By equation: some of its design's columns, and values for them as columns × rows.
-Change = Mapping[int, tuple[Array, Array]]
-
 _STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class Change:
+    """By equation, some of its design's columns and their change, as columns × rows."""
+
+    columns: Mapping[int, tuple[Array, Array]]
+    offset: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -61,11 +66,13 @@ class Margins:
     def _shifts(self, change: Change, rows: slice) -> dict[int, Array]:
         """What a change in the designs does to the predictors."""
         shifts = {}
-        for e, (columns, values) in change.items():
+        for e, (columns, values) in change.columns.items():
             equation = self._fitted.system.equations[e]
             theta = self._fitted.theta[self._fitted.system.slices[e]]
             weights = theta.reshape(equation.width, -1) @ equation.basis[columns].T
             shifts[e] = np.dot(weights, pick(values, rows))
+        if change.offset is not None:
+            shifts[0] = shifts.get(0, 0) + pick(change.offset, rows)[None]
         return shifts
 
     def _moved(
@@ -91,8 +98,8 @@ class Margins:
             for e, at in self._places.items():
                 equation = system.equations[e]
                 summed = sum_over_rows(by_design[:, at], pick(equation.matrix.T, rows))
-                if e in change:
-                    columns, values = change[e]
+                if e in change.columns:
+                    columns, values = change.columns[e]
                     summed[..., columns] += sum_over_rows(
                         by_change[:, at], pick(values, rows)
                     )

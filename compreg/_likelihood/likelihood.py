@@ -166,12 +166,14 @@ class Likelihood:
                 theta, members, Want.OBSERVED if exact else Want.EXPECTED
             )
 
+        limit = self.family.last_limit
         return maximize(
             objective,
             self._start() if start is None else start,
             maxiter=maxiter,
             tolerance=tolerance,
             overreach=self.system.overreach,
+            escaped=None if limit is None else lambda theta: theta[:, -1] > limit,
         )
 
     def _start(self) -> Array:

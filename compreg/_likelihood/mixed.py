@@ -228,6 +228,12 @@ class MixedLikelihood(Likelihood):
         root = np.linalg.cholesky(cov + (0.05 * np.diag(cov.diagonal() + 1e-20)))
         return np.concatenate([fixed, root[np.tril_indices(len(root))]])
 
+    def _fitted_exactly(self, theta: Array, rows: Rows) -> Array:
+        return fitted_exactly(self.family, self.system.row_predictors(theta, rows), False)
+
+    def _escaped(self, points: Array) -> Array:
+        return self._fitted_exactly(points[0], slice(100)).any(keepdims=True)
+
     def estimate(self, start: Array | None = None, maxiter: int = 100) -> Estimate:
         theta = self._start() if start is None else start
         if not self.root(theta).diagonal().all():
@@ -235,17 +241,16 @@ class MixedLikelihood(Likelihood):
         # Laplace's cheaper surface leads the way to the final one.
         objectives = [self._objective(points) for points in sorted({1, self.points})]
         found = quasi_newton(
-            objectives, theta, self._units, self.system.overreach, maxiter
+            objectives, theta, self._units, self.system.overreach, self._escaped, maxiter
         )
-        if not np.isfinite(found.value):
-            raise NoMaximumError(None)
         if not found.converged:
-            eta = self.conditional_predictors(found.point)
-            rows = fitted_exactly(self.family, eta, False)
+            rows = self._fitted_exactly(found.point, ALL)
             if rows.any():
                 direction = np.zeros_like(theta)
                 direction[self.system.slices[1]] = found.point[self.system.slices[1]]
                 raise NoMaximumError(direction, rows, exact=True)
+        if not np.isfinite(found.value):
+            raise NoMaximumError(None)
         return Estimate(
             found.point,
             found.value,

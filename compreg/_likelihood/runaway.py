@@ -7,7 +7,7 @@ from compreg._likelihood.equations import ALL, System
 from compreg._numerics import Array
 from compreg._numerics.basis import tall_blocks
 from compreg._numerics.blocks import fill_rows, thread_map
-from compreg._numerics.newton import CONVERGED, OUT_OF_STEPS, Maximum
+from compreg._numerics.newton import CONVERGED, ESCAPED, OUT_OF_STEPS, Maximum
 
 # Past the first, rows are fitted to rounding error; past the second, a search that has
 # broken down was on its way there.
@@ -33,6 +33,14 @@ class NoMaximumError(NoEstimateError):
         self.direction, self.rows, self.exact = direction, rows, exact
 
 
+class LinkBoundError(NoEstimateError):
+    """Under the log link, the mean of these `rows` has been pressed against 1."""
+
+    def __init__(self, rows: Array) -> None:
+        super().__init__(rows)
+        self.rows = rows
+
+
 def fitted_exactly(family: Family, eta: list[Array], converged: Array | bool) -> Array:
     """Flag the rows whose precision has outgrown the digits of the data."""
     with np.errstate(all="ignore"):
@@ -44,6 +52,8 @@ def check_maximum(family: Family, system: System, found: Maximum) -> None:
     theta, step, status = found.point[0], found.step[0], found.status[0]
     if not np.isfinite(found.value[0]):
         raise NoMaximumError(None)
+    if status == ESCAPED:
+        raise NoMaximumError(np.eye(len(theta))[-1])
     slot = family.precision_slot
     # A cheap bound on the precision's predictor spares nearly every fit a pass.
     if slot is not None and (status != CONVERGED or _reach(system, theta, slot) > 50):
@@ -61,6 +71,10 @@ def check_maximum(family: Family, system: System, found: Maximum) -> None:
                 pull.mean(axis=1), system.equations[slot].width
             )
             raise NoMaximumError(direction, rows, exact=True)
+    if status != CONVERGED and family.link.name == "log":
+        at_one = system.row_predictors(theta, ALL)[0][0] > -1e-6
+        if at_one.any():
+            raise LinkBoundError(at_one)
     if status == OUT_OF_STEPS and found.iterations[0] < 50:
         return
     if status != CONVERGED:

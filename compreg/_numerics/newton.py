@@ -12,12 +12,13 @@ from compreg._numerics import Array
 # those members of the batch; with exact=False, a definite stand-in for the last.
 Objective = Callable[[Array, Array, bool], tuple[Array, ...]]
 
-CONVERGED, OUT_OF_STEPS, SINGULAR, STUCK = range(4)
+CONVERGED, OUT_OF_STEPS, SINGULAR, STUCK, ESCAPED = range(5)
 
 _ARMIJO = 1e-4
 _TRUST_BELOW = 1e-6
 _STALL_BELOW = 1e-9
 _MOST_HALVINGS = 30
+_CAPPED_STEPS = 15
 _LEAST_PIVOT = 1e-14
 
 
@@ -40,10 +41,13 @@ def maximize(
     maxiter: int = 100,
     tolerance: float = 1e-14,
     overreach: Callable[[Array], Array] | None = None,
+    escaped: Callable[[Array], Array] | None = None,
 ) -> Maximum:
     """Maximise from each row of `start`, until gradient · step is below `tolerance`.
 
-    `overreach` says by what factor each step is too long to be tried.
+    `overreach` says by what factor each step is too long to be tried. That limit
+    loosens in a long search, so that one bound for infinity shows itself. `escaped`
+    flags the points from which there is no return.
     """
     size, k = start.shape
     point, step = start.copy(), np.zeros((size, k))
@@ -52,9 +56,10 @@ def maximize(
     iterations, halvings = np.full(size, -1), np.full(size, _MOST_HALVINGS)
     status = np.full(size, -1)
     active = np.arange(size)
-    needed = value.copy()
+    needed, stall, rounds = value.copy(), max(tolerance, _STALL_BELOW), -1
     with np.errstate(all="ignore"):
         while active.size:
+            rounds += 1
             trial = point[active] + length[active, None] * step[active]
             found, gradient, curvature = objective(trial, active, True)
             better = np.isfinite(
@@ -83,12 +88,22 @@ def maximize(
                     )
                     direction[~solved] = step[moved[~solved]]
                 gain = (gradient * direction).sum(axis=1)
-                stalled = (gain < _STALL_BELOW) & (gain > decrement[moved] / 4)
-                done = solved & ((gain < tolerance) | stalled)
-                status[moved[iterations[moved] >= maxiter]] = OUT_OF_STEPS
-                status[moved[done | ~solved]] = SINGULAR
-                status[moved[done & concave]] = CONVERGED
-                fraction = 1 / np.maximum(1, overreach(direction)) if overreach else 1.0
+                done = gain < np.where(gain > decrement[moved] / 4, stall, tolerance)
+                done |= ~solved
+                if rounds >= maxiter:
+                    status[moved[iterations[moved] >= maxiter]] = OUT_OF_STEPS
+                if done.any():
+                    status[moved[done]] = np.where(concave[done], CONVERGED, SINGULAR)
+                if escaped:
+                    status[moved[escaped(trial)]] = ESCAPED
+                fraction: Array | float = 1.0
+                if overreach and not done.all():
+                    slack = (
+                        1
+                        if rounds <= _CAPPED_STEPS
+                        else 1.5 ** np.maximum(iterations[moved] - _CAPPED_STEPS, 0)
+                    )
+                    fraction = np.minimum(1, slack / overreach(direction))
                 step[moved], decrement[moved], length[moved] = direction, gain, fraction
                 needed[moved], halvings[moved] = _enough(found, fraction, gain), 0
             active = active[status[active] < 0]

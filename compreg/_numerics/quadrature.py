@@ -1,10 +1,10 @@
-"""Nodes and weights for averages over a standard normal vector."""
+"""Nodes and weights for averages over a standard normal or exponential variable."""
 
 from functools import cache
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import ndtri
+from scipy.special import ndtri, roots_laguerre, roots_legendre
 from scipy.stats import qmc
 
 from compreg._numerics import Array
@@ -38,3 +38,14 @@ def normal_rule(dimension: int, size: int) -> tuple[Array, Array]:
     half = ndtri(qmc.Sobol(dimension, seed=0).random(pairs)).T
     half = np.linalg.solve(np.linalg.cholesky(half @ half.T / pairs), half)
     return np.hstack([half, -half]), np.full(2 * pairs, 0.5 / pairs)
+
+
+@cache
+def exponential_rule(points: int) -> tuple[Array, Array]:
+    """Gauss–Laguerre; past 40 points, Gauss–Legendre in √x, which is finer."""
+    if points <= 40:
+        return roots_laguerre(points)
+    nodes, weights = roots_legendre(points)
+    root = 2.5 * (nodes + 1)
+    weights = weights * root * np.exp(-(root**2))
+    return root**2, weights / weights.sum()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compreg._numerics import Array
-from compreg._numerics.newton import CONVERGED, maximize
+from compreg._numerics.newton import CONVERGED, ESCAPED, maximize
 
 Smooth = Callable[[Array], tuple[float, Array]]
 
@@ -81,6 +81,7 @@ def quasi_newton(
     start: Array,
     units: Callable[[Array], Array],
     overreach: Callable[[Array], Array],
+    escaped: Callable[[Array], Array],
     maxiter: int,
 ) -> Peak:
     """Maximise the last of `objectives`; those before are cheap approximations to it.
@@ -107,8 +108,11 @@ def quasi_newton(
             maxiter=maxiter,
             tolerance=1e-3 if rough else 1e-11,
             overreach=overreach,
+            escaped=escaped,
         )
         point, iterations = found.point[0], iterations + int(found.iterations[0])
+        if found.status[0] == ESCAPED:
+            return Peak(point, found.value[0], found.information[0], False, iterations)
         if rough:
             continue
         value, gradient = objective(point)

@@ -13,7 +13,7 @@ from compreg._design.sample import Sample, Specification
 from compreg._families.base import Family
 from compreg._likelihood.equations import Equation
 from compreg._likelihood.least_squares import SingularCovarianceError
-from compreg._likelihood.runaway import NoMaximumError
+from compreg._likelihood.runaway import LinkBoundError, NoMaximumError
 from compreg._numerics import Array
 from compreg._numerics.basis import DependentColumnError, orthonormalizer
 from compreg._numerics.blocks import fill_rows
@@ -200,6 +200,12 @@ def explained(problem: "Problem", own_start: bool = False) -> Iterator[None]:
         yield
     except NoMaximumError as error:
         raise ValueError(_no_maximum(problem, error, own_start)) from None
+    except LinkBoundError as error:
+        where = _concerning(problem.spec, problem.rows, error.rows)
+        raise ValueError(
+            f"Under the log link the mean reaches 1, and can go no further.{where} "
+            "Use a link that stays below 1, such as the logit."
+        ) from None
     except SingularCovarianceError as error:
         big = np.flatnonzero(abs(error.weights) > 1e-4)[: len(problem.spec.parts)]
         raise ValueError(
@@ -222,11 +228,18 @@ def _no_maximum(problem: "Problem", error: NoMaximumError, own_start: bool) -> s
     sizes = np.linalg.norm(system.from_params, axis=0)
     moves = abs(system.to_params @ error.direction) * sizes
     names = listing(np.array(problem.names)[moves > 0.01 * moves.max()])
-    if error.exact and error.rows is not None and error.rows.all():
+    if names == "log_nu":
         return (
-            f"The terms give a perfect fit to {listing(spec.parts)}, so {names} runs "
-            "off to infinity. Look for a term that was computed from the response, or "
-            "use fewer."
+            "The estimate of log_nu runs off to infinity: the exact zeros and ones "
+            "are too many, for the values between them, to come from censoring one "
+            "Beta variable. Use InflatedBetaModel or FractionalModel."
+        )
+    if error.exact and error.rows is not None and error.rows.all():
+        groups = " and the groups" * ("groups" in spec.extras)
+        return (
+            f"The terms{groups} give a perfect fit to {listing(spec.parts)}, so "
+            f"{names} runs off to infinity. Look for a term that was computed from the "
+            "response, or use fewer."
         )
     where = "" if error.rows is None else _concerning(spec, sample, error.rows)
     if error.exact:

@@ -44,7 +44,7 @@ class Scenario:
             sample.offset,
             sample.weights,
         )
-        self._pooled = False
+        self._pooled, self._offset_name = False, spec.extras.get("offset")
         self.notes: list[str] = []
 
         if isinstance(at, Mapping | pd.Series):
@@ -56,7 +56,7 @@ class Scenario:
             self._fix((self._centres(at) if self._pooled else {}) | dict(fixed))
         else:
             self.description = "given rows"
-            self._use_frame(Source.of_frame(at, "at"), spec.extras.get("offset"))
+            self._use_frame(Source.of_frame(at, "at"), self._offset_name)
             self._fix(fixed)
         if fixed:
             self.description += "; " + listing(f"{k} = {v}" for k, v in fixed.items())
@@ -68,25 +68,26 @@ class Scenario:
             for section, design in self._designs.items()
         }
 
-    def _is_discrete(self, name: str) -> bool:
-        return changes.is_discrete(name, self._observed[name], self._designs)
+    def _steps(self, name: str, dummy: bool = False) -> list[tuple[str, Any, Any]]:
+        return changes.steps_of(name, self._observed[name], self._designs, dummy)
 
     def _centres(self, at: str) -> dict[str, float]:
         def centre(values: Array) -> float:
-            if at == "median" and self._weights is not None:
-                return np.quantile(
-                    values, 0.5, weights=self._weights, method="inverted_cdf"
-                )
             if at == "mean":
                 return float(np.average(values, weights=self._weights))
-            return float(np.median(values)) if at == "median" else 0.0
+            how: dict[str, Any] = {"weights": self._weights, "method": "inverted_cdf"}
+            lower, upper = (np.quantile(v, 0.5, **how) for v in (values, -values))
+            return float(lower - upper) / 2
 
         numbers = (
             n
             for n in self._names
-            if not self._is_discrete(n) and self._observed[n].dtype.kind in "fiu"
+            if self._observed[n].dtype.kind in "fiu" and not self._steps(n)
         )
-        return {name: centre(self._observed[name].to_numpy(float)) for name in numbers}
+        return {
+            n: 0.0 if at == "zero" else centre(self._observed[n].to_numpy(float))
+            for n in numbers
+        }
 
     def _use_frame(self, source: Source, offset: str | None) -> None:
         self._index, self._weights = source.index, None
@@ -125,6 +126,8 @@ class Scenario:
         self._variables |= {
             name: changes.filled(value, self._index) for name, value in values.items()
         }
+        if self._offset_name and self._offset_name in values:
+            self._offset = self._variables[self._offset_name].to_numpy(float)
 
     def _pool(self, matrix: Array) -> Array:
         """With `at` a centre, the rows of a design become their average."""
@@ -151,52 +154,55 @@ class Scenario:
             if name in self._designs[section].variables:
                 yield e, section, np.array(self._designs[section].variables[name])
 
-    def _setting(self, name: str, level: Any) -> Change:
-        variables = self._variables | {name: changes.filled(level, self._index)}
-        return {
-            e: (
-                at,
-                (
-                    self._pool(self._designs[s].build(variables, self._index, name))
-                    - self._matrices[s][:, at]
-                ).T,
+    def _setting(self, name: str, value: Any) -> Change:
+        variables, columns = (
+            self._variables | {name: changes.filled(value, self._index)},
+            {},
+        )
+        for e, section, at in self._entered(name):
+            built = self._pool(
+                self._designs[section].build(variables, self._index, name)
             )
-            for e, s, at in self._entered(name)
-        }
+            columns[e] = at, (built - self._matrices[section][:, at]).T
+        return Change(
+            columns, value - self.rows().offset if name == self._offset_name else None
+        )
 
     def _nudging(self, name: str, in_logs: bool) -> Change:
-        change = {}
+        x, columns = self._variables[name].to_numpy(float)[:, None], {}
         for e, section, at in self._entered(name):
             slopes = changes.slopes(
                 self._designs[section], self._variables, name, self._observed[name]
             )
-            if in_logs:
-                slopes = slopes * self._variables[name].to_numpy(float)[:, None]
-            change[e] = at, self._pool(slopes).T
-        return change
+            slopes = np.where(x == 0, 0, slopes * x) if in_logs else slopes
+            if np.isnan(slopes).any():
+                self.notes.append(
+                    f"The slope in {name} is infinite at the end of its range; use at= "
+                    "or method='dyex'."
+                )
+            columns[e] = at, self._pool(slopes).T
+        offset = self._pool(x)[:, 0] if in_logs else np.ones(1)
+        return Change(columns, offset if name == self._offset_name else None)
 
     def effects(
         self, margins: Margins, in_logs: bool, dummy: bool
     ) -> Iterator[tuple[str, Effect]]:
         """Each variable's slope, or each level's difference from its base, by name."""
         for name in self._names:
-            column = self._observed[name]
-            if column.dtype.kind in "mM":
+            if steps := self._steps(name, dummy):
+                (label, base, value), *others = steps
+                self.notes.append(
+                    f"For {label.removesuffix(f'[T.{base}]')}, the change is from "
+                    f"{base}."
+                )
+                start = margins.level(self._setting(name, value))
+                for label, _, value in others:
+                    yield label, margins.level(self._setting(name, value)) - start
+            elif self._observed[name].dtype.kind in "mM":
                 self.notes.append(f"{name} is a date, and is left out.")
-            elif self._is_discrete(name) or (dummy and column.isin([0, 1]).all()):
-                base, *others = changes.levels_of(name, column, self._designs)
-                self.notes.append(f"For {name}, the change is from {base}.")
-                start = margins.level(self._setting(name, base))
-                for level in others:
-                    label = (
-                        f"{name}[T.{level}]"
-                        if self._is_discrete(name) and column.dtype != bool
-                        else name
-                    )
-                    yield label, margins.level(self._setting(name, level)) - start
             else:
                 if any(design.steps_in(name) for design in self._designs.values()):
                     self.notes.append(
-                        f"{name} also enters in steps, whose jumps a slope leaves out."
+                        f"{name} enters in steps, whose jumps a slope leaves out."
                     )
                 yield name, margins.slope(self._nudging(name, in_logs))

@@ -18,13 +18,14 @@ from compreg._design.sample import Sample, Specification
 from compreg._families.base import Family, NotAvailableError
 from compreg._families.dirichlet import Dirichlet
 from compreg._inference.bias import adjust_bias
+from compreg._likelihood.likelihood import Estimate
 from compreg._numerics import Array
 from compreg._problem.identification import checked_bases, explained
 from compreg._problem.problem import Problem
 from compreg.models.derivatives import AnalyticLikelihood
 from compreg.results.results import ShareResults
 
-METHODS = (
+_METHODS = (
     *("newton", "bfgs", "lbfgs", "nm", "powell"),
     *("cg", "ncg", "basinhopping", "minimize"),
 )
@@ -99,7 +100,7 @@ class ShareModel(AnalyticLikelihood):
             embedding = family.embedding
             assert embedding is not None
             labels[0] = [str(spec.parts[j]) for j in embedding.argmax(axis=0)]
-        return labels[: len(family.slots)]
+        return labels[: 1 + (family.precision_slot == 1)]
 
     def _check_response(self, table: Table) -> None:
         width, name = len(table.columns), type(self).__name__
@@ -179,6 +180,7 @@ class ShareModel(AnalyticLikelihood):
         bias: str | None = None,
         *,
         use_t: bool | None = None,
+        gtol: float | None = None,
     ) -> ShareResults:
         """Estimate the parameters. The model itself does not change.
 
@@ -204,6 +206,8 @@ class ShareModel(AnalyticLikelihood):
             Remove the leading bias of a Beta or Dirichlet fit.
         use_t : bool, optional
             Whether tests use t and F in place of the normal and chi-squared.
+        gtol : float, optional
+            Accepted like `method`; the search always goes on to rounding error.
 
         Returns
         -------
@@ -218,19 +222,7 @@ class ShareModel(AnalyticLikelihood):
         >>> round(model.fit(cov_type="HC1").llf, 3)
         91.297
         """
-        check_option("method", method, METHODS)
-        return self._fit(start_params, maxiter, disp, cov_type, cov_kwds, bias, use_t)
-
-    def _fit(
-        self,
-        start_params: Any,
-        maxiter: int,
-        disp: bool,
-        cov_type: str,
-        cov_kwds: Mapping[str, Any] | None,
-        bias: str | None,
-        use_t: bool | None,
-    ) -> Any:
+        check_option("method", method, _METHODS)
         problem = self._problem
         check_count("maxiter", maxiter, least=0)
         check_option("bias", bias, (None, "corrected", "reduced"))
@@ -245,7 +237,7 @@ class ShareModel(AnalyticLikelihood):
         errors = problem.choose_errors(cov_type, cov_kwds)
         start = None if start_params is None else problem.to_theta(start_params)
         with explained(problem, start is not None):
-            estimate = problem.likelihood.estimate(start, maxiter)
+            model, estimate = self._estimated(start, maxiter)
         if bias:
             estimate = adjust_bias(problem.likelihood, estimate, bias, maxiter)
         if not estimate.converged:
@@ -261,7 +253,11 @@ class ShareModel(AnalyticLikelihood):
                 f"{state} after {estimate.iterations} steps; log-likelihood "
                 f"{estimate.llf:.6f}."
             )
-        return self.results_class._of_fit(self, estimate, errors, bias, use_t)
+        return self.results_class._of_fit(model, estimate, errors, bias, use_t)
+
+    def _estimated(self, start: Array | None, maxiter: int) -> tuple[Self, Estimate]:
+        """The maximum, and the model whose likelihood it is the maximum of."""
+        return self, self._problem.likelihood.estimate(start, maxiter)
 
     def predict(
         self,

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from compreg._checks.messages import check_option
-from compreg._checks.parts import find_part
 from compreg._design.sample import Specification
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.dirichlet_alpha import DirichletAlpha
 from compreg.models.base import ShareModel
-from compreg.models.options import PARTS_ADVICE, mean_link
+from compreg.models.options import PARTS_ADVICE, dirichlet_options, mean_link
 
 
 class DirichletModel(ShareModel):
@@ -60,16 +58,8 @@ class DirichletModel(ShareModel):
         prob_weights: Any = None,
         missing: str = "raise",
     ) -> None:
-        check_option("parametrization", parametrization, ("mean", "alpha"))
-        exogs = {"mean": exog}
-        if parametrization == "mean":
-            exogs["precision"] = exog_precision
-        elif exog_precision is not None:
-            raise ValueError(
-                "The alpha parametrization has no precision equation. "
-                "Drop exog_precision, or use parametrization='mean'."
-            )
-        options = {"reference": reference, "parametrization": parametrization}
+        options = dirichlet_options(reference, parametrization)
+        exogs = {"mean": exog, "precision": exog_precision}
         super().__init__(
             endog,
             exogs,
@@ -80,7 +70,6 @@ class DirichletModel(ShareModel):
         )
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
-        if options["parametrization"] == "alpha":
-            find_part(options["reference"], spec.parts)
-            return DirichletAlpha(spec.n_parts)
-        return Dirichlet(mean_link(spec, options))
+        link = mean_link(spec, options)
+        is_alpha = options["parametrization"] == "alpha"
+        return DirichletAlpha(spec.n_parts) if is_alpha else Dirichlet(link)

@@ -1,15 +1,23 @@
 """Beta regression with extended support."""
 
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from compreg._design.sample import Specification
-from compreg._families.base import Family
+from compreg._families.base import Family, Want
 from compreg._families.extended import ExtendedBeta
-from compreg.models.base import ShareModel
+from compreg._likelihood.likelihood import Estimate
+from compreg._numerics import Array
+from compreg.models.integrated import IntegratedModel
 from compreg.models.options import HasLinks, link_options, mean_link, precision_link
 
+# Kosmidis and Zeileis's 20 points cannot resolve a tight latent Beta; these can.
+_POINTS = (20, 80, 320, 1280)
+_NEGLIGIBLE_GAIN = 0.1
 
-class ExtendedBetaModel(HasLinks, ShareModel):
+
+class ExtendedBetaModel(HasLinks, IntegratedModel):
     """Beta regression in which exact zeros and ones are censored values.
 
     A Beta variable is stretched to (-u, 1 + u) and censored to [0, 1], where u is
@@ -77,7 +85,27 @@ class ExtendedBetaModel(HasLinks, ShareModel):
                 f"{spec.parts[0]} has no value of exactly 0 or 1, so nothing shows how "
                 "far its support extends. Use BetaModel."
             )
-        return ExtendedBeta(mean_link(spec, options), precision_link(options))
+        points = options.get("quadrature", _POINTS[0])
+        return ExtendedBeta(mean_link(spec, options), precision_link(options), points)
+
+    def _most_points(self) -> int:
+        return _POINTS[-1]
+
+    def _estimated(self, start: Array | None, maxiter: int) -> tuple[Self, Estimate]:
+        """Unless the points were chosen, take more while that moves the estimate."""
+        model, estimate = super()._estimated(start, maxiter)
+        for points in () if "quadrature" in self._problem.options else _POINTS[1:]:
+            if not estimate.converged:
+                break
+            finer = self._with_points(points)
+            score = finer._problem.likelihood.at(estimate.theta, Want.SCORE)[1]
+            if score @ np.linalg.solve(estimate.information, score) < _NEGLIGIBLE_GAIN:
+                break
+            model, estimate = (
+                finer,
+                finer._problem.likelihood.estimate(estimate.theta, maxiter),
+            )
+        return model, estimate
 
     def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
         return [*super()._predictor_labels(spec, family), ["log_nu"]]

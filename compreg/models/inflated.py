@@ -2,20 +2,33 @@
 
 from typing import Any
 
-from compreg._checks.messages import check_option
 from compreg._design.sample import Specification
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
-from compreg._families.inflated import InflatedDirichlet
+from compreg._families.dirichlet_alpha import DirichletAlpha
+from compreg._families.inflated import InflatedDirichlet, InflatedDirichletAlpha
 from compreg.models.base import ShareModel
-from compreg.models.options import HasLinks, link_options, mean_link, precision_link
+from compreg.models.options import (
+    HasLinks,
+    dirichlet_options,
+    link_options,
+    mean_link,
+    precision_link,
+)
 
 
 class _InflatedModel(ShareModel):
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         links = mean_link(spec, options), precision_link(options)
+        if options.get("parametrization") == "alpha":
+            n = spec.n_parts
+            return (
+                InflatedDirichletAlpha(spec.sparse, n)
+                if spec.sparse
+                else DirichletAlpha(n)
+            )
         return (
-            InflatedDirichlet(*links, spec.sparse) if spec.sparse else Dirichlet(*links)
+            InflatedDirichlet(spec.sparse, *links) if spec.sparse else Dirichlet(*links)
         )
 
     def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
@@ -107,8 +120,8 @@ class InflatedDirichletModel(_InflatedModel):
         The precision's design; a constant by default.
     reference : label or int, optional
         The part that the others are set against; the last by default.
-    parametrization : {"mean"}
-        Only the mean parametrization is available with zeros.
+    parametrization : {"mean", "alpha"}
+        As for `DirichletModel`. With "alpha", a formula's precision section must be 1.
     exog_inflation : array_like, optional
         The design for the log-odds of the exact values; a constant by default.
     freq_weights : array_like, optional
@@ -143,12 +156,12 @@ class InflatedDirichletModel(_InflatedModel):
         prob_weights: Any = None,
         missing: str = "raise",
     ) -> None:
-        check_option("parametrization", parametrization, ("mean",))
+        options = dirichlet_options(reference, parametrization)
         exogs = {"mean": exog, "precision": exog_precision, "inflation": exog_inflation}
         super().__init__(
             endog,
             exogs,
-            {"reference": reference},
+            options,
             missing,
             freq_weights=freq_weights,
             prob_weights=prob_weights,

@@ -1,18 +1,16 @@
 """Beta and Dirichlet regression with a random intercept for each group."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from statsmodels.tools.numdiff import approx_fprime
 
-from compreg._checks.messages import check_count, check_option
 from compreg._design.sample import Specification
 from compreg._families.base import Family, NotAvailableError
 from compreg._families.dirichlet import Dirichlet
 from compreg._numerics import Array
 from compreg._problem.mixed import MixedProblem
-from compreg.models.base import METHODS, ShareModel
+from compreg.models.integrated import IntegratedModel
 from compreg.models.options import (
     PARTS_ADVICE,
     SHARE_ADVICE,
@@ -27,7 +25,7 @@ _MOST_NODES = 2_500
 _MOST_PARTS = 20
 
 
-class _MixedModel(ShareModel):
+class _MixedModel(IntegratedModel):
     results_class = MixedResults
     _problem_class = MixedProblem
     _problem: MixedProblem
@@ -69,51 +67,9 @@ class _MixedModel(ShareModel):
         own = [f"log_sd[{part}]" for part in mean] + [f"atanh_corr[{p}]" for p in pairs]
         return [mean, precision, own]
 
-    def fit(
-        self,
-        start_params: Any = None,
-        method: str = "newton",
-        maxiter: int = 100,
-        disp: bool = False,
-        cov_type: str = "nonrobust",
-        cov_kwds: Mapping[str, Any] | None = None,
-        bias: str | None = None,
-        *,
-        use_t: bool | None = None,
-        quadrature: int | None = None,
-    ) -> MixedResults:
-        """Estimate the parameters, with the groups' intercepts integrated out.
-
-        Parameters
-        ----------
-        start_params, method, maxiter, disp, cov_type, cov_kwds, bias, use_t
-            As for `ShareModel.fit`. A sandwich takes the groups as its units.
-        quadrature : int, optional
-            Adaptive Gauss–Hermite points in each dimension; 1 is Laplace's
-            approximation. By default 15 for one share, 7 for three parts, 3 for
-            four or five, and 1 for more.
-
-        Returns
-        -------
-        MixedResults
-            Its ``model`` evaluates the likelihood with the same points.
-        """
-        check_option("method", method, METHODS)
-        model = self
-        if quadrature is not None:
-            check_count("quadrature", quadrature)
-            dimension = self._problem.spec.n_parts - 1
-            if quadrature > 100 or quadrature**dimension > _MOST_NODES:
-                most = min(100, int(_MOST_NODES ** (1 / dimension) + 1e-9))
-                raise ValueError(
-                    f"quadrature={quadrature} is too many points; use at most {most}."
-                )
-            problem = self._problem
-            options = problem.options | {"quadrature": int(quadrature)}
-            model = self._assembled(
-                problem.spec, problem.sample, options, problem.bases
-            )
-        return model._fit(start_params, maxiter, disp, cov_type, cov_kwds, bias, use_t)
+    def _most_points(self) -> int:
+        dimension = self._problem.spec.n_parts - 1
+        return min(100, int(_MOST_NODES ** (1 / dimension) + 1e-9))
 
     def hessian(self, params: Any, observed: bool | None = True) -> Array:
         """The Hessian of the log-likelihood, by differences of its exact gradient."""

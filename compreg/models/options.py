@@ -54,6 +54,12 @@ def link_options(link: Any = "logit", link_precision: Any = "log") -> dict[str, 
     }
 
 
+def dirichlet_options(reference: Any, parametrization: str) -> dict[str, Any]:
+    """A Dirichlet model's own keywords, checked."""
+    check_option("parametrization", parametrization, ("mean", "alpha"))
+    return {"reference": reference, "parametrization": parametrization}
+
+
 def mean_link(spec: Specification, options: dict[str, Any]) -> Link:
     """The link for one share, or the multinomial logit against the reference part."""
     name, reference = options.get("link", "logit"), options.get("reference")
@@ -66,6 +72,14 @@ def mean_link(spec: Specification, options: dict[str, Any]) -> Link:
     if name != "logit" or "offset" in spec.extras:
         raise ValueError(
             "Parts take the logit link and no offset; those are for one share."
+        )
+    if (
+        options.get("parametrization") == "alpha"
+        and not spec.designs["precision"].is_constant
+    ):
+        raise ValueError(
+            "The alpha parametrization has no precision equation. Leave its terms "
+            "out, or use parametrization='mean'."
         )
     position = find_part(reference, spec.parts)
     if spec.n_parts == 2 and position == 1:

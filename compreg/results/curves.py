@@ -86,6 +86,8 @@ class Curves:
             for section, design in designs.items()
         }
         offset = None if sample.offset is None else sample.offset.mean(keepdims=True)
+        if (column := spec.extras.get("offset")) and column in variables:
+            offset = variables[column].to_numpy(float)
         return results._averaged_fit(NewRows(Source(index), matrices, offset), which)
 
     def _scaled(self, shares: Array) -> Array:

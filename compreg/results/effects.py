@@ -10,7 +10,7 @@ from compreg._checks.messages import check_option, listing, show, suggestion
 from compreg._checks.parts import find_part
 from compreg._design.new_rows import NewRows
 from compreg._families.base import NotAvailableError
-from compreg._inference.covariance import root_of
+from compreg._inference.covariance import root_of, se_of
 from compreg._inference.fitted import Fitted
 from compreg._inference.margins import Margins
 from compreg._numerics import Array
@@ -51,7 +51,7 @@ class Effects(Predictions):
         picked = np.diag(scales)[columns]
         contrasts = np.kron(embedding[parts] - embedding[base], picked)
         mean = self._problem.system.slices[0]
-        se = np.linalg.norm(contrasts @ self._root[mean], axis=1)
+        se = se_of(contrasts @ self._root[mean])
         table = self._inference(contrasts @ self._values[mean], se, alpha)
 
         if not spec.one_share:
@@ -221,7 +221,7 @@ class Effects(Predictions):
         found = dict(scenario.effects(margins, method[2:] == "ex", dummy))
         if not found:
             raise ValueError(
-                "The mean depends on no variable, so there are no effects."
+                "The mean depends on no number or factor, so there are no effects."
             )
         values = np.array([effect.value for effect in found.values()]).T.ravel()
         gradients = np.array([effect.gradient for effect in found.values()]).swapaxes(

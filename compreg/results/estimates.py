@@ -12,9 +12,9 @@ from scipy import special
 from statsmodels.base.model import GenericLikelihoodModelResults
 
 from compreg import storage
-from compreg._checks.messages import check_probability
+from compreg._checks.messages import check_probability, listing, warn
 from compreg._families.base import Family, NotAvailableError, Want
-from compreg._inference.covariance import Sandwich, root_of
+from compreg._inference.covariance import Sandwich, cov_of, root_of, se_of
 from compreg._inference.hypotheses import spans
 from compreg._likelihood.equations import CONSTANT, Equation
 from compreg._likelihood.likelihood import Estimate
@@ -75,6 +75,13 @@ class Estimates(GenericLikelihoodModelResults):
         results = cls(model, estimate, errors, cov, bias, bool(use_t))
         if errors.is_sandwich:
             results._cov = cov @ results._meat(results._sandwich(errors)) @ cov
+        if len(errors.clusters) == 2 and (negative := np.isnan(results._se)).any():
+            warn(
+                f"Two-way clustering gives {listing(results._names[negative])} a "
+                "negative variance, and so no standard error. That is usual for terms "
+                "that are constant within clusters, or with few clusters; cluster one "
+                "way for those."
+            )
         return results
 
     @classmethod
@@ -128,12 +135,12 @@ class Estimates(GenericLikelihoodModelResults):
 
     @cached_property
     def _root(self) -> Array:
-        """A root of the parameters' covariance, from which contrasts lose no digits."""
+        """A root of the parameters' covariance."""
         return self._slopes @ root_of(self._cov)
 
     @cached_property
     def _se(self) -> Array:
-        return np.sqrt((self._root * self._root).sum(axis=1))
+        return se_of(self._root)
 
     @property
     def _df_inference(self) -> float:
@@ -198,11 +205,7 @@ class Estimates(GenericLikelihoodModelResults):
         other: Any = None,
     ) -> Any:
         """The parameters' covariance; or, as in statsmodels, that of some contrasts."""
-        full = (
-            self._root @ self._root.T * (scale or 1)
-            if cov_p is None
-            else np.asarray(cov_p)
-        )
+        full = cov_of(self._root) * (scale or 1) if cov_p is None else np.asarray(cov_p)
         if r_matrix is None and column is None and other is None:
             return self._table(full, self._names)
         return super().cov_params(r_matrix, column, None, full, other)

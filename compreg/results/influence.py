@@ -93,6 +93,11 @@ class Influence:
         """How far each row pulls each estimate, in standard errors."""
         return self._deletions[1:].T
 
+    @property
+    def d_params(self) -> Array:
+        """`dfbetas` in the parameters' own units."""
+        return self.dfbetas * self.results._se
+
     def summary_frame(self) -> pd.DataFrame:
         """A row for each row or group.
 

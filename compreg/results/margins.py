@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from compreg._inference.covariance import cov_of, se_of
 from compreg._numerics import Array
 from compreg._report import Facts, Summary
 from compreg.results.estimates import Estimates
@@ -37,11 +38,11 @@ class MarginalEffects:
         at: str,
         notes: list[str],
     ) -> None:
-        self.results, self.margeff_cov = results, root @ root.T
+        self.results, self.margeff_cov = results, cov_of(root)
         self._variables, self._values, self._se = (
             variables,
             values,
-            np.linalg.norm(root, axis=1),
+            se_of(root),
         )
         self._method, self._at, self._notes = method, at, notes
         self._spec = results._problem.spec

@@ -10,7 +10,7 @@ import pandas as pd
 from compreg import storage
 from compreg._design.new_rows import NewRows
 from compreg._families.base import NotAvailableError
-from compreg._inference.covariance import root_of
+from compreg._inference.covariance import root_of, se_of
 from compreg._inference.fitted import Fitted, FittedInGroups
 from compreg._inference.hypotheses import boundary_pvalue
 from compreg._likelihood.mixed import GroupEffects
@@ -247,7 +247,7 @@ class MixedResults(ShareResults):
         with np.errstate(over="ignore"):
             table = np.vstack([np.exp(table[:d]), np.tanh(table[d:])])
         # Near 0 the log scale gives no upper limit, but the root's own scale does.
-        root_se = np.linalg.norm(root_of(self._cov)[at], axis=1)
+        root_se = se_of(root_of(self._cov)[at])
         reach = self._critical(alpha) * np.sqrt(
             np.bincount(np.tril_indices(d)[0], root_se**2)
         )

@@ -17,7 +17,7 @@ from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import sum_of_others
 from compreg.results.distribution import Distribution
 from compreg.results.estimates import Estimates
-from compreg.results.intervals import Prediction
+from compreg.results.intervals import MeanPrediction, Prediction, PredictorPrediction
 from compreg.results.rows import Rows
 
 _ALIASES = {
@@ -200,15 +200,16 @@ class Predictions(Estimates):
                 p: found.labelled(found.values(self._calculators(p)[which])) for p in q
             }
             return pd.concat(each, axis=1)
-        columns = None
-        if "precision" in which:
-            columns = ["precision"]
-        elif which == "linear" and not self._problem.spec.one_share:
-            columns = [p.label for p in self._problem.predictors if p.equation == 0]
-        values = found.values(
-            self._calculators(q)[which], len(columns or found.spec.parts)
-        )
+        columns = self._columns_for(which)
+        values = found.values(self._calculators(q)[which], len(columns))
         return found.labelled(values, columns, as_series="precision" in which)
+
+    def _columns_for(self, which: str) -> list[Any]:
+        if "precision" in which:
+            return ["precision"]
+        if which == "linear" and not self._problem.spec.one_share:
+            return [p.label for p in self._problem.predictors if p.equation == 0]
+        return self._problem.spec.parts
 
     @cached_property
     def fittedvalues(self) -> pd.Series | pd.DataFrame:
@@ -229,8 +230,9 @@ class Predictions(Estimates):
         ----------
         new, **rows
             As for `predict`.
-        which : {"mean", "center"}, optional
-            "center" is for a log-ratio model, and is its default.
+        which : {"mean", "center", "linear", "precision"}, optional
+            "center" is for a log-ratio model, and is its default. The last two have no
+            interval for a new observation.
 
         Returns
         -------
@@ -250,9 +252,20 @@ class Predictions(Estimates):
             clay  0.30     0.02           0.26           0.34
         """
         which = which or self._default_which
-        check_option("which", which, sorted({"mean", self._default_which}))
+        check_option(
+            "which", which, sorted({"mean", "linear", "precision", self._default_which})
+        )
         found = self._rows(which, new, **rows)
-        return Prediction(
+        if which == "precision" and self._family.precision_slot != 1:
+            raise self._family.lacks("linear predictor for the precision")
+        if which in ("linear", "precision"):
+            return PredictorPrediction(
+                found,
+                self._critical,
+                int(which == "precision"),
+                self._columns_for(which),
+            )
+        return MeanPrediction(
             found,
             self._critical,
             lambda alpha: self._observation_limits(alpha, new, rows),

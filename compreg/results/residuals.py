@@ -75,13 +75,15 @@ class Residuals(Predictions):
         return residuals / np.sqrt(dispersion * self.nobs / self.df_resid)
 
     def pseudo_rsquared(self, kind: str = "cs") -> float:
-        """A pseudo-R²: "cs" or "lr" for Cox and Snell's, or "correlation".
+        """A pseudo-R²: "cs" or "lr" (Cox and Snell), "mcf" (McFadden) or "correlation".
 
         The last is the squared correlation of observed and fitted values on the link's
         scale, pooled over centred log-ratios for parts. With exact zeros or ones, it is
         taken on the shares themselves.
         """
-        check_option("kind", kind, ("cs", "lr", "correlation"))
+        check_option("kind", kind, ("cs", "lr", "mcf", "correlation"))
+        if kind == "mcf":
+            return -self.llr / (2 * self.llnull)
         if kind != "correlation":
             return self.prsquared
         problem = self._problem

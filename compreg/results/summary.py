@@ -108,6 +108,8 @@ class Summarised(Effects, WaldTests):
     def _method(self) -> str:
         if not self._problem.has_likelihood:
             return "Quasi-ML" if not self._family.has_likelihood else "Pseudo-ML"
+        if points := self._problem.options.get("quadrature"):
+            return f"ML, {points}-point quadrature"
         return f"Bias-{self.bias} ML" if self.bias else "Maximum Likelihood"
 
     def _facts_of_model(self) -> Pairs:

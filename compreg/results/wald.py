@@ -1,5 +1,6 @@
 """Tests of hypotheses about the parameters."""
 
+import re
 from itertools import combinations
 from typing import Any
 
@@ -11,7 +12,7 @@ from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTes
 from statsmodels.stats.multitest import multipletests
 
 from compreg._checks.messages import listing, suggestion
-from compreg._inference.covariance import root_of
+from compreg._inference.covariance import root_of, se_of
 from compreg._inference.hypotheses import wald_statistic
 from compreg._numerics import Array
 from compreg.results.estimates import Estimates
@@ -24,6 +25,11 @@ class WaldTests(Estimates):
         """R b, what it is tested against, and a root of its covariance."""
         if isinstance(r_matrix, pd.DataFrame | pd.Series):
             r_matrix = r_matrix.to_numpy()
+        if isinstance(r_matrix, str):
+            # A term may be typed as in the formula, with other spaces than its name.
+            for name in (name for name in self._problem.names if " " in name):
+                typed = r"\s*".join(map(re.escape, name.replace(" ", "")))
+                r_matrix = re.sub(typed, name.replace("\\", r"\\"), r_matrix)
         try:
             parsed = DesignInfo(self._problem.names).linear_constraint(r_matrix)
         except (PatsyError, ValueError) as error:
@@ -62,7 +68,7 @@ class WaldTests(Estimates):
         0.0
         """
         effect, target, root = self._constraints(r_matrix, cov_p)
-        sd, df = np.linalg.norm(root, axis=1), self._df_inference
+        sd, df = se_of(root), self._df_inference
         with np.errstate(all="ignore"):
             statistic = (effect - target) / sd
         if self.use_t if use_t is None else use_t:
@@ -287,7 +293,7 @@ class WaldTests(Estimates):
         contrasts[:, at] = np.kron(np.eye(len(prefixes)), differences)
         labels = [f"{p}{levels[j]}-{levels[i]}" for p in prefixes for i, j in pairs]
         letter = "t" if self.use_t else "z"
-        se = np.linalg.norm(contrasts @ self._root, axis=1)
+        se = se_of(contrasts @ self._root)
         frame = pd.DataFrame(
             self._inference(contrasts @ self._values, se, alpha),
             labels,
