@@ -17,12 +17,13 @@ from compreg._checks.messages import (
     first_at,
     listing,
 )
-from compreg._checks.numbers import Table, as_pandas, read_table
+from compreg._checks.numbers import Table, all_finite, as_pandas, read_table
 from compreg._checks.parts import (
     check_parts,
     check_share,
     find_part,
     part_names,
+    plainly_parts,
     read_parts,
     row_sums,
 )
@@ -74,8 +75,8 @@ def closure(x: Any) -> Any:
     >>> closure([20, 30, 50])
     array([0.2, 0.3, 0.5])
     """
-    table = _compositions(x, None)
-    return _like(x, table, _by_block(_close, table), table.columns)
+    table = read_parts(x, "x")
+    return _like(x, table, _of_parts(_close, table, None), table.columns)
 
 
 def alr(x: Any, reference: Any = None) -> Any:
@@ -99,7 +100,7 @@ def alr(x: Any, reference: Any = None) -> Any:
        sand/clay  silt/clay
     0     -0.693        0.0
     """
-    table = _compositions(x, _NO_ZEROS)
+    table = read_parts(x, "x")
     parts, divisor = table.columns, find_part(reference, table.columns)
     names = [f"{part}/{parts[divisor]}" for j, part in enumerate(parts) if j != divisor]
     return _log_contrasts(x, table, alr_contrasts(len(parts), divisor), names)
@@ -128,7 +129,7 @@ def alr_inv(y: Any, reference: Any = None, parts: Sequence[Any] | None = None) -
     array([0.2, 0.3, 0.5])
     """
     table = _coordinates(y)
-    if parts is None and (named := _alr_parts(y, table.columns)):
+    if parts is None and table.labelled and (named := _alr_parts(y, table.columns)):
         parts, divisor = named
         reference = divisor if reference is None else reference
     parts = _named(parts, len(table.columns) + 1)
@@ -160,8 +161,8 @@ def clr(x: Any) -> Any:
         logs -= (row_sums(logs) / logs.shape[1])[:, None]
         return logs
 
-    table = _compositions(x, _NO_ZEROS)
-    return _like(x, table, _by_block(centre, table), table.columns)
+    table = read_parts(x, "x")
+    return _like(x, table, _of_parts(centre, table, _NO_ZEROS), table.columns)
 
 
 def clr_inv(y: Any) -> Any:
@@ -208,7 +209,7 @@ def ilr_basis(n_parts: int) -> Array:
            [ 0.   , -0.816]])
     """
     check_count("n_parts", n_parts, least=2)
-    return ilr_contrasts(n_parts)
+    return ilr_contrasts(n_parts).copy()
 
 
 def ilr(x: Any, basis: Any = None) -> Any:
@@ -231,7 +232,7 @@ def ilr(x: Any, basis: Any = None) -> Any:
     >>> ilr([20, 30, 50]).round(3)
     array([-0.287, -0.583])
     """
-    table = _compositions(x, _NO_ZEROS)
+    table = read_parts(x, "x")
     names = [f"ilr{k}" for k in range(1, len(table.columns))]
     return _log_contrasts(x, table, _basis(basis, len(table.columns)), names)
 
@@ -378,23 +379,33 @@ def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -
     """
     check_probability("fraction", fraction)
     table = _compositions(x, None)
-    values, zeros = table.values, table.values == 0
     limits = _detection_limits(table, detection_limit)
-    table.refuse(
-        zeros & ~(np.isfinite(limits) & (limits > 0)),
-        "of exactly 0",
-        "it needs a positive detection limit. Give one in detection_limit=.",
-    )
-    filled = np.where(zeros, fraction * limits, 0)
-    totals = row_sums(np.nan_to_num(values))
-    room = 1 - row_sums(filled) / np.where(totals > 0, totals, np.inf)
-    if (room <= 0).any():
-        raise ValueError(
-            f"The replacements would use up all of {count((room <= 0).sum(), 'row')}"
-            f" ({first_at(room <= 0, table.index)}). Give detection_limit in the same "
-            "unit as the data."
+    usable = np.isfinite(limits) & (limits > 0)
+    if not usable.all():
+        table.refuse(
+            (table.values == 0) & ~usable,
+            "of exactly 0",
+            "it needs a positive detection limit. Give one in detection_limit=.",
         )
-    return _like(x, table, values * room[:, None] + filled, table.columns)
+    fill = np.broadcast_to(fraction * np.where(usable, limits, 0), table.values.shape)
+    room = np.empty(len(fill))
+
+    def replaced(rows: slice) -> Array:
+        values = table.values[rows]
+        filled = (values == 0) * fill[rows]
+        totals = row_sums(np.fmax(values, 0))
+        room[rows] = 1 - row_sums(filled) / np.maximum(totals, 1e-300)
+        filled += values * room[rows, None]
+        return filled
+
+    out = fill_rows(replaced, *fill.shape)
+    if (full := room <= 0).any():
+        raise ValueError(
+            f"The replacements would use up all of {count(full.sum(), 'row')} "
+            f"({first_at(full, table.index)}). Give detection_limit in the same unit "
+            "as the data."
+        )
+    return _like(x, table, out, table.columns)
 
 
 def _detection_limits(table: Table, given: Any) -> Array:
@@ -422,7 +433,8 @@ def _compositions(x: Any, zero_advice: str | None) -> Table:
 
 def _coordinates(y: Any) -> Table:
     table = read_parts(y, "y")
-    table.refuse_infinite()
+    if not all_finite(table.values):
+        table.refuse_infinite()
     return table
 
 
@@ -434,8 +446,26 @@ def _by_block(function: Callable[[Array], Array], table: Table) -> Array:
     return fill_rows(lambda rows: function(table.values[rows]), *table.values.shape)
 
 
+def _of_parts(
+    function: Callable[[Array], Array], table: Table, zero_advice: str | None
+) -> Array:
+    """`_by_block` with the check of compositions, made while each block is in cache."""
+    whole_is_checked = False
+
+    def checked(block: Array) -> Array:
+        nonlocal whole_is_checked
+        if not whole_is_checked and not plainly_parts(block):
+            check_parts(table, zero_advice)
+            whole_is_checked = True
+        return function(block)
+
+    return _by_block(checked, table)
+
+
 def _log_contrasts(x: Any, table: Table, contrasts: Array, names: list[str]) -> Any:
-    out = _like(x, table, _by_block(lambda b: np.log(b) @ contrasts, table), names)
+    out = _like(
+        x, table, _of_parts(lambda b: np.log(b) @ contrasts, table, _NO_ZEROS), names
+    )
     if table.labelled:
         out.attrs["parts"] = table.columns
     return out

@@ -1,5 +1,6 @@
 """Fits, with standard errors."""
 
+import compileall
 import subprocess
 import sys
 
@@ -238,6 +239,8 @@ def importing():
     def run(statement):
         return lambda: subprocess.run([sys.executable, "-c", statement], check=True)
 
+    # As pip does on installing; an editable install may have no bytecode.
+    compileall.compile_dir(compreg.__path__[0], quiet=1)
     theirs = run("from statsmodels.othermod.betareg import BetaModel")
     return Case("Import", run("from compreg import BetaModel"), "statsmodels", theirs)
 

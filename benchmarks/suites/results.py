@@ -83,7 +83,14 @@ def beside_statsmodels(n):
         lambda fit: fit.simulate(rng=0),
         lambda fit: fit.get_distribution().rvs(),
     )
-    yield case("Pickle and load", lambda fit: pickle.loads(pickle.dumps(fit)))
+    # statsmodels cannot pickle a fit from a formula, so both are from arrays.
+    saved = [model(d.y, d.X, d.Z).fit() for model in (compreg.BetaModel, TheirBeta)]
+    yield Case(
+        f"Pickle and load, Beta, {rows(n)} × 10",
+        lambda: pickle.loads(pickle.dumps(saved[0])),
+        "statsmodels",
+        lambda: pickle.loads(pickle.dumps(saved[1])),
+    )
     yield case(
         "plot_qq, no envelope",
         lambda fit: rendered(fit.plot_qq(envelope=False)),

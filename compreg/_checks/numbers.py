@@ -54,10 +54,10 @@ class Table:
 
 def all_finite(values: Array) -> bool:
     """Whether there is no NaN and no infinity, in one quick pass."""
-    flat = values.ravel(order="K") if values.flags.forc else None
-    with np.errstate(over="ignore", invalid="ignore"):
-        if flat is not None and np.isfinite(flat @ flat):
-            return True
+    if values.size > 10_000:
+        with np.errstate(over="ignore", invalid="ignore"):
+            if np.isfinite(values.sum()):
+                return True
     return bool(np.isfinite(values).all())
 
 

@@ -1,6 +1,7 @@
 """Checks on compositions and on single shares."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,29 @@ def part_names(n_parts: int) -> list[str]:
     return [f"y{j + 1}" for j in range(n_parts)]
 
 
+@lru_cache(maxsize=16)
+def _default_labels(n_rows: int, n_parts: int) -> tuple[list[str], pd.Index]:
+    """Cached, since making them takes longer than transforming a few rows."""
+    return part_names(n_parts), pd.RangeIndex(n_rows)
+
+
 def read_parts(data: Any, name: str = "data") -> Table:
     """Read compositions, one a row; one-dimensional input is a single composition."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype == float:
+        names, index = _default_labels(*data.shape)
+        return Table(data, list(names), index, False)
     data = as_pandas(data)
     if isinstance(data, pd.Series):
         data = data.to_frame().T
     elif not isinstance(data, pd.DataFrame) and np.ndim(data) == 1:
         data = np.asanyarray(data)[None]
     return read_table(data, name, lambda values: part_names(values.shape[1]))
+
+
+def plainly_parts(values: Array) -> bool:
+    """Whether there are several parts, and all are positive and finite."""
+    has_parts = values.shape[1] > 1 and len(values) > 0
+    return has_parts and values.min() > 0 and values.max() < np.inf
 
 
 def check_parts(table: Table, zero_advice: str | None) -> None:
@@ -34,16 +50,17 @@ def check_parts(table: Table, zero_advice: str | None) -> None:
             f"A composition needs at least two parts, and there is only "
             f"{listing(table.columns) or 'none'}. For one share y, use y and 1 - y."
         )
-    if values.size == 0 or (values.min() > 0 and values.max() < np.inf):
+    if values.size == 0 or plainly_parts(values):
         return
-    table.refuse_infinite()
-    table.refuse(
-        values < 0,
-        "below 0",
-        "a part cannot be negative. If they are codes for missing values, set them "
-        "to NaN; if for non-detects, see compreg.simplex.replace_zeros.",
-    )
-    empty = values @ np.ones(values.shape[1]) == 0
+    if not (values.min() >= 0 and values.max() < np.inf):
+        table.refuse_infinite()
+        table.refuse(
+            values < 0,
+            "below 0",
+            "a part cannot be negative. If they are codes for missing values, set them "
+            "to NaN; if for non-detects, see compreg.simplex.replace_zeros.",
+        )
+    empty = row_sums(values) == 0
     if empty.any():
         raise ValueError(
             f"All of {listing(table.columns)} are 0 in {count(empty.sum(), 'row')} "

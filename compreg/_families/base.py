@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from compreg._families.mixtures import Mixture
 
 Predictors = Sequence[Array]
-# Least squares on the mean's design, and the weighted mean over rows (axis kept).
-RowOperator = Callable[[Array], Array]
+# Least squares on the mean's design, or on another `equation`'s, with any further row
+# `weights`; or the weighted mean over rows, with that axis kept.
+RowOperator = Callable[..., Array]
 
 
 class NotAvailableError(ValueError, NotImplementedError):
@@ -193,19 +194,11 @@ def numerical_jacobian(family: Family, eta: Predictors) -> tuple[Array, Array]:
     return family.mean(eta), np.stack(columns, axis=1)
 
 
-def mean_guesses(
-    link: Link,
-    shares: Array,
-    logs: Array | None,
-    smooth: RowOperator,
-    average: RowOperator,
+def safe_means(
+    link: Link, shares: Array, smooth: RowOperator, average: RowOperator
 ) -> Array:
-    """Least squares on the shares' `logs`, if any; on shrunken shares; and flat."""
+    """Two guesses that no extreme share can spoil: from shrunken shares, and flat."""
     centre = average(shares)
     shrunk = np.log(0.9 * shares + 0.1 * centre)
-    targets = [shrunk, np.broadcast_to(np.log(centre), shrunk.shape)]
-    return smooth(
-        link.predictors(
-            np.concatenate(targets if logs is None else [logs, *targets], axis=1)
-        )
-    )
+    flat = np.broadcast_to(np.log(centre), shrunk.shape)
+    return smooth(link.predictors(np.concatenate([shrunk, flat], axis=1)))

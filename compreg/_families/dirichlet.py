@@ -11,7 +11,7 @@ from compreg._families.base import (
     Slot,
     Terms,
     Want,
-    mean_guesses,
+    safe_means,
 )
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
 from compreg._families.mixtures import BetaMixture, Mixture
@@ -72,31 +72,28 @@ class Dirichlet(Family):
         """Carry the kernel's derivatives from ln α to the predictors."""
         if want == Want.VALUE:
             return Terms(kernel.loglike)
-        slope, bend = self.link_precision.slopes(eta[1])
-        u, total = kernel.score, kernel.total[None]
-        scores = [shares.pull(u), slope * total]
+        u, total, link = kernel.score, kernel.total[None], self.link_precision
+        slope, bend = link.slopes(eta[1])
+        scores = [shares.pull(u), slope * total if link.power else total]
         if want == Want.SCORE:
             return Terms(kernel.loglike, scores)
 
-        q, q_phi = kernel.of_alpha[2], kernel.of_phi[2]
-        own = add_parts(q) - q_phi
-        if want == Want.OBSERVED:
-            q = q - u
-            own = slope * slope * own - (slope * slope + bend) * total
-        else:
-            own = slope * slope * own[None]
-        mean = shares.curvature(kernel.alpha + q, u if want == Want.OBSERVED else None)
-        cross = shares.pull(q)
+        observed, q, q_phi = want == Want.OBSERVED, kernel.of_alpha[2], kernel.of_phi[2]
+        own = (add_parts(q) - q_phi)[None]
+        if observed:
+            q, own = q - u, own - total
+        mean, cross = (
+            shares.curvature(kernel.alpha + q, u if observed else None),
+            shares.pull(q),
+        )
         if kernel.mu is not shares.value:
             # Some parts are absent, so the total of the others moves with the mean.
             drift = shares.pull(kernel.mu)
             mean = plus_outer(mean, drift, -(kernel.phi + q_phi))
             cross -= q_phi * drift
-        information = {
-            (0, 0): mean,
-            (0, 1): (slope * cross)[:, None],
-            (1, 1): own[None],
-        }
+        if link.power:
+            cross, own = slope * cross, slope * slope * own - observed * bend * total
+        information = {(0, 0): mean, (0, 1): cross[:, None], (1, 1): own[None]}
         return Terms(kernel.loglike, scores, information)
 
     def terms_with_slope(
@@ -130,12 +127,39 @@ class Dirichlet(Family):
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
     ) -> Predictors:
-        mean = mean_guesses(self.link, np.exp(data), data, smooth, average)
+        plain, y = smooth(self.link.predictors(data)), np.exp(data)
+        mean = plain
+        if self.link.embedding is not None:
+            # Logs are biased where α is small; a scoring step on the shares mends it.
+            inverse = 1 / self.link(plain).value
+            target = plain + self.link.predictors(y * inverse)
+            mean = smooth(target, weights=1 / add_parts(inverse))
+        divergence, phi = self._scatter(data, mean, average)
+        misfit = phi * divergence / ((self.n_parts - 1) / 2)
+        if (
+            phi.min() > self.n_parts
+            and misfit.max() < 50
+            and not self.link_precision.power
+        ):
+            # The law has a mode and no row is wild, so this guess needs no rival.
+            trend = smooth(misfit - 1, equation=1) if self.precision_slot == 1 else 0
+            return [mean, np.log(phi) - np.tanh(trend)]
+        means = np.concatenate(
+            [mean, plain, safe_means(self.link, y, smooth, average)], axis=1
+        )
+        phi = self._scatter(data, means, average)[1]
+        return [means, self.link_precision.predictor(np.log(phi))]
+
+    def _scatter(
+        self, data: Array, mean: Array, average: RowOperator
+    ) -> tuple[Array, Array]:
+        """Each row's divergence from its mean, and the φ that those suggest."""
         shares = self.link(mean)
         t = data - shares.log
-        divergence = average(add_parts(shares.value * (np.expm1(t) - t))[None])
-        log_phi = np.log((self.n_parts - 1) / 2 / np.maximum(divergence, 1e-34))
-        return [mean, self.link_precision.predictor(log_phi)]
+        divergence = add_parts(shares.value * (np.expm1(t) - t))[None]
+        return divergence, (self.n_parts - 1) / 2 / np.maximum(
+            average(divergence), 1e-34
+        )
 
     def tightness(self, eta: Predictors) -> Array:
         return sum_of_others(self.alpha(eta)).min(axis=0)

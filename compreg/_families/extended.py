@@ -99,6 +99,7 @@ class ExtendedBeta(Dirichlet):
             mean, precision = (
                 v[:, :1] for v in super().starts(latent, smooth, average)
             )
+            precision = average(precision)
             candidates.append([mean, precision, np.full_like(precision, np.log(nu))])
         return [np.concatenate(each, axis=1) for each in zip(*candidates, strict=True)]
 

@@ -8,7 +8,7 @@ from compreg._families.base import (
     Slot,
     Terms,
     Want,
-    mean_guesses,
+    safe_means,
 )
 from compreg._families.kernel import add_parts
 from compreg._numerics import Array
@@ -47,7 +47,7 @@ class Fractional(Family):
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
     ) -> Predictors:
-        return [mean_guesses(self.link, data, None, smooth, average)]
+        return [safe_means(self.link, data, smooth, average)]
 
     def residual_variance(self, eta: Predictors) -> Array:
         mu = self.mean(eta)

@@ -65,12 +65,16 @@ def add_parts(values: Array) -> Array:
 def log_closure(logs: Array) -> Array:
     """Logs of the shares that are in proportion to exp(logs)."""
     logs = logs - logs.max(axis=0)
-    # log1p keeps the digits of a dominant part; each further tie at the top adds 1.
-    below = logs < 0
-    rest = (np.exp(logs) * below).sum(axis=0) + (len(logs) - 1 - below.sum(axis=0))
-    return logs - np.log1p(rest)
+    if len(logs) == 2:
+        return logs - np.log1p(np.exp(logs[0] + logs[1]))
+    return logs - np.log(np.exp(logs).sum(axis=0))
 
 
 def draw_log_gamma(alpha: Array, rng: np.random.Generator) -> Array:
     """Logs of Gamma(α) draws, which do not underflow when α is tiny."""
-    return np.log(rng.gamma(alpha + 1)) - rng.standard_exponential(alpha.shape) / alpha
+    if alpha.min() > 0.1:
+        return np.log(rng.standard_gamma(alpha))
+    return (
+        np.log(rng.standard_gamma(alpha + 1))
+        - rng.standard_exponential(alpha.shape) / alpha
+    )

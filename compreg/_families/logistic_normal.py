@@ -32,7 +32,7 @@ class LogRatioLink(Link):
 
     def __init__(self, name: str, contrasts: Array) -> None:
         self.name, self.contrasts, self.n_parts = name, contrasts, len(contrasts)
-        self.embedding = np.linalg.pinv(contrasts).T
+        self.embedding = contrasts @ np.linalg.inv(contrasts.T @ contrasts)
 
     def __call__(self, eta: Array) -> Shares:
         raise NotImplementedError

@@ -9,7 +9,7 @@ from compreg._families.base import Family, Predictors
 from compreg._likelihood.equations import System
 from compreg._likelihood.mixed import GroupEffects
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows
+from compreg._numerics.blocks import fill_rows, thread_map
 
 # Blocks for draws have their own size, so that a seed always gives the same values.
 _DRAWN_AT_ONCE = 16_384
@@ -63,8 +63,13 @@ class Fitted:
         return self.rows(block, self.family.n_parts // 2)
 
     def quantile(self, q: float, count: int) -> Array:
-        width = self.family.components // self.width + 1
-        return self.each(lambda eta: self.family.quantile(eta, q, count), width)
+        def block(rows: slice) -> Array:
+            with np.errstate(all="ignore"):
+                return self.family.quantile(self.eta(rows), q, count)
+
+        # A single law's quantiles come from a table, which pays best over many rows.
+        width = max(self.family.components, self.family.cost, self.family.n_parts // 8)
+        return fill_rows(block, self.system.n_rows, width, axis=-1)
 
     def mean_and_se(self) -> Array:
         """The mean shares, and below them their delta-method standard errors."""
@@ -88,20 +93,21 @@ class Fitted:
 
     def draw(self, rng: np.random.Generator) -> Array:
         """Shares drawn for each row. Rounding never puts a density's draw on 0 or 1."""
-        n = self.system.n_rows
-        out = np.empty((self.family.n_parts, n))
-        for start in range(0, n, _DRAWN_AT_ONCE):
-            rows = slice(start, min(n, start + _DRAWN_AT_ONCE))
+        n, seed = self.system.n_rows, int(rng.integers(2**63))
+
+        def block(start: int) -> Array:
+            eta = self.eta(slice(start, min(n, start + _DRAWN_AT_ONCE)))
             with np.errstate(all="ignore"):
-                logs = self.family.draw(self.eta(rows), rng)
+                logs = self.family.draw(eta, np.random.default_rng([seed, start]))
             inside = np.clip(
                 np.exp(logs), np.finfo(float).tiny, 1 - np.finfo(float).epsneg
             )
+            if not self.family.has_point_masses:
+                return inside
             present = np.isfinite(logs)
-            out[:, rows] = np.where(
-                present & (present.sum(axis=0) > 1), inside, present
-            )
-        return out
+            return np.where(present & (present.sum(axis=0) > 1), inside, present)
+
+        return np.hstack(list(thread_map(block, range(0, n, _DRAWN_AT_ONCE))))
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from compreg._numerics.jobs import run_jobs
 
 _MOST_EXPANDED = 20_000_000
 _ROWS_A_JOB = 100_000
+# Only a refit's information lags at this tolerance; its last step squares the error.
+_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Resampler:
     def refit(self, likelihood: Likelihood) -> Estimate | None:
         """The estimate for other data, or None where there is none to be found."""
         try:
-            estimate = likelihood.estimate(self.estimate.theta)
+            estimate = likelihood.estimate(self.estimate.theta, tolerance=_TOLERANCE)
             if self.bias:
                 estimate = adjust_bias(likelihood, estimate, self.bias, 100)
         except NoEstimateError:

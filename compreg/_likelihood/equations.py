@@ -18,6 +18,7 @@ ALL = slice(None)
 CONSTANT = np.ones((1, 1))
 
 _MOST_VALUES_KEPT = 2_000_000
+_WIDE = 40
 
 
 def pick(values: Array, rows: Rows) -> Array:
@@ -48,7 +49,9 @@ class Equation:
 
     def columns(self, rows: Rows) -> Array:
         """The basis's columns on these rows, with the rows on the last axis."""
-        if len(self.matrix) == 1 or self.matrix.size <= _MOST_VALUES_KEPT:
+        # For a wide design, finding them again costs as much as all the rest of a pass.
+        most = _MOST_VALUES_KEPT * (25 if len(self.basis) >= _WIDE else 1)
+        if len(self.matrix) == 1 or self.matrix.size <= most:
             return pick(self._kept, rows)
         return self.basis.T @ self.matrix[rows].T
 
@@ -147,7 +150,7 @@ class System:
             if isinstance(block, LowRank):
                 summed = _low_rank_information(block, columns[e], shape)
             else:
-                summed = _cross(
+                summed = weighted_gram(
                     _in_full(block, shape), columns[e], columns[f]
                 ).transpose(2, 0, 3, 1, 4)
                 summed = summed.reshape(batch, self.equations[e].size, -1)
@@ -215,12 +218,21 @@ def _spread(values: Array, columns: Array) -> Array:
     return product.reshape(*values.shape[:-2], -1, product.shape[-1])
 
 
-def _cross(weights: Array, left: Array, right: Array) -> Array:
+def weighted_gram(weights: Array, left: Array, right: Array) -> Array:
     """Σ over rows of weights × left × right, with the columns on the last two axes."""
     if left.shape[::-1] < right.shape[::-1]:
-        return _cross(weights, right, left).swapaxes(-1, -2)
+        return weighted_gram(weights, right, left).swapaxes(-1, -2)
     if right.shape[1] == 1:
         return sum_over_rows(weights, left)[..., None] * right[:, 0]
+    if left is right and len(left) >= _WIDE and weights.size == left.shape[1]:
+        # A product with its own transpose takes half the work.
+        scaled = left * np.sqrt(abs(weights.ravel()))
+        negative = scaled[:, weights.ravel() < 0]
+        summed = scaled @ scaled.T - 2 * (negative @ negative.T)
+        return summed.reshape(*weights.shape[:-1], *summed.shape)
+    if weights.size == left.shape[1]:
+        summed = np.dot(left, (right * weights.ravel()).T)
+        return summed.reshape(*weights.shape[:-1], *summed.shape)
     if weights[..., 0].size > len(left):
         # With many weights to a row, it is cheaper to multiply the columns first.
         summed = sum_over_rows(weights, _spread(left, right))
@@ -246,5 +258,5 @@ def _low_rank_information(
         out += _spread(a, columns) @ _spread(b, columns).swapaxes(1, 2)
     out += out.swapaxes(1, 2)
     own = np.einsum("bipiq->ibpq", out.reshape(batch, width, p, width, p))
-    own += _cross(_in_full(block.diagonal, shape), columns, columns)
+    own += weighted_gram(_in_full(block.diagonal, shape), columns, columns)
     return out

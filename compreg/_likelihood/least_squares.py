@@ -10,6 +10,7 @@ from compreg._likelihood.likelihood import Estimate, Likelihood
 from compreg._likelihood.runaway import NoEstimateError, NoMaximumError
 from compreg._numerics import Array
 from compreg._numerics.blocks import thread_sum
+from compreg._numerics.newton import TOLERANCE
 
 
 class SingularCovarianceError(NoEstimateError):
@@ -32,7 +33,12 @@ class LeastSquares(Likelihood):
         vars(solved)["_solution"] = self._solution
         return solved
 
-    def estimate(self, start: Array | None = None, maxiter: int = 100) -> Estimate:
+    def estimate(
+        self,
+        start: Array | None = None,
+        maxiter: int = 100,
+        tolerance: float = TOLERANCE,
+    ) -> Estimate:
         return self._solution
 
     @cached_property

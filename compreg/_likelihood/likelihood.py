@@ -13,7 +13,7 @@ from compreg._likelihood.runaway import check_maximum
 from compreg._likelihood.starts import best_start
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows, row_blocks, thread_map, thread_sum
-from compreg._numerics.newton import CONVERGED, Maximum, maximize
+from compreg._numerics.newton import CONVERGED, TOLERANCE, Maximum, maximize
 
 _PILOT_ROWS = 10_000
 
@@ -157,7 +157,10 @@ class Likelihood:
         return replace(self, data=estimate.family.draw(eta, rng))
 
     def maximize(
-        self, start: Array | None = None, maxiter: int = 100, tolerance: float = 1e-14
+        self,
+        start: Array | None = None,
+        maxiter: int = 100,
+        tolerance: float = TOLERANCE,
     ) -> Maximum:
         """Run Newton's method for each member of the batch."""
 
@@ -177,21 +180,24 @@ class Likelihood:
         )
 
     def _start(self) -> Array:
-        size = max(_PILOT_ROWS, 50 * len(self.system.equations[0].basis))
+        size = max(_PILOT_ROWS, 30 * len(self.system.equations[0].basis))
         if self.data.ndim == 2 and self.system.n_rows > 3 * size:
             rows, chance = self.subsample(size, np.random.default_rng(0))
             pilot = self.take(rows).repeated(chance.min() / chance)
-            found = pilot.maximize(maxiter=25, tolerance=0.1)
+            guess = pilot._guess()
+            found = pilot.maximize(guess, maxiter=25, tolerance=1)
+            # A pilot that is still moving has met a separation that the rest may lack.
+            settled = (
+                found.status == CONVERGED
+                and pilot.system.overreach(found.step * 10) <= 1
+            )
+            start = found.point if settled else guess
             # Under an identity or log link, the other rows may fall out of range.
-            if (
-                found.status[0] == CONVERGED
-                and self.system.overreach(found.step) < 0.1
-                and (
-                    self.family.always_in_range
-                    or np.isfinite(self.value(found.point[0]))
-                )
-            ):
-                return found.point
+            if self.family.always_in_range or np.isfinite(self.value(start[0])):
+                return start
+        return self._guess()
+
+    def _guess(self) -> Array:
         return best_start(
             self.family, self.data, self.system, self.weights, self._values
         )
@@ -199,9 +205,16 @@ class Likelihood:
     def _values(self, theta: Array, members: Array) -> Array:
         return self.evaluate(theta, members, Want.VALUE)[0]
 
-    def estimate(self, start: Array | None = None, maxiter: int = 100) -> Estimate:
+    def estimate(
+        self,
+        start: Array | None = None,
+        maxiter: int = 100,
+        tolerance: float = TOLERANCE,
+    ) -> Estimate:
         """The maximum. Raises `NoMaximumError` where there is none."""
-        found = self.maximize(None if start is None else start[None], maxiter)
+        found = self.maximize(
+            None if start is None else start[None], maxiter, tolerance
+        )
         check_maximum(self.family, self.system, found)
         return Estimate(
             found.point[0],

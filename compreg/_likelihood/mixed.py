@@ -18,6 +18,7 @@ from compreg._likelihood.runaway import NoMaximumError, fitted_exactly
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map
 from compreg._numerics.lowrank import dense
+from compreg._numerics.newton import TOLERANCE
 from compreg._numerics.quasi_newton import difference_information, quasi_newton
 
 
@@ -229,19 +230,31 @@ class MixedLikelihood(Likelihood):
         return np.concatenate([fixed, root[np.tril_indices(len(root))]])
 
     def _fitted_exactly(self, theta: Array, rows: Rows) -> Array:
-        return fitted_exactly(self.family, self.system.row_predictors(theta, rows), False)
+        return fitted_exactly(
+            self.family, self.system.row_predictors(theta, rows), False
+        )
 
     def _escaped(self, points: Array) -> Array:
-        return self._fitted_exactly(points[0], slice(100)).any(keepdims=True)
+        return np.array([self._fitted_exactly(points[0], slice(100)).any()])
 
-    def estimate(self, start: Array | None = None, maxiter: int = 100) -> Estimate:
+    def estimate(
+        self,
+        start: Array | None = None,
+        maxiter: int = 100,
+        tolerance: float = TOLERANCE,
+    ) -> Estimate:
         theta = self._start() if start is None else start
         if not self.root(theta).diagonal().all():
             theta = self._start()
         # Laplace's cheaper surface leads the way to the final one.
         objectives = [self._objective(points) for points in sorted({1, self.points})]
         found = quasi_newton(
-            objectives, theta, self._units, self.system.overreach, self._escaped, maxiter
+            objectives,
+            theta,
+            self._units,
+            self.system.overreach,
+            self._escaped,
+            maxiter,
         )
         if not found.converged:
             rows = self._fitted_exactly(found.point, ALL)

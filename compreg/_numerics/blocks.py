@@ -5,7 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,13 +23,17 @@ _FEWEST_FOR_THREADS = 3
 _MOST_THREADS = 8
 
 _threads_in_use = threading.Lock()
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar(
+    "pool", default=None
+)
 
 
 def row_blocks(n_rows: int, width: int = 1) -> list[slice]:
     """Cut rows of `width` values into even blocks of about `BLOCK_VALUES` values."""
-    count = max(1, min(n_rows, -(-n_rows * width // BLOCK_VALUES)))
-    edges = [n_rows * i // count for i in range(count + 1)]
-    return [slice(edges[i], edges[i + 1]) for i in range(count)]
+    if n_rows * width <= BLOCK_VALUES:
+        return [slice(0, n_rows)]
+    count = min(n_rows, 2 * -(-n_rows * width // (2 * BLOCK_VALUES)))
+    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
 @cache
@@ -36,39 +41,63 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def thread_map(
-    function: Callable[[Item], Result], items: Sequence[Item]
-) -> Iterator[Result]:
-    """Yield `function(item)` in order, so that sums do not depend on the threads.
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Take over BLAS's threads, which would otherwise spin beside ours after each call.
 
-    It borrows BLAS's threads, and so obeys the limits that users and joblib set on
-    them. A nested call runs in its caller's thread.
+    That obeys the limits that users and joblib set on BLAS. Only one caller at a time
+    gets threads; a nested or concurrent one works alone.
     """
-    if len(items) < _FEWEST_FOR_THREADS or not _threads_in_use.acquire(blocking=False):
-        yield from map(function, items)
+    if not _threads_in_use.acquire(blocking=False):
+        yield
         return
     try:
         allowed = [library.num_threads for library in _blas().lib_controllers]
         workers = min(_MOST_THREADS, *(allowed or [os.cpu_count() or 1]))
-        if workers == 1:
+        with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+            _pool.set((pool, workers) if workers > 1 else None)
+            yield
+    finally:
+        _pool.set(None)
+        _threads_in_use.release()
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    """Yield `function(item)` in order, so that sums do not depend on the threads."""
+    if len(items) < (2 if _pool.get() else _FEWEST_FOR_THREADS):
+        return map(function, items)
+    return _on_threads(function, items)
+
+
+def _on_threads(
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    def alone(item: Item) -> Result:
+        _pool.set(None)
+        return function(item)
+
+    with own_threads():
+        if (held := _pool.get()) is None:
             yield from map(function, items)
             return
-        with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
-            pending: deque[Future[Any]] = deque()
-            for item in items:
-                pending.append(pool.submit(copy_context().run, function, item))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
+        pool, workers = held
+        pending: deque[Future[Any]] = deque()
+        for item in items:
+            pending.append(pool.submit(copy_context().run, alone, item))
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
-    finally:
-        _threads_in_use.release()
+        while pending:
+            yield pending.popleft().result()
 
 
 def thread_sum(
     function: Callable[[Item], tuple[Any, ...]], items: Sequence[Item]
 ) -> tuple[Any, ...]:
     """Add up, position by position, the tuples that `function` returns."""
+    if len(items) == 1:
+        return function(items[0])
     total: tuple[Any, ...] = ()
     for part in thread_map(function, items):
         total = (
@@ -81,9 +110,9 @@ def fill_rows(
     function: Callable[[slice], Array], n_rows: int, width: int = 1, axis: int = 0
 ) -> Array:
     """Join `function(block)` over row blocks, along the `axis` that holds the rows."""
+    if n_rows * width <= BLOCK_VALUES:
+        return function(slice(0, n_rows))
     blocks = row_blocks(n_rows, width)
-    if len(blocks) == 1:
-        return function(blocks[0])
     probe = function(slice(0, 1))
     shape = list(probe.shape)
     shape[axis] = n_rows

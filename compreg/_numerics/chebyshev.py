@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from compreg._numerics import Array
+from compreg._numerics.blocks import row_blocks
 
 _SIZES = (20, 32, 48)
 _TOLERANCE = 1e-12
@@ -29,11 +30,21 @@ def tabulate(function: Callable[[Array, Array], Array], x: Array, y: Array) -> A
         series = fit @ table.reshape(size, size) @ fit.T
         last = max(abs(series[-2:]).max(), abs(series[:, -2:]).max())
         if last < _TOLERANCE:
-            along_x = series.T @ chebyshev.chebvander(x_unit, size - 1).T
-            return np.einsum(
-                "kn,kn->n", along_x, chebyshev.chebvander(y_unit, size - 1).T
+            blocks = row_blocks(len(x), 10)
+            return np.concatenate(
+                [_sum(series, x_unit[at], y_unit[at]) for at in blocks]
             )
     return function(x, y)
+
+
+def _sum(series: Array, x: Array, y: Array) -> Array:
+    terms = np.empty((len(series), 2, len(x)))
+    terms[0], terms[1] = 1, (x, y)
+    twice = 2 * terms[1]
+    for k in range(2, len(series)):
+        np.multiply(twice, terms[k - 1], out=terms[k])
+        terms[k] -= terms[k - 2]
+    return np.einsum("kn,kn->n", series.T @ terms[:, 0], terms[:, 1])
 
 
 def _scaled(nodes: Array, values: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from scipy.special import bernoulli
 from compreg._numerics import Array
 
 _DEGREE = 5
+_PLAIN_LOG_BELOW = 200.0
 _PAIRED = np.array([[0.0], [4.0], [6.0]])
 
 
@@ -41,7 +42,11 @@ def gamma_terms(x: Array, order: int) -> Array:
         np.multiply(powers[k - 1], w2, out=powers[k])
     out = _SERIES[: order + 1] @ powers
     pairs = x * (x + 5) + _PAIRED
-    shift = np.log1p(6 / x)
+    ratio = x * w
+    # log1p costs twice as much as log, and only a large x magnifies the difference.
+    shift = -np.log(ratio)
+    if not x.max() < _PLAIN_LOG_BELOW:
+        np.log1p(6 / x, out=shift, where=x > _PLAIN_LOG_BELOW)
 
     stirling = out[0]
     stirling *= w
@@ -63,7 +68,6 @@ def gamma_terms(x: Array, order: int) -> Array:
 
     squares = inverse * inverse
     second = squares[0] + squares[1] + squares[2]
-    ratio = x * w
     q = out[2]
     q *= w
     q += 0.5

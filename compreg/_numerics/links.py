@@ -38,7 +38,7 @@ class Link(ABC):
         self, eta: Array, shifts: Array, weights: Array, power: int = 1
     ) -> Array:
         """The weighted mean of share ** power over shifts (predictors × K) of η."""
-        blocks = row_blocks(eta.shape[1], len(weights) // 2)
+        blocks = row_blocks(eta.shape[1], len(weights) // 6 + 1)
         if self.embedding is None:
             each = (self(eta[:, rows, None] + shifts[:, None]).value for rows in blocks)
             return np.hstack([shares**power @ weights for shares in each])

@@ -1,10 +1,13 @@
-"""Log-ratio bases and the map back to shares, unchecked."""
+"""Log-ratio bases, which are cached and so must not be changed, and their inverse."""
+
+from functools import lru_cache
 
 import numpy as np
 
 from compreg._numerics import Array
 
 
+@lru_cache(maxsize=16)
 def ilr_contrasts(n_parts: int) -> Array:
     """The D × (D-1) matrix V with ilr(x) = ln(x) @ V."""
     k = np.arange(1, n_parts)
@@ -12,14 +15,16 @@ def ilr_contrasts(n_parts: int) -> Array:
     return ((part < k) - k * (part == k)) / np.sqrt(k * (k + 1))
 
 
+@lru_cache(maxsize=16)
 def alr_embedding(n_parts: int, reference: int) -> Array:
     """The D × (D-1) matrix that gives the reference part a log-ratio of 0."""
     return np.delete(np.eye(n_parts), reference, axis=1)
 
 
+@lru_cache(maxsize=16)
 def alr_contrasts(n_parts: int, reference: int) -> Array:
     """The D × (D-1) matrix A with alr(x) = ln(x) @ A."""
-    contrasts = alr_embedding(n_parts, reference)
+    contrasts = alr_embedding(n_parts, reference).copy()
     contrasts[reference] = -1
     return contrasts
 

@@ -14,6 +14,7 @@ Objective = Callable[[Array, Array, bool], tuple[Array, ...]]
 
 CONVERGED, OUT_OF_STEPS, SINGULAR, STUCK, ESCAPED = range(5)
 
+TOLERANCE = 1e-14
 _ARMIJO = 1e-4
 _TRUST_BELOW = 1e-6
 _STALL_BELOW = 1e-9
@@ -39,7 +40,7 @@ def maximize(
     start: Array,
     *,
     maxiter: int = 100,
-    tolerance: float = 1e-14,
+    tolerance: float = TOLERANCE,
     overreach: Callable[[Array], Array] | None = None,
     escaped: Callable[[Array], Array] | None = None,
 ) -> Maximum:

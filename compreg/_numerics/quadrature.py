@@ -32,7 +32,7 @@ def normal_rule(dimension: int, size: int) -> tuple[Array, Array]:
     points = min(48, int(size ** (1 / max(dimension, 1)) + 1e-9))
     if points >= 8:
         nodes, weights = hermite_grid(dimension, points)
-        kept = weights > 1e-13
+        kept = weights > (1e-13 if dimension < 3 else 1e-9)
         return nodes[:, kept], weights[kept] / weights[kept].sum()
     pairs = max(size // 2, 2 ** (dimension.bit_length() + 1))
     half = ndtri(qmc.Sobol(dimension, seed=0).random(pairs)).T

@@ -80,8 +80,11 @@ class TwoShares(Shares):
         return self._first * change
 
     def curvature(self, w: Array | None, u: Array | None) -> Block:
-        terms = 0 if w is None else w * self._first * self._first
-        terms = np.asarray(terms if u is None else terms - u * self._second)
+        if w is None:
+            terms = -self._second * u
+        else:
+            terms = w * self._first * self._first
+            terms = terms if u is None else terms - u * self._second
         return (terms[0] + terms[1])[None, None]
 
     def spread(self, cov: Array) -> tuple[Array, Array]:
@@ -97,8 +100,10 @@ class LogitShares(TwoShares):
 
     def __init__(self, eta: Array) -> None:
         self.log = np.minimum(np.concatenate([eta, -eta]), 0)
-        self.log -= np.log1p(np.exp(self.log[0] + self.log[1]))
         self.value = np.exp(self.log)
+        total = self.value[0] + self.value[1]
+        self.value /= total
+        self.log -= np.log(total)
         self._first = np.concatenate([self.value[1:], -self.value[:1]])
 
     @cached_property

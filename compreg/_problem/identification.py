@@ -234,8 +234,8 @@ def _no_maximum(problem: "Problem", error: NoMaximumError, own_start: bool) -> s
             "are too many, for the values between them, to come from censoring one "
             "Beta variable. Use InflatedBetaModel or FractionalModel."
         )
-    if error.exact and error.rows is not None and error.rows.all():
-        groups = " and the groups" * ("groups" in spec.extras)
+    groups = " and the groups" * ("groups" in spec.extras)
+    if error.exact and error.rows is not None and (error.rows.all() or groups):
         return (
             f"The terms{groups} give a perfect fit to {listing(spec.parts)}, so "
             f"{names} runs off to infinity. Look for a term that was computed from the "

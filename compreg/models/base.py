@@ -1,6 +1,7 @@
 """The base of every model: data in, a likelihood inside, results out."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
@@ -20,6 +21,7 @@ from compreg._families.dirichlet import Dirichlet
 from compreg._inference.bias import adjust_bias
 from compreg._likelihood.likelihood import Estimate
 from compreg._numerics import Array
+from compreg._numerics.blocks import BLOCK_VALUES, own_threads
 from compreg._problem.identification import checked_bases, explained
 from compreg._problem.problem import Problem
 from compreg.models.derivatives import AnalyticLikelihood
@@ -236,7 +238,11 @@ class ShareModel(AnalyticLikelihood):
             )
         errors = problem.choose_errors(cov_type, cov_kwds)
         start = None if start_params is None else problem.to_theta(start_params)
-        with explained(problem, start is not None):
+        is_large = problem.spec.n_rows * problem.spec.n_parts > BLOCK_VALUES // 2
+        with (
+            explained(problem, start is not None),
+            own_threads() if is_large else nullcontext(),
+        ):
             model, estimate = self._estimated(start, maxiter)
         if bias:
             estimate = adjust_bias(problem.likelihood, estimate, bias, maxiter)

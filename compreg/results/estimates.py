@@ -23,7 +23,7 @@ from compreg._numerics import Array
 from compreg._numerics.newton import invert_definite
 from compreg._problem.errors import StandardErrors
 from compreg._problem.problem import Problem
-from compreg.results.labels import ArrayFrame, ArraySeries
+from compreg.results.labels import ArrayFrame, ArraySeries, names_index
 
 
 class Estimates(GenericLikelihoodModelResults):
@@ -115,11 +115,11 @@ class Estimates(GenericLikelihoodModelResults):
 
     @cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(self._problem.names)
+        return names_index(tuple(self._problem.names)).view()
 
     def _by_param(self, values: Array) -> pd.Series:
         kind = pd.Series if self._problem.spec.labelled else ArraySeries
-        return kind(values, self._names)
+        return kind(values.copy(), self._names, copy=False)
 
     def _table(self, values: Array, columns: Any) -> pd.DataFrame:
         kind = pd.DataFrame if self._problem.spec.labelled else ArrayFrame

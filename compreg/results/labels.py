@@ -3,10 +3,17 @@
 import html
 import textwrap
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+
+@lru_cache(maxsize=64)
+def names_index(names: tuple[str, ...]) -> pd.Index:
+    """An index of strings, which is as slow to build as a small Newton step."""
+    return pd.Index(names)
 
 
 class ArraySeries(pd.Series):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_option
+from compreg._inference.fitted import Fitted
 from compreg._numerics import Array, Seed
 from compreg.results.predictions import Predictions
 
@@ -33,12 +34,17 @@ class Residuals(Predictions):
 
         A fractional model, which has none, uses the root of μ (1 - μ).
         """
+        sample, count = self._problem.rows, len(self._problem.spec.parts)
+
+        def scaled(fit: Fitted) -> Array:
+            def block(eta: Any, at: slice) -> Array:
+                gaps = sample.shares(at)[:count] - fit.family.mean(eta)[:count]
+                return gaps / np.sqrt(fit.family.residual_variance(eta)[:count])
+
+            return fit.rows(block)
+
         rows = self._rows("mean")
-        mean = rows.values(self._calculators(None)["mean"])
-        variance = self._rows(None).values(
-            lambda fit: fit.each(fit.family.residual_variance)
-        )
-        return rows.labelled(self._gaps(mean) / np.sqrt(variance[: len(mean)]))
+        return rows.labelled(rows.values(scaled))
 
     @cached_property
     def resid_pseudo(self) -> pd.Series | pd.DataFrame:
