@@ -209,6 +209,23 @@ def mixed():
     table(["Model", "Rows a group", "Mean", "Precision", "SDs and correlation"], rows)
 
 
+def integrals():
+    """A log-ratio model's integrals, against 4 million of its own draws."""
+    rng, row, rows = np.random.default_rng(6), np.ones((1, 1)), []
+    for parts, sd in [(3, 1.5), (5, 0.5), (5, 1.5), (20, 0.5), (20, 1.5)]:
+        amounts = rng.lognormal(rng.normal(size=parts), sd, (500, parts))
+        fit = compreg.LogRatioModel(amounts, np.ones((500, 1))).fit()
+        draws = fit.simulate(np.ones((4_000_000, 1)), rng)
+        mean, variance = (fit.predict(row, which).iloc[0] for which in ("mean", "var"))
+        tail = (draws < fit.predict(row, "quantile", q=0.025).iloc[0]).mean()
+        gaps = (
+            abs(mean / draws.mean() - 1).max(),
+            abs(variance**0.5 / draws.std() - 1).max(),
+        )
+        rows.append([parts, str(sd), *gaps, f"{tail.min():.2%} to {tail.max():.2%}"])
+    table(["Parts", "SD of the logs", "Mean", "SD", "Below the 2.5% quantile"], rows)
+
+
 def many():
     rng, count, rows = np.random.default_rng(5), 200_000, []
     for n in (8, 20, 100):
@@ -232,7 +249,7 @@ def many():
 
 
 if __name__ == "__main__":
-    studies = [hard, coverage, clusters, bias, residual_test, mixed, many]
+    studies = [hard, coverage, clusters, bias, residual_test, mixed, integrals, many]
     for study in studies:
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             study()

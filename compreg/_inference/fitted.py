@@ -68,7 +68,8 @@ class Fitted:
                 return self.family.quantile(self.eta(rows), q, count)
 
         # A single law's quantiles come from a table, which pays best over many rows.
-        width = max(self.family.components, self.family.cost, self.family.n_parts // 8)
+        family = self.family
+        width = max(family.components * family.cost, family.n_parts / 4) / 4
         return fill_rows(block, self.system.n_rows, width, axis=-1)
 
     def mean_and_se(self) -> Array:

@@ -131,7 +131,7 @@ class Likelihood:
     def repeated(self, times: Array) -> Self:
         """The likelihood with each unit counted so many `times`, which may be 0."""
         rows = np.flatnonzero(times)
-        weights = times if self.weights is None else times * self.weights
+        weights = times * (1.0 if self.weights is None else self.weights)
         return replace(self.take(rows), weights=weights[rows])
 
     def subsample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

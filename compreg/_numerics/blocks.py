@@ -1,5 +1,6 @@
 """Work on cache-sized blocks of rows, on threads when there are many."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -28,11 +29,11 @@ _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar(
 )
 
 
-def row_blocks(n_rows: int, width: int = 1) -> list[slice]:
+def row_blocks(n_rows: int, width: float = 1) -> list[slice]:
     """Cut rows of `width` values into even blocks of about `BLOCK_VALUES` values."""
     if n_rows * width <= BLOCK_VALUES:
         return [slice(0, n_rows)]
-    count = min(n_rows, 2 * -(-n_rows * width // (2 * BLOCK_VALUES)))
+    count = min(n_rows, 2 * math.ceil(n_rows * width / (2 * BLOCK_VALUES)))
     return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
@@ -107,7 +108,7 @@ def thread_sum(
 
 
 def fill_rows(
-    function: Callable[[slice], Array], n_rows: int, width: int = 1, axis: int = 0
+    function: Callable[[slice], Array], n_rows: int, width: float = 1, axis: int = 0
 ) -> Array:
     """Join `function(block)` over row blocks, along the `axis` that holds the rows."""
     if n_rows * width <= BLOCK_VALUES:
