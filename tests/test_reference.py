@@ -4,7 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import special
 
 import compreg
 from tests.helpers import DATA, LAKE_FORMULA, REFERENCE, load
@@ -147,3 +150,22 @@ def test_published_forest_fit_is_a_typical_draw():
     assert (abs(mean[:3] - [-1.4697, 0.0016, 4.5377]) < 2 * sd[:3]).all()
     assert 6 < mean[3] < 10
     assert 1 < mean[4] < 3.5
+
+
+@given(st.floats(-6, 6), st.floats(-1, 8), st.integers(8, 60), st.integers(0, 99))
+def test_an_intercept_alone_solves_the_digamma_equations(logit, log_phi, n, seed):
+    a, b = np.exp(log_phi) * special.expit([logit, -logit])
+    y = np.random.default_rng(seed).beta(a + 0.05, b + 0.05, n).clip(1e-100, 1 - 1e-12)
+    fit = compreg.BetaModel(y, np.ones((n, 1))).fit()
+    a, b = (shape.iloc[0] for shape in fit.get_distribution_params())
+    expected_logs = special.digamma([a, b]) - special.digamma(a + b)
+    assert_allclose(expected_logs, [np.log(y).mean(), np.log1p(-y).mean()], 1e-8, 1e-12)
+
+
+def test_a_cauchit_start_is_not_carried_off_by_a_tiny_share():
+    y = np.random.default_rng(0).beta(0.03, 30, 30)
+    fits = [
+        compreg.BetaModel(y, np.ones((30, 1)), link=k).fit()
+        for k in ("cauchit", "logit")
+    ]
+    assert_allclose(fits[0].llf, fits[1].llf)

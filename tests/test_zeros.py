@@ -176,14 +176,27 @@ def test_extended_support_takes_more_points_for_tight_data():
     assert model.fit(quadrature=20).llf < fit.llf - 3
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_masses_that_censoring_cannot_explain_are_named(seed):
+def heavily_inflated(seed):
     rng = np.random.default_rng(seed)
     y = np.choose(rng.choice(3, 100, p=[0.3, 0.3, 0.4]), [0, 1, rng.beta(10, 10, 100)])
+    return ExtendedBetaModel(y, np.c_[np.ones(100), rng.normal(size=100)])
+
+
+def test_masses_that_censoring_cannot_explain_are_named():
     with pytest.raises(
         ValueError, match=r"log_nu runs off to infinity.*InflatedBetaModel"
     ):
-        ExtendedBetaModel(y, np.c_[np.ones(100), rng.normal(size=100)]).fit()
+        heavily_inflated(3).fit()
+
+
+def test_a_runaway_that_is_the_quadratures_fault_is_mended():
+    model = heavily_inflated(0)
+    with pytest.raises(ValueError, match="log_nu runs off"):
+        model.fit(quadrature=20)
+    fit = model.fit()
+    assert_allclose(
+        (fit.params - model.fit(quadrature=320).params) / fit.bse, 0, atol=1e-3
+    )
 
 
 def test_separation_along_a_number_is_named():

@@ -134,31 +134,30 @@ class Dirichlet(Family):
             inverse = 1 / self.link(plain).value
             target = plain + self.link.predictors(y * inverse)
             mean = smooth(target, weights=1 / add_parts(inverse))
-        divergence, phi = self._scatter(data, mean, average)
-        misfit = phi * divergence / ((self.n_parts - 1) / 2)
-        if (
-            phi.min() > self.n_parts
-            and misfit.max() < 50
-            and not self.link_precision.power
-        ):
-            # The law has a mode and no row is wild, so this guess needs no rival.
+        mu, divergence, phi = self._scatter(data, mean, average)
+        misfit, ratio = phi * divergence / ((self.n_parts - 1) / 2), average(y / mu)
+        # If the law has a mode and no row or part is wild, this guess needs no rival.
+        tame = phi.min() > self.n_parts and misfit.max() < 50
+        if tame and abs(ratio - 1).max() < 0.7 and not self.link_precision.power:
             trend = smooth(misfit - 1, equation=1) if self.precision_slot == 1 else 0
             return [mean, np.log(phi) - np.tanh(trend)]
         means = np.concatenate(
             [mean, plain, safe_means(self.link, y, smooth, average)], axis=1
         )
-        phi = self._scatter(data, means, average)[1]
+        phi = self._scatter(data, means, average)[2]
         return [means, self.link_precision.predictor(np.log(phi))]
 
     def _scatter(
         self, data: Array, mean: Array, average: RowOperator
-    ) -> tuple[Array, Array]:
-        """Each row's divergence from its mean, and the φ that those suggest."""
+    ) -> tuple[Array, Array, Array]:
+        """μ, each row's divergence from it, and the φ that those suggest."""
         shares = self.link(mean)
         t = data - shares.log
         divergence = add_parts(shares.value * (np.expm1(t) - t))[None]
-        return divergence, (self.n_parts - 1) / 2 / np.maximum(
-            average(divergence), 1e-34
+        return (
+            shares.value,
+            divergence,
+            (self.n_parts - 1) / 2 / np.maximum(average(divergence), 1e-34),
         )
 
     def tightness(self, eta: Predictors) -> Array:

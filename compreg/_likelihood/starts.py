@@ -31,7 +31,7 @@ def best_start(
     def smooth(target: Array, equation: int = 0, weights: Array | None = None) -> Array:
         if weights is None:
             return fits[equation].smooth(target)
-        both = weights[0] if share is None else weights[0] * share
+        both = weights[0] * (np.ones(n) if share is None else share)
         return _LeastSquares(system.equations[equation], both).smooth(target)
 
     def average(values: Array) -> Array:

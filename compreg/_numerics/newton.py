@@ -84,8 +84,8 @@ def maximize(
                 if not concave.all():
                     bad, solved = ~concave, concave.copy()
                     stand_in = objective(trial[bad], moved[bad], False)[2]
-                    direction[bad], solved[bad] = solve_definite(
-                        stand_in, gradient[bad]
+                    direction[bad], solved[bad] = _fallback(
+                        curvature[bad], stand_in, gradient[bad], iterations[moved[bad]]
                     )
                     direction[~solved] = step[moved[~solved]]
                 gain = (gradient * direction).sum(axis=1)
@@ -112,6 +112,18 @@ def maximize(
     point[last] += step[last]
     value[last] += decrement[last] / 2
     return Maximum(point, value, information, step, iterations, status)
+
+
+def _fallback(
+    curvature: Array, stand_in: Array, gradient: Array, iterations: Array
+) -> tuple[Array, Array]:
+    """Step by the stand-in; once that has been slow, by as little of it as will do."""
+    direction, solved = solve_definite(stand_in, gradient)
+    slow = iterations > _CAPPED_STEPS
+    for share in (0.3, 0.03, 0.003) if slow.any() else ():
+        blended, definite = solve_definite(curvature + share * stand_in, gradient)
+        direction[slow & definite] = blended[slow & definite]
+    return direction, solved
 
 
 def _enough(value: Array, length: Array | float, decrement: Array) -> Array:

@@ -10,7 +10,9 @@ from compreg._numerics.newton import CONVERGED, ESCAPED, maximize
 
 Smooth = Callable[[Array], tuple[float, Array]]
 
-_RESTARTS = 4
+_RESTARTS = 6
+# With fewer steps allowed than this, running out of them ends the search.
+_PATIENCE = 50
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ def quasi_newton(
     A point counts as a peak only once the curvature measured there confirms it.
     """
     curvature, point, iterations = _Curvature(units), start, 0
+    before = -np.inf
     stages = [*objectives, *[objectives[-1]] * _RESTARTS]
     for stage, objective in enumerate(stages):
 
@@ -122,7 +125,11 @@ def quasi_newton(
         step = np.linalg.solve(curvature.matrix, gradient)
         if curvature.least > -1e-6 and gradient @ step < 1e-9:
             return Peak(point + step, value, curvature.matrix, True, iterations)
-        if found.status[0] != CONVERGED and iterations >= maxiter:
+        # A singular covariance leaves a level ridge, where a restart gains nothing.
+        if abs(value - before) < 1e-6 and curvature.least > -1e-2:
+            return Peak(point, value, curvature.matrix, True, iterations)
+        before = value
+        if found.status[0] != CONVERGED and maxiter < _PATIENCE:
             break
         if curvature.least <= -1e-6:
             # A saddle, such as a variance of zero that ought to be positive.

@@ -1,5 +1,6 @@
 """Beta regression with extended support."""
 
+import contextlib
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +9,15 @@ from compreg._design.sample import Specification
 from compreg._families.base import Family, Want
 from compreg._families.extended import ExtendedBeta
 from compreg._likelihood.likelihood import Estimate
+from compreg._likelihood.runaway import NoMaximumError
 from compreg._numerics import Array
 from compreg.models.integrated import IntegratedModel
 from compreg.models.options import HasLinks, link_options, mean_link, precision_link
 
 # Kosmidis and Zeileis's 20 points cannot resolve a tight latent Beta; these can.
-_POINTS = (20, 80, 320, 1280)
+_POINTS = [20, 80, 320, 1280]
 _NEGLIGIBLE_GAIN = 0.1
+_FIRST_STEPS = 30
 
 
 class ExtendedBetaModel(HasLinks, IntegratedModel):
@@ -93,8 +96,19 @@ class ExtendedBetaModel(HasLinks, IntegratedModel):
 
     def _estimated(self, start: Array | None, maxiter: int) -> tuple[Self, Estimate]:
         """Unless the points were chosen, take more while that moves the estimate."""
-        model, estimate = super()._estimated(start, maxiter)
-        for points in () if "quadrature" in self._problem.options else _POINTS[1:]:
+        if "quadrature" in self._problem.options:
+            return super()._estimated(start, maxiter)
+        model, estimate = self, None
+        with contextlib.suppress(NoMaximumError):
+            estimate = self._problem.likelihood.estimate(
+                start, min(maxiter, _FIRST_STEPS)
+            )
+        remaining = _POINTS[1:]
+        if estimate is None or not estimate.converged:
+            # Too coarse a rule can itself lead the search astray.
+            model, remaining = self._with_points(_POINTS[1]), _POINTS[2:]
+            estimate = model._problem.likelihood.estimate(start, maxiter)
+        for points in remaining:
             if not estimate.converged:
                 break
             finer = self._with_points(points)
