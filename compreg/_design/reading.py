@@ -65,8 +65,11 @@ def read_sample(
         sum_range=sum_range,
         sparse=sparse,
     )
-    covariates = {name for design in designs.values() for name in design.variables}
-    columns = {name: v for name, v in inputs.columns.items() if name in covariates}
+    columns = {
+        name: column
+        for name, column in inputs.columns.items()
+        if any(name in design.variables for design in designs.values())
+    }
     return specification, Sample(
         inputs.source, index, response, matrices, columns, **by_row
     )

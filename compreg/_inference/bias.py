@@ -12,7 +12,8 @@ from compreg._numerics import Array
 from compreg._numerics.blocks import thread_sum
 from compreg._numerics.newton import invert_definite
 
-_TOLERANCE = 1e-16
+# The last step, which is still taken, is then a millionth of a standard error.
+_TOLERANCE = 1e-12
 
 
 def _adjusted_step(likelihood: Likelihood, theta: Array) -> tuple[Array, Array]:
@@ -44,7 +45,7 @@ def _reduce(
     inverse = np.eye(len(theta))
     for iteration in range(maxiter):
         if step @ information @ step < _TOLERANCE:
-            return theta + step, True, iteration
+            return theta + inverse @ step, True, iteration
         move = inverse @ step
         move /= max(1, 2 * likelihood.system.overreach(move[None])[0])
         for _ in range(20):

@@ -38,8 +38,9 @@ def gamma_terms(x: Array, order: int) -> Array:
     powers = np.empty((_DEGREE + 1, len(x)))
     powers[0] = 1
     w2 = np.multiply(w, w, out=powers[1])
-    for k in range(2, _DEGREE + 1):
-        np.multiply(powers[k - 1], w2, out=powers[k])
+    np.multiply(w2, w2, out=powers[2])
+    np.multiply(w2, powers[2], out=powers[3])
+    np.multiply(powers[1:3], powers[3], out=powers[4:])
     out = _SERIES[: order + 1] @ powers
     pairs = x * (x + 5) + _PAIRED
     ratio = x * w

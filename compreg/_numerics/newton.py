@@ -63,10 +63,8 @@ def maximize(
             rounds += 1
             trial = point[active] + length[active, None] * step[active]
             found, gradient, curvature = objective(trial, active, True)
-            better = np.isfinite(
-                found + curvature.sum(axis=(1, 2)) + gradient.sum(axis=1)
-            )
-            better &= found >= needed[active]
+            checksum = found + (curvature.sum(axis=1) + gradient).sum(axis=1)
+            better = np.isfinite(checksum) & (found >= needed[active])
             moved = active
             if not better.all():
                 back, moved = active[~better], active[better]

@@ -1,5 +1,6 @@
 """Refuse, by name, data for which a model has no estimate."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -77,8 +78,8 @@ def _all_alike(shares: Array) -> bool:
 
 def _check_response(spec: Specification, sample: Sample, family: Family) -> None:
     name = listing(spec.parts)
-    few = sample.shares(slice(0, 50))
-    if _all_alike(few) and _all_alike(sample.shares()):
+    few = sample.shares(slice(0, 2))
+    if math.isclose(*few[0, [0, -1]]) and _all_alike(sample.shares()):
         raise ValueError(
             f"The response ({name}) is constant: every row has the shares "
             f"{listing(f'{v:.6g}' for v in few[: len(spec.parts), 0])}. There is no "
