@@ -17,6 +17,15 @@ def part_names(n_parts: int) -> list[str]:
     return [f"y{j + 1}" for j in range(n_parts)]
 
 
+def ilr_names(n_parts: int) -> list[str]:
+    return [f"ilr{k}" for k in range(1, n_parts)]
+
+
+def alr_names(parts: Sequence[Any], divisor: int) -> list[str]:
+    """The names of the log-ratios against the part at position `divisor`."""
+    return [f"{part}/{parts[divisor]}" for j, part in enumerate(parts) if j != divisor]
+
+
 @lru_cache(maxsize=16)
 def _default_labels(n_rows: int, n_parts: int) -> tuple[list[str], pd.Index]:
     """Cached, since making them takes longer than transforming a few rows."""

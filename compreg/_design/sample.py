@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compreg._checks.parts import find_part
 from compreg._design.design import Design
 from compreg._design.source import Source
 from compreg._numerics import Array
@@ -41,6 +42,16 @@ class Specification:
     @property
     def n_parts(self) -> int:
         return max(2, len(self.parts))
+
+    def reference(self, chosen: Any) -> int:
+        """The position of the part that the others are set against."""
+        if not self.one_share:
+            return find_part(chosen, self.parts)
+        if chosen is not None:
+            raise ValueError(
+                "reference= is for parts; one share y is set against 1 - y."
+            )
+        return 1
 
 
 @dataclass(frozen=True)

@@ -172,6 +172,8 @@ class Dirichlet(Family):
         return BetaMixture(np.ones((1, 1)), alpha[[part]], sum_of_others(alpha)[[part]])
 
     def quantile(self, eta: Predictors, q: float, count: int) -> Array:
+        if self.has_point_masses:
+            return super().quantile(eta, q, count)
         alpha = self.alpha(eta)
         pairs = zip(alpha[:count], sum_of_others(alpha), strict=False)
         return np.array([beta_quantile(a, b, q) for a, b in pairs])

@@ -140,9 +140,6 @@ class ExtendedBeta(Dirichlet):
         a, b = self.alpha(eta)[[part, 1 - part], None]
         return BetaMixture(self.weights[:, None], a, b, self._stretches(eta)[0])
 
-    def quantile(self, eta: Predictors, q: float, count: int) -> Array:
-        return super(Dirichlet, self).quantile(eta, q, count)
-
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None
     ) -> Array:

@@ -181,9 +181,6 @@ class InflatedDirichlet(Dirichlet):
             weights, alpha[[part]], np.where(rest > 0, rest, 1), None, zero
         )
 
-    def quantile(self, eta: Predictors, q: float, count: int) -> Array:
-        return super(Dirichlet, self).quantile(eta, q, count)
-
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None
     ) -> Array:

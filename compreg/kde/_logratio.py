@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from compreg._checks.messages import check_option
+from compreg._checks.parts import alr_names, ilr_names
 from compreg._numerics import Array
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
 from compreg._report import Grid, number
@@ -164,11 +165,8 @@ class LogRatioKDE(KernelEstimator):
         }
 
     def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
-        *others, last = self.parts
-        names = [
-            f"ilr{k + 1}" if self.transform == "ilr" else f"{part}/{last}"
-            for k, part in enumerate(others)
-        ]
+        n_parts, is_ilr = len(self.parts), self.transform == "ilr"
+        names = ilr_names(n_parts) if is_ilr else alr_names(self.parts, n_parts - 1)
         matrix = [["Bandwidth matrix", *names]] + [
             [name, *map(number, row)] for name, row in zip(names, self.bw, strict=True)
         ]

@@ -15,7 +15,35 @@ from compreg.models.options import (
 )
 
 
-class BetaModel(HasLinks, ShareModel):
+class OneShareModel(HasLinks, ShareModel):
+    """A model of one share, with a link for its mean and one for its precision."""
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        link: Any = "logit",
+        link_precision: Any = "log",
+        *,
+        offset: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        exogs = {"mean": exog, "precision": exog_precision}
+        super().__init__(
+            endog,
+            exogs,
+            link_options(link, link_precision),
+            missing,
+            offset=offset,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+
+class BetaModel(OneShareModel):
     """Beta regression for one share strictly between 0 and 1.
 
     The share has mean μ and variance μ (1 - μ) / (1 + φ), with a linear predictor for
@@ -53,30 +81,6 @@ class BetaModel(HasLinks, ShareModel):
 
     _advice_for_share = SHARE_ADVICE.format("Beta")
     _model_for_parts = "DirichletModel"
-
-    def __init__(
-        self,
-        endog: Any,
-        exog: Any,
-        exog_precision: Any = None,
-        link: Any = "logit",
-        link_precision: Any = "log",
-        *,
-        offset: Any = None,
-        freq_weights: Any = None,
-        prob_weights: Any = None,
-        missing: str = "raise",
-    ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision}
-        super().__init__(
-            endog,
-            exogs,
-            link_options(link, link_precision),
-            missing,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         return Dirichlet(mean_link(spec, options), precision_link(options))

@@ -11,8 +11,9 @@ from compreg._families.extended import ExtendedBeta
 from compreg._likelihood.likelihood import Estimate
 from compreg._likelihood.runaway import NoMaximumError
 from compreg._numerics import Array
+from compreg.models.beta import OneShareModel
 from compreg.models.integrated import IntegratedModel
-from compreg.models.options import HasLinks, link_options, mean_link, precision_link
+from compreg.models.options import mean_link, precision_link
 
 # Kosmidis and Zeileis's 20 points cannot resolve a tight latent Beta; these can.
 _POINTS = [20, 80, 320, 1280]
@@ -20,7 +21,7 @@ _NEGLIGIBLE_GAIN = 0.1
 _FIRST_STEPS = 30
 
 
-class ExtendedBetaModel(HasLinks, IntegratedModel):
+class ExtendedBetaModel(OneShareModel, IntegratedModel):
     """Beta regression in which exact zeros and ones are censored values.
 
     A Beta variable is stretched to (-u, 1 + u) and censored to [0, 1], where u is
@@ -57,30 +58,6 @@ class ExtendedBetaModel(HasLinks, IntegratedModel):
     """
 
     _model_for_parts = "InflatedDirichletModel"
-
-    def __init__(
-        self,
-        endog: Any,
-        exog: Any,
-        exog_precision: Any = None,
-        link: Any = "logit",
-        link_precision: Any = "log",
-        *,
-        offset: Any = None,
-        freq_weights: Any = None,
-        prob_weights: Any = None,
-        missing: str = "raise",
-    ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision}
-        super().__init__(
-            endog,
-            exogs,
-            link_options(link, link_precision),
-            missing,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         if not spec.sparse:

@@ -3,14 +3,14 @@
 from typing import Any
 
 from compreg._checks.messages import check_option
-from compreg._checks.parts import find_part
+from compreg._checks.parts import ilr_names
 from compreg._design.sample import Specification
 from compreg._families.base import Family
 from compreg._families.logistic_normal import LogisticNormal, LogRatioLink
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
 from compreg._problem.logratio import LogRatioProblem
 from compreg.models.base import ShareModel
-from compreg.models.options import PARTS_ADVICE, SHARE_ADVICE, mean_link
+from compreg.models.options import PARTS_ADVICE, SHARE_ADVICE
 from compreg.results.logratio import LogRatioResults
 
 
@@ -75,15 +75,14 @@ class LogRatioModel(ShareModel):
         )
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
-        mean_link(spec, options)
+        reference = spec.reference(options["reference"])
         if options["transform"] == "ilr":
             return LogisticNormal(LogRatioLink("ilr", ilr_contrasts(spec.n_parts)))
-        reference = 1 if spec.one_share else find_part(options["reference"], spec.parts)
         return LogisticNormal(
             LogRatioLink("alr", alr_contrasts(spec.n_parts, reference))
         )
 
     def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
         if family.link.name == "ilr" and not spec.one_share:
-            return [[f"ilr{k}" for k in range(1, spec.n_parts)]]
+            return [ilr_names(spec.n_parts)]
         return super()._predictor_labels(spec, family)

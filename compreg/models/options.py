@@ -6,7 +6,6 @@ from typing import Any
 from statsmodels.genmod.families import links as statsmodels_links
 
 from compreg._checks.messages import check_option
-from compreg._checks.parts import find_part
 from compreg._design.sample import Specification
 from compreg._numerics.links import (
     PRECISION_LINKS,
@@ -62,12 +61,9 @@ def dirichlet_options(reference: Any, parametrization: str) -> dict[str, Any]:
 
 def mean_link(spec: Specification, options: dict[str, Any]) -> Link:
     """The link for one share, or the multinomial logit against the reference part."""
-    name, reference = options.get("link", "logit"), options.get("reference")
+    name = options.get("link", "logit")
+    position = spec.reference(options.get("reference"))
     if spec.one_share:
-        if reference is not None:
-            raise ValueError(
-                "reference= is for parts; one share y is set against 1 - y."
-            )
         return SHARE_LINKS[name]
     if name != "logit" or "offset" in spec.extras:
         raise ValueError(
@@ -81,7 +77,6 @@ def mean_link(spec: Specification, options: dict[str, Any]) -> Link:
             "The alpha parametrization has no precision equation. Leave its terms "
             "out, or use parametrization='mean'."
         )
-    position = find_part(reference, spec.parts)
     if spec.n_parts == 2 and position == 1:
         return SHARE_LINKS["logit"]
     return MultinomialLogit(spec.n_parts, position)

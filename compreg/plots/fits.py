@@ -144,8 +144,8 @@ def ternary_plot(
     """Points coloured by the covariate, and the fitted path or each level's mean."""
     figure, (ax,) = panels(1, ax, size=(4.2, 3.4), projection="ternary")
     label_ternary(ax, names)
-    rows = thinned(shares.shape[1])
-    rows = rows[shares[:, rows].sum(axis=0) > 0]
+    sample = thinned(shares.shape[1])
+    rows = sample[shares[:, sample].sum(axis=0) > 0]
     dot = {"s": 18 if len(rows) < 300 else 6, "linewidths": 0, "clip_on": False}
     layout = Layout(**fields) if fields else None
     mean_style = {"marker": "D", "linestyle": "", "mec": "black", "ms": 8, "zorder": 4}
@@ -184,7 +184,7 @@ def ternary_plot(
     )
     notes = (
         plain(f"at {layout.held}") if layout and layout.held else "",
-        sample_note(len(thinned(shares.shape[1])), shares.shape[1]),
+        sample_note(len(sample), shares.shape[1]),
     )
     if text := "; ".join(filter(None, notes)):
         ax.text(

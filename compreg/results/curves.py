@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import check_option, listing, show, suggestion
+from compreg._checks.messages import listing, show, suggestion
+from compreg._checks.parts import ilr_names
 from compreg._design import changes
 from compreg._design.new_rows import NewRows
 from compreg._design.source import Source, tidy
@@ -55,8 +56,7 @@ class Curves:
             self._grid = pd.Series(np.linspace(column.min(), column.max(), _POINTS))
 
     def _fitted(self, results: Effects, which: str | None) -> Fitted:
-        which = which or results._default_which
-        check_option("which", which, sorted({"mean", results._default_which}))
+        which = results._checked_which(which)
         spec, sample, index = (
             results._problem.spec,
             results._problem.rows,
@@ -150,7 +150,7 @@ class Curves:
             name = "logit" if link.name == "alr" else link.name
             ylabel = f"{name}({spec.parts[0]})" if self._on_link else str(spec.parts[0])
         elif self._on_link and link.name == "ilr":
-            names, ylabel = [f"ilr{k}" for k in range(1, spec.n_parts)], "Log-ratio"
+            names, ylabel = ilr_names(spec.n_parts), "Log-ratio"
         elif self._on_link:
             contrasts = link.predictors(np.eye(spec.n_parts))
             colors, base, ylabel = (

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_option, listing, show, suggestion
-from compreg._checks.parts import find_part
 from compreg._design.new_rows import NewRows
 from compreg._families.base import NotAvailableError
 from compreg._inference.covariance import root_of, se_of
@@ -25,14 +24,8 @@ class Effects(Predictions):
 
     def _reference(self, reference: Any = None) -> int:
         problem = self._problem
-        if problem.spec.one_share:
-            if reference is not None:
-                raise ValueError(
-                    "reference= is for parts; one share y is set against 1 - y."
-                )
-            return 1
         chosen = problem.options.get("reference") if reference is None else reference
-        return find_part(chosen, problem.spec.parts)
+        return problem.spec.reference(chosen)
 
     def _log_odds_ratios(
         self, alpha: float, per: Mapping[str, float] | float | None, reference: Any
@@ -211,8 +204,7 @@ class Effects(Predictions):
         Name: dy/dx, dtype: float64
         """
         check_option("method", method, METHODS)
-        which = which or self._default_which
-        check_option("which", which, sorted({"mean", self._default_which}))
+        which = self._checked_which(which)
         scenario = Scenario(self._problem, self._slots_for(which), at, atexog or {})
         fitted = self._averaged_fit(scenario.rows(), which)
         margins = Margins(

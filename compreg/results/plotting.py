@@ -40,15 +40,14 @@ class Plots(Effects, Checks):
             self._columns(self.resid_pseudo),
             self._problem.rows.freq_weights,
         )
-        order = np.argsort(residuals, axis=1) if frequency is not None else None
         n = round(self.nobs)
         ranks = np.arange(n) if n <= _MOST_QUANTILES else _spread_ranks(n)
-        if order is None or frequency is None:
+        if frequency is None:
             shown = np.sort(residuals, axis=1)[:, ranks]
         else:
             picks = (
                 own[np.searchsorted(np.cumsum(frequency[own])[:-1], ranks + 0.5)]
-                for own in order
+                for own in np.argsort(residuals, axis=1)
             )
             shown = np.array(
                 [row[pick] for row, pick in zip(residuals, picks, strict=True)]

@@ -90,6 +90,12 @@ class Predictions(Estimates):
             self._check_range(found, slots)
         return found
 
+    def _checked_which(self, which: str | None, *others: str) -> str:
+        """The mean, this model's default, or one of the `others`."""
+        which = which or self._default_which
+        check_option("which", which, sorted({"mean", self._default_which, *others}))
+        return which
+
     def _slots_for(self, which: str | None) -> tuple[int, ...]:
         family = self._family
         if which in ("mean", "center"):
@@ -251,10 +257,7 @@ class Predictions(Estimates):
             silt  0.53     0.02           0.49           0.58
             clay  0.30     0.02           0.26           0.34
         """
-        which = which or self._default_which
-        check_option(
-            "which", which, sorted({"mean", "linear", "precision", self._default_which})
-        )
+        which = self._checked_which(which, "linear", "precision")
         found = self._rows(which, new, **rows)
         if which == "precision" and self._family.precision_slot != 1:
             raise self._family.lacks("linear predictor for the precision")

@@ -1,10 +1,6 @@
-"""Closure, log-ratio transforms and zero replacement.
+"""Closure, the log-ratio transforms and their inverses."""
 
-A composition is a row; one-dimensional input is a single composition. Frames and
-Series keep their labels, and a row with a missing part comes out missing.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +8,14 @@ import pandas as pd
 
 from compreg._checks.messages import (
     check_count,
-    check_probability,
-    count,
-    first_at,
     listing,
 )
-from compreg._checks.numbers import Table, all_finite, as_pandas, read_table
+from compreg._checks.numbers import Table, all_finite
 from compreg._checks.parts import (
+    alr_names,
     check_parts,
-    check_share,
     find_part,
+    ilr_names,
     part_names,
     plainly_parts,
     read_parts,
@@ -35,20 +29,7 @@ from compreg._numerics.logratios import (
     ilr_contrasts,
     softmax,
 )
-
-__all__ = [
-    "aitchison_distance",
-    "alr",
-    "alr_inv",
-    "closure",
-    "clr",
-    "clr_inv",
-    "ilr",
-    "ilr_basis",
-    "ilr_inv",
-    "replace_zeros",
-    "squeeze",
-]
+from compreg.simplex._rows import close, is_single, like, read_compositions
 
 _NO_ZEROS = (
     "a log-ratio needs positive parts. Replace them with "
@@ -76,7 +57,7 @@ def closure(x: Any) -> Any:
     array([0.2, 0.3, 0.5])
     """
     table = read_parts(x, "x")
-    return _like(x, table, _of_parts(_close, table, None), table.columns)
+    return like(x, table, _of_parts(close, table, None), table.columns)
 
 
 def alr(x: Any, reference: Any = None) -> Any:
@@ -102,7 +83,7 @@ def alr(x: Any, reference: Any = None) -> Any:
     """
     table = read_parts(x, "x")
     parts, divisor = table.columns, find_part(reference, table.columns)
-    names = [f"{part}/{parts[divisor]}" for j, part in enumerate(parts) if j != divisor]
+    names = alr_names(parts, divisor)
     return _log_contrasts(x, table, alr_contrasts(len(parts), divisor), names)
 
 
@@ -155,14 +136,8 @@ def clr(x: Any) -> Any:
     >>> clr([1, 1, 8]).round(3)
     array([-0.693, -0.693,  1.386])
     """
-
-    def centre(block: Array) -> Array:
-        logs = np.log(block)
-        logs -= (row_sums(logs) / logs.shape[1])[:, None]
-        return logs
-
     table = read_parts(x, "x")
-    return _like(x, table, _of_parts(centre, table, _NO_ZEROS), table.columns)
+    return like(x, table, _of_parts(_centred_logs, table, _NO_ZEROS), table.columns)
 
 
 def clr_inv(y: Any) -> Any:
@@ -185,7 +160,7 @@ def clr_inv(y: Any) -> Any:
     """
     table = _coordinates(y)
     shares = _by_block(lambda block: softmax(block.T.copy()).T, table)
-    return _like(y, table, shares, table.columns)
+    return like(y, table, shares, table.columns)
 
 
 def ilr_basis(n_parts: int) -> Array:
@@ -233,7 +208,7 @@ def ilr(x: Any, basis: Any = None) -> Any:
     array([-0.287, -0.583])
     """
     table = read_parts(x, "x")
-    names = [f"ilr{k}" for k in range(1, len(table.columns))]
+    names = ilr_names(len(table.columns))
     return _log_contrasts(x, table, _basis(basis, len(table.columns)), names)
 
 
@@ -285,7 +260,7 @@ def aitchison_distance(x: Any, y: Any) -> Any:
     >>> round(aitchison_distance([1, 1, 1], [1, 1, 8]), 3)
     1.698
     """
-    a, b = _compositions(x, _NO_ZEROS), _compositions(y, _NO_ZEROS)
+    a, b = read_compositions(x, _NO_ZEROS), read_compositions(y, _NO_ZEROS)
     if len(a.index) == 1 < len(b.index):
         a, b = b, a
     left, right = a.values, b.values
@@ -301,134 +276,14 @@ def aitchison_distance(x: Any, y: Any) -> Any:
     right = np.broadcast_to(right, left.shape)
 
     def distance(rows: slice) -> Array:
-        logs = np.log(left[rows] / right[rows])
-        logs -= (row_sums(logs) / logs.shape[1])[:, None]
+        logs = _centred_logs(left[rows] / right[rows])
         return np.sqrt(row_sums(logs * logs))
 
     distances = fill_rows(distance, *left.shape)
-    if _is_single(x) and _is_single(y):
+    if is_single(x) and is_single(y):
         return float(distances[0])
     frames = [t for t in (a, b) if t.labelled and len(t.index) == len(distances)]
     return pd.Series(distances, frames[0].index) if frames else distances
-
-
-def squeeze(y: Any) -> Any:
-    """Pull every value towards the centre, off the boundary: (y (n - 1) + 1/D) / n.
-
-    This changes all the data, by an amount that depends on the number of complete
-    rows, n (Smithson and Verkuilen 2006). Prefer a model for the zeros.
-
-    Parameters
-    ----------
-    y : array_like, Series or DataFrame
-        One column of shares in [0, 1], for which D is 2; or rows of D parts,
-        which are closed first.
-
-    Returns
-    -------
-    ndarray, Series or DataFrame
-        Shares strictly between 0 and 1.
-
-    Examples
-    --------
-    >>> squeeze([0, 0.2, 0.5, 1])
-    array([0.125, 0.275, 0.5  , 0.875])
-    """
-    y = as_pandas(y)
-    table = read_table(y, "y", lambda values: part_names(values.shape[1]))
-    if len(table.columns) == 1:
-        check_share(table, None)
-        shares, n_parts = table.values, 2
-    else:
-        check_parts(table, None)
-        shares, n_parts = _close(table.values), len(table.columns)
-    n = max(1, int(np.sum(~np.isnan(shares[:, 0]))))
-    squeezed = (shares * (n - 1) + 1 / n_parts) / n
-    if isinstance(y, pd.Series):
-        return pd.Series(squeezed[:, 0], y.index, name=y.name)
-    return (
-        squeezed[:, 0] if np.ndim(y) == 1 else _like(y, table, squeezed, table.columns)
-    )
-
-
-def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -> Any:
-    """Set zeros to a fraction of the detection limit, and shrink the rest to make room.
-
-    Each row keeps its total, and the ratios of its other parts. No row or column
-    is dropped.
-
-    Parameters
-    ----------
-    x : array_like or DataFrame
-        Non-negative parts, in any unit.
-    detection_limit : float, sequence, mapping or Series, optional
-        In the unit of `x`: one limit, or one for each part. A mapping needs only
-        the parts that have zeros. By default, each part's least positive value.
-    fraction : float
-        The share of the limit that a zero becomes.
-
-    Returns
-    -------
-    ndarray, Series or DataFrame
-        Positive parts, in the unit of `x`.
-
-    Examples
-    --------
-    >>> replace_zeros([60, 40, 0], detection_limit=1)
-    array([59.61, 39.74,  0.65])
-    """
-    check_probability("fraction", fraction)
-    table = _compositions(x, None)
-    limits = _detection_limits(table, detection_limit)
-    usable = np.isfinite(limits) & (limits > 0)
-    if not usable.all():
-        table.refuse(
-            (table.values == 0) & ~usable,
-            "of exactly 0",
-            "it needs a positive detection limit. Give one in detection_limit=.",
-        )
-    fill = np.broadcast_to(fraction * np.where(usable, limits, 0), table.values.shape)
-    room = np.empty(len(fill))
-
-    def replaced(rows: slice) -> Array:
-        values = table.values[rows]
-        filled = (values == 0) * fill[rows]
-        totals = row_sums(np.fmax(values, 0))
-        room[rows] = 1 - row_sums(filled) / np.maximum(totals, 1e-300)
-        filled += values * room[rows, None]
-        return filled
-
-    out = fill_rows(replaced, *fill.shape)
-    if (full := room <= 0).any():
-        raise ValueError(
-            f"The replacements would use up all of {count(full.sum(), 'row')} "
-            f"({first_at(full, table.index)}). Give detection_limit in the same unit "
-            "as the data."
-        )
-    return _like(x, table, out, table.columns)
-
-
-def _detection_limits(table: Table, given: Any) -> Array:
-    if given is None:
-        return np.min(table.values, axis=0, where=table.values > 0, initial=np.inf)
-    if isinstance(given, Mapping | pd.Series):
-        limits = np.full(len(table.columns), np.nan)
-        for part, limit in given.items():
-            limits[find_part(part, table.columns, "detection_limit's key")] = limit
-        return limits
-    limits = np.asarray(given, dtype=float)
-    if limits.shape not in ((), table.values.shape[1:], table.values.shape):
-        raise ValueError(
-            f"detection_limit has shape {limits.shape}; give one limit, or one for "
-            f"each of the {len(table.columns)} parts."
-        )
-    return limits
-
-
-def _compositions(x: Any, zero_advice: str | None) -> Table:
-    table = read_parts(x, "x")
-    check_parts(table, zero_advice)
-    return table
 
 
 def _coordinates(y: Any) -> Table:
@@ -438,8 +293,10 @@ def _coordinates(y: Any) -> Table:
     return table
 
 
-def _close(block: Array) -> Array:
-    return block / row_sums(block)[:, None]
+def _centred_logs(block: Array) -> Array:
+    logs = np.log(block)
+    logs -= (row_sums(logs) / logs.shape[1])[:, None]
+    return logs
 
 
 def _by_block(function: Callable[[Array], Array], table: Table) -> Array:
@@ -463,7 +320,7 @@ def _of_parts(
 
 
 def _log_contrasts(x: Any, table: Table, contrasts: Array, names: list[str]) -> Any:
-    out = _like(
+    out = like(
         x, table, _of_parts(lambda b: np.log(b) @ contrasts, table, _NO_ZEROS), names
     )
     if table.labelled:
@@ -473,20 +330,7 @@ def _log_contrasts(x: Any, table: Table, contrasts: Array, names: list[str]) -> 
 
 def _shares(y: Any, table: Table, embedding: Array, parts: list[Any]) -> Any:
     shares = _by_block(lambda block: softmax(embedding @ block.T).T, table)
-    return _like(y, table, shares, parts)
-
-
-def _is_single(x: Any) -> bool:
-    return not isinstance(x, Mapping) and np.ndim(x) == 1
-
-
-def _like(x: Any, table: Table, values: Array, columns: list[Any]) -> Any:
-    """Give `values` the kind of container that `x` came in."""
-    if not table.labelled:
-        return values[0] if _is_single(x) else values
-    if _is_single(x):
-        return pd.Series(values[0], columns, name=x.name)
-    return pd.DataFrame(values, table.index, columns, copy=False)
+    return like(y, table, shares, parts)
 
 
 def _remembered(y: Any) -> list[Any]:

@@ -1,0 +1,137 @@
+"""Move exact zeros and ones inside the simplex."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import (
+    check_probability,
+    count,
+    first_at,
+)
+from compreg._checks.numbers import Table, as_pandas, read_table
+from compreg._checks.parts import (
+    check_parts,
+    check_share,
+    find_part,
+    part_names,
+    row_sums,
+)
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows
+from compreg.simplex._rows import close, like, read_compositions
+
+
+def squeeze(y: Any) -> Any:
+    """Pull every value towards the centre, off the boundary: (y (n - 1) + 1/D) / n.
+
+    This changes all the data, by an amount that depends on the number of complete
+    rows, n (Smithson and Verkuilen 2006). Prefer a model for the zeros.
+
+    Parameters
+    ----------
+    y : array_like, Series or DataFrame
+        One column of shares in [0, 1], for which D is 2; or rows of D parts,
+        which are closed first.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Shares strictly between 0 and 1.
+
+    Examples
+    --------
+    >>> squeeze([0, 0.2, 0.5, 1])
+    array([0.125, 0.275, 0.5  , 0.875])
+    """
+    y = as_pandas(y)
+    table = read_table(y, "y", lambda values: part_names(values.shape[1]))
+    if len(table.columns) == 1:
+        check_share(table, None)
+        shares, n_parts = table.values, 2
+    else:
+        check_parts(table, None)
+        shares, n_parts = close(table.values), len(table.columns)
+    n = max(1, int(np.sum(~np.isnan(shares[:, 0]))))
+    squeezed = (shares * (n - 1) + 1 / n_parts) / n
+    if isinstance(y, pd.Series):
+        return pd.Series(squeezed[:, 0], y.index, name=y.name)
+    return (
+        squeezed[:, 0] if np.ndim(y) == 1 else like(y, table, squeezed, table.columns)
+    )
+
+
+def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -> Any:
+    """Set zeros to a fraction of the detection limit, and shrink the rest to make room.
+
+    Each row keeps its total, and the ratios of its other parts. No row or column
+    is dropped.
+
+    Parameters
+    ----------
+    x : array_like or DataFrame
+        Non-negative parts, in any unit.
+    detection_limit : float, sequence, mapping or Series, optional
+        In the unit of `x`: one limit, or one for each part. A mapping needs only
+        the parts that have zeros. By default, each part's least positive value.
+    fraction : float
+        The share of the limit that a zero becomes.
+
+    Returns
+    -------
+    ndarray, Series or DataFrame
+        Positive parts, in the unit of `x`.
+
+    Examples
+    --------
+    >>> replace_zeros([60, 40, 0], detection_limit=1)
+    array([59.61, 39.74,  0.65])
+    """
+    check_probability("fraction", fraction)
+    table = read_compositions(x, None)
+    limits = _detection_limits(table, detection_limit)
+    usable = np.isfinite(limits) & (limits > 0)
+    if not usable.all():
+        table.refuse(
+            (table.values == 0) & ~usable,
+            "of exactly 0",
+            "it needs a positive detection limit. Give one in detection_limit=.",
+        )
+    fill = np.broadcast_to(fraction * np.where(usable, limits, 0), table.values.shape)
+    room = np.empty(len(fill))
+
+    def replaced(rows: slice) -> Array:
+        values = table.values[rows]
+        filled = (values == 0) * fill[rows]
+        totals = row_sums(np.fmax(values, 0))
+        room[rows] = 1 - row_sums(filled) / np.maximum(totals, 1e-300)
+        filled += values * room[rows, None]
+        return filled
+
+    out = fill_rows(replaced, *fill.shape)
+    if (full := room <= 0).any():
+        raise ValueError(
+            f"The replacements would use up all of {count(full.sum(), 'row')} "
+            f"({first_at(full, table.index)}). Give detection_limit in the same unit "
+            "as the data."
+        )
+    return like(x, table, out, table.columns)
+
+
+def _detection_limits(table: Table, given: Any) -> Array:
+    if given is None:
+        return np.min(table.values, axis=0, where=table.values > 0, initial=np.inf)
+    if isinstance(given, Mapping | pd.Series):
+        limits = np.full(len(table.columns), np.nan)
+        for part, limit in given.items():
+            limits[find_part(part, table.columns, "detection_limit's key")] = limit
+        return limits
+    limits = np.asarray(given, dtype=float)
+    if limits.shape not in ((), table.values.shape[1:], table.values.shape):
+        raise ValueError(
+            f"detection_limit has shape {limits.shape}; give one limit, or one for "
+            f"each of the {len(table.columns)} parts."
+        )
+    return limits
