@@ -9,10 +9,10 @@ from scipy.stats import false_discovery_control
 
 from compreg._checks.messages import check_count, check_probability, suggestion
 from compreg._checks.numbers import as_pandas, holds_numbers, to_floats
-from compreg._design.design import Design
-from compreg._design.inputs import FormulaInput, caller_scope
-from compreg._design.reading import read_covariates
-from compreg._design.source import Source
+from compreg._data.design import Design
+from compreg._data.inputs import FormulaInput, caller_scope
+from compreg._data.reading import read_covariates
+from compreg._data.source import Source
 from compreg._families.dirichlet import Dirichlet
 from compreg._inference.batch import STATUSES, BatchTest
 from compreg._likelihood.equations import Equation, System

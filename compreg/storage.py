@@ -7,15 +7,16 @@ import importlib
 from dataclasses import fields
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
-from compreg._design.design import Design
-from compreg._design.expressions import Expression
-from compreg._design.factors import Factor
-from compreg._design.parsing import Piece
-from compreg._design.sample import Sample, Specification
-from compreg._design.source import Source
+from compreg._data.design import Design
+from compreg._data.expressions import Expression
+from compreg._data.factors import Factor
+from compreg._data.parsing import Piece
+from compreg._data.sample import Sample, Specification
+from compreg._data.source import Source
 from compreg._problem.problem import Problem
 
 __all__ = ["FORMAT", "restore"]
@@ -83,7 +84,9 @@ def _design_state(design: Design) -> State:
         | plain_fields(factor.expression.piece)
         | {
             "variables": factor.expression.variables,
-            "context": factor.expression.packed_context(),
+            "context": cloudpickle.dumps(factor.expression.context),
+            "types": factor.expression.types,
+            "needs_integers": factor.expression.needs_integers,
             "memory": factor.expression.memory,
         }
         for factor in design.factors
@@ -96,12 +99,14 @@ def _design(state: State) -> Design:
     for saved in state["factors"]:
         piece = Piece(saved["text"], saved["is_code"])
         expression = Expression(
-            piece, saved["variables"], saved["context"], saved["memory"]
+            piece,
+            saved["variables"],
+            cloudpickle.loads(saved["context"]) if saved["context"] else {},
+            saved["memory"],
+            saved.get("types", {}),
+            saved.get("needs_integers", False),
         )
-        own = (
-            saved[key]
-            for key in ("names", "levels", "codings", "rowwise", "is_comparison")
-        )
+        own = (saved[key] for key in ("names", "levels", "codings", "rowwise"))
         factors.append(Factor(expression, *own))
     return Design(
         factors, *(state[k] for k in ("products", "columns", "constant", "given"))

@@ -34,13 +34,19 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
     return ", ".join(words[:most]) + rest
 
 
-def suggestion(name: Any, known: Iterable[Any]) -> str:
-    """Offer the known name nearest to a mistyped one, or else list them."""
+def nearest(name: Any, known: Iterable[Any]) -> list[Any]:
+    """The known name that a mistyped one most likely means, if any."""
     plain = {str(item).strip().casefold(): item for item in known}
     close = get_close_matches(str(name).strip().casefold(), plain, n=1, cutoff=0.75)
-    if close:
-        return f"Did you mean {show(plain[close[0]])}?"
-    return f"There are: {listing(map(show, plain.values()), 12)}."
+    return [plain[key] for key in close]
+
+
+def suggestion(name: Any, known: Iterable[Any]) -> str:
+    """Offer the known name nearest to a mistyped one, or else list them."""
+    known = list(known)
+    if close := nearest(name, known):
+        return f"Did you mean {show(close[0])}?"
+    return f"There are: {listing(map(show, known), 12)}."
 
 
 def check_option(name: str, value: Any, options: Collection[Any]) -> None:

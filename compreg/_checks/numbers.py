@@ -70,19 +70,58 @@ def as_pandas(data: Any) -> Any:
         return pd.DataFrame([data] if scalars else dict(data))
     if isinstance(data, np.ndarray):
         return pd.DataFrame(data) if data.dtype.names else data
-    if hasattr(data, "to_dict") and hasattr(data, "schema"):
-        # Polars: its own to_pandas would need pyarrow.
-        return pd.DataFrame({name: as_pandas(data[name]) for name in data.columns})
-    if (
-        hasattr(data, "to_numpy")
-        and hasattr(data, "null_count")
-        and hasattr(data, "name")
-    ):
-        values = data.to_numpy()
-        if str(data.dtype).startswith("Enum"):
-            values = pd.Categorical(values, data.dtype.categories.to_list())
-        return pd.Series(values, name=data.name)
+    if is_polars(data) and hasattr(data, "height"):
+        return pd.DataFrame({name: _from_polars(data[name]) for name in data.columns})
+    if is_polars(data) and hasattr(data, "dtype"):
+        return _from_polars(data)
     return data.to_pandas() if hasattr(data, "to_pandas") else data
+
+
+def is_polars(value: Any) -> bool:
+    return type(value).__module__.startswith("polars")
+
+
+def _from_polars(column: Any) -> pd.Series:
+    """Polars' own `to_pandas` would need pyarrow, and would round long integers."""
+    dtype = column.dtype
+    if dtype.is_integer() and column.null_count():
+        filled, gaps = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(filled, gaps), name=column.name)
+    values = column.to_list() if dtype.is_nested() else column.to_numpy()
+    if str(dtype).startswith("Enum"):
+        values = pd.Categorical(values, dtype.categories.to_list(), ordered=True)
+    series = pd.Series(values, name=column.name)
+    if zone := getattr(dtype, "time_zone", None):
+        return series.dt.tz_localize("UTC").dt.tz_convert(zone)
+    return series
+
+
+def by_label(labels: Any, wanted: Any, name: str, what: str) -> Array:
+    """The position among `labels` of each label `wanted`; the two must be the same."""
+    labels, wanted = (pd.Index(v, tupleize_cols=False) for v in (labels, wanted))
+    if labels.equals(wanted):
+        return np.arange(len(labels))
+    odd = wanted.symmetric_difference(labels, sort=False)
+    if len(odd) or labels.has_duplicates or wanted.has_duplicates:
+        raise ValueError(
+            f"The labels of {name} do not match {what} "
+            f"({listing(map(show, odd)) or 'some repeat'}). Give it the same labels, "
+            "or pass an array to match by position."
+        )
+    return labels.get_indexer(wanted)
+
+
+def in_order(value: Any, wanted: Any, name: str, what: str, axis: int = -1) -> Any:
+    """A Series or frame with one axis in the order `wanted`; anything else as it is.
+
+    An axis that pandas merely numbered has no labels to match.
+    """
+    if not isinstance(value, pd.Series | pd.DataFrame):
+        return value
+    labels = value.axes[axis]
+    if labels.equals(pd.RangeIndex(len(labels))) and set(labels) != set(wanted):
+        return value
+    return value.take(by_label(labels, wanted, name, what), axis=axis % value.ndim)
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -111,8 +150,8 @@ def text_error(column: pd.Series, name: Any, other_way: str = "") -> ValueError:
         advice = "Remove the percent signs and convert it with pandas.to_numeric"
     elif text[:1] in tuple("<>≤≥"):
         advice = (
-            "Give values past a detection limit a number "
-            "(see compreg.simplex.replace_zeros) and convert it with pandas.to_numeric"
+            "Give values past a detection limit a number (for parts, 0 and then "
+            "compreg.simplex.replace_zeros) and convert it with pandas.to_numeric"
         )
     elif looks_numeric(pd.Index([text]))[0]:
         advice = (

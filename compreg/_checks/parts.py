@@ -67,7 +67,8 @@ def check_parts(table: Table, zero_advice: str | None) -> None:
             values < 0,
             "below 0",
             "a part cannot be negative. If they are codes for missing values, set them "
-            "to NaN; if for non-detects, see compreg.simplex.replace_zeros.",
+            "to NaN. If for non-detects, set them to 0, then give their limits to "
+            "compreg.simplex.replace_zeros.",
         )
     empty = row_sums(values) == 0
     if empty.any():

@@ -75,6 +75,11 @@ def check_maximum(family: Family, system: System, found: Maximum) -> None:
         at_one = system.row_predictors(theta, ALL)[0][0] > -1e-6
         if at_one.any():
             raise LinkBoundError(at_one)
+    if status == CONVERGED and family.has_point_masses:
+        # A censored level's likelihood levels off so fast that the search stops on it.
+        sizes, axes = np.linalg.eigh(found.information[0])
+        if sizes[0] < 1e-9 * np.median(sizes):
+            step = axes[:, 0] * np.linalg.norm(theta)
     if status == OUT_OF_STEPS and found.iterations[0] < 50:
         return
     if status != CONVERGED:

@@ -124,3 +124,13 @@ def fill_rows(
 
     deque(thread_map(fill, blocks), maxlen=0)
     return out
+
+
+def copied(matrix: Array) -> Array:
+    """A copy in the same memory order, made on threads if it is large."""
+    if matrix.size <= 25 * BLOCK_VALUES:
+        return matrix.copy(order="K")
+    out = np.empty_like(matrix)
+    blocks = row_blocks(len(matrix), matrix.shape[1] / 10)
+    deque(thread_map(lambda rows: np.copyto(out[rows], matrix[rows]), blocks), maxlen=0)
+    return out

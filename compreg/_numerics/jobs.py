@@ -1,7 +1,8 @@
 """Run independent jobs through joblib, behind a progress bar."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.util import find_spec
+from itertools import islice
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -23,15 +24,13 @@ def run_jobs(
     Job i advances the bar by `sizes[i]` units; the bar appears only on slow work.
     Arguments are drawn as they are needed, and jobs run on joblib's active backend.
     """
-    from joblib import Parallel, delayed
-
-    with warnings.catch_warnings():
-        # In a notebook without ipywidgets, tqdm warns and then draws a text bar.
-        warnings.simplefilter("ignore")
+    # Without ipywidgets, tqdm.auto warns in a notebook before it draws a text bar.
+    if find_spec("ipywidgets"):
         from tqdm.auto import tqdm
+    else:
+        from tqdm import tqdm
 
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator", max_nbytes=None)
-    results = parallel(delayed(function)(*args) for args in arguments)
+    results = _in_order(function, iter(arguments), n_jobs)
     with tqdm(
         total=sum(sizes),
         unit=unit,
@@ -42,3 +41,15 @@ def run_jobs(
         for result, size in zip(results, sizes, strict=True):
             bar.update(size)
             yield result
+
+
+def _in_order(
+    function: Callable[..., Result], arguments: Iterator[tuple[Any, ...]], n_jobs: int
+) -> Iterator[Result]:
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    # Rounds of a few jobs a worker, since not every backend can return a generator.
+    with Parallel(n_jobs=n_jobs, max_nbytes=None) as parallel:
+        workers = effective_n_jobs(n_jobs)
+        while jobs := list(islice(arguments, 1 if workers == 1 else 4 * workers)):
+            yield from parallel(delayed(function)(*args) for args in jobs)

@@ -9,9 +9,9 @@ import pandas as pd
 
 from compreg._checks.messages import check_count, check_option, count, first_at
 from compreg._checks.numbers import as_pandas
-from compreg._design.factors import warn_of_twins
-from compreg._design.sample import Sample
-from compreg._design.source import tidy
+from compreg._data.columns import tidy
+from compreg._data.levels import read_levels
+from compreg._data.sample import Sample
 from compreg._families.base import NotAvailableError
 from compreg._inference.covariance import Sandwich
 from compreg._likelihood.likelihood import Likelihood
@@ -151,13 +151,11 @@ def read_clusters(sample: Sample, groups: Any) -> list[tuple[str, Array]]:
                 f"({first_at(gaps, column.index)}). Fill them in, or drop those rows "
                 "first."
             )
-        codes, levels = pd.factorize(tidy(column), sort=True)
+        codes, levels = read_levels(tidy(column), str(column.name))
         if len(levels) < 2:
             raise ValueError(
-                f"{column.name} makes only one cluster, {levels.tolist()[0]!r}. At "
+                f"{column.name} makes only one cluster, {levels[0]!r}. At "
                 "least two are needed, and some dozens for reliable errors."
             )
-        if levels.dtype.kind == "O":
-            warn_of_twins(levels.tolist(), str(column.name))
         found.append((str(column.name), codes))
     return found

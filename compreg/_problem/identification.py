@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, first_at, listing, show
-from compreg._design.design import Design
-from compreg._design.sample import Sample, Specification
+from compreg._data.design import Design
+from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family
 from compreg._likelihood.equations import Equation
 from compreg._likelihood.least_squares import SingularCovarianceError
@@ -21,6 +21,9 @@ from compreg._numerics.blocks import fill_rows
 
 if TYPE_CHECKING:
     from compreg._problem.problem import Problem
+
+# What parts add up to: shares, percentages, parts per million, hours and minutes.
+_WHOLES = np.array([1, 100, 1000, 1e6, 24, 168, 1440])
 
 
 def checked_bases(
@@ -125,8 +128,9 @@ def design_basis(design: Design, matrix: Array, section: str) -> Array:
     if design.is_constant:
         return 1 / matrix
     try:
-        return orthonormalizer(matrix)
+        basis = orthonormalizer(matrix)
     except DependentColumnError as error:
+        _refuse_closure(design, matrix, [*error.partners, error.column], section)
         name = design.columns[error.column]
         if not error.partners:
             cause = "is 0 in every row, as for a level or a pair of levels with no rows"
@@ -140,6 +144,33 @@ def design_basis(design: Design, matrix: Array, section: str) -> Array:
             f"In the {section}, {name} {cause}, so its effect cannot be told apart. "
             "Drop it or merge levels; if it is a raw power, centre the variable first."
         ) from None
+    # Column j of the basis regresses column j of the design on those before it.
+    slopes = basis / basis.diagonal()
+    in_step = abs(slopes - 1) < 0.5
+    for j in np.flatnonzero(in_step.sum(axis=0) > 1):
+        if 1 / basis[j, j] < 0.02 * abs(matrix[0, in_step[:, j]]).sum():
+            _refuse_closure(design, matrix, np.flatnonzero(in_step[:, j]), section)
+    return basis
+
+
+def _refuse_closure(design: Design, matrix: Array, columns: Any, section: str) -> None:
+    """Refuse covariates that are all the parts of a whole, beside an intercept."""
+    numbers = {factor.text for factor in design.factors if factor.levels is None}
+    columns = [j for j in columns if design.columns[j] in numbers]
+    parts = matrix[:, columns]
+    if len(columns) < 2 or parts.min() < 0:
+        return
+    sums = parts.sum(axis=1)
+    whole = _WHOLES[np.argmin(abs(sums.mean() / _WHOLES - 1))]
+    off = np.sqrt(np.mean((sums - whole) ** 2))
+    if off < min(0.015 * whole, 0.2 * np.sort(parts.std(axis=0))[-2]):
+        names = [design.columns[j] for j in columns]
+        raise ValueError(
+            f"In the {section}, {listing(names)} add up to {whole:g} in every row, but "
+            "for any rounding. As the parts of a whole they are collinear with the "
+            f"intercept. Leave one out, or use log-ratios such as "
+            f"np.log({names[0]} / {names[-1]})."
+        )
 
 
 def lone_rows(matrix: Array, basis: Array) -> Array:

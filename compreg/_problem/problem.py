@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, listing
-from compreg._design.sample import Sample, Specification
+from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family, NotAvailableError, Slot, Terms, Want
 from compreg._likelihood.equations import ALL, CONSTANT, Equation, System
 from compreg._likelihood.likelihood import Likelihood

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_option, first_at, listing, show, suggestion
-from compreg._design import changes
-from compreg._design.new_rows import NewRows
-from compreg._design.source import Source, tidy
+from compreg._data import changes
+from compreg._data.new_rows import NewRows
+from compreg._data.source import Source
 from compreg._inference.margins import Change, Effect, Margins
 from compreg._numerics import Array
 from compreg._problem.problem import Problem
@@ -107,7 +107,7 @@ class Scenario:
                 if offset
                 else self._offset.mean(keepdims=True)
             )
-        self._variables = {name: tidy(columns[name]) for name in self._names}
+        self._variables = {name: columns[name] for name in self._names}
 
     def _fix(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():

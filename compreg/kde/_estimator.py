@@ -7,6 +7,7 @@ import numpy as np
 
 from compreg._checks.messages import count, listing, warn
 from compreg._checks.parts import check_parts, read_parts, row_sums
+from compreg._checks.totals import check_sums
 from compreg._numerics import Array
 from compreg._report import Facts, Grid, Summary, number
 from compreg.kde._density import Density
@@ -31,6 +32,7 @@ class KernelEstimator(Density):
         table.refuse_missing()
         check_parts(table, zero_advice)
         sums = row_sums(table.values)
+        check_sums(table, sums)
         self._state = {
             "data": table.values / sums[:, None],
             "parts": table.columns,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from compreg._checks.messages import check_option
+from compreg._checks.numbers import in_order
 from compreg._checks.parts import alr_names, ilr_names
 from compreg._numerics import Array
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
@@ -113,6 +114,9 @@ class LogRatioKDE(KernelEstimator):
             matrix = basis.T @ choice.bw @ basis
             self._adopt(bw, Choice((matrix + matrix.T) / 2, choice.warning))
         else:
+            names = self._coordinate_names()
+            for axis in range(getattr(bw, "ndim", 0)):
+                bw = in_order(bw, names, "bw", "the coordinates", axis)
             self._adopt("given", Choice(read_covariance(bw, len(basis), "bw")))
 
     @property
@@ -124,6 +128,10 @@ class LogRatioKDE(KernelEstimator):
     def transform(self) -> str:
         """The coordinates of `bw`."""
         return self._state["transform"]
+
+    def _coordinate_names(self) -> list[str]:
+        n = len(self.parts)
+        return ilr_names(n) if self.transform == "ilr" else alr_names(self.parts, n - 1)
 
     def _basis(self) -> Array:
         """The matrix that takes ilr coordinates to the transform's."""
@@ -165,8 +173,7 @@ class LogRatioKDE(KernelEstimator):
         }
 
     def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
-        n_parts, is_ilr = len(self.parts), self.transform == "ilr"
-        names = ilr_names(n_parts) if is_ilr else alr_names(self.parts, n_parts - 1)
+        names = self._coordinate_names()
         matrix = [["Bandwidth matrix", *names]] + [
             [name, *map(number, row)] for name, row in zip(names, self.bw, strict=True)
         ]

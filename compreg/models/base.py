@@ -13,9 +13,9 @@ from compreg import storage
 from compreg._checks.messages import check_count, check_option, warn
 from compreg._checks.numbers import Table
 from compreg._checks.parts import check_parts, check_share
-from compreg._design.inputs import FormulaInput, caller_scope
-from compreg._design.reading import read_sample
-from compreg._design.sample import Sample, Specification
+from compreg._data.inputs import FormulaInput, caller_scope
+from compreg._data.reading import read_sample
+from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family, NotAvailableError
 from compreg._families.dirichlet import Dirichlet
 from compreg._inference.bias import adjust_bias

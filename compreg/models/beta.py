@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from compreg._design.sample import Specification
+from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
 from compreg.models.base import ShareModel

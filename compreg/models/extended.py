@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from compreg._design.sample import Specification
+from compreg._data.sample import Specification
 from compreg._families.base import Family, Want
 from compreg._families.extended import ExtendedBeta
 from compreg._likelihood.likelihood import Estimate

@@ -4,7 +4,7 @@ from typing import Any
 
 from compreg._checks.messages import check_option
 from compreg._checks.parts import ilr_names
-from compreg._design.sample import Specification
+from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.logistic_normal import LogisticNormal, LogRatioLink
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from statsmodels.tools.numdiff import approx_fprime
 
-from compreg._design.sample import Specification
+from compreg._data.sample import Specification
 from compreg._families.base import Family, NotAvailableError
 from compreg._families.dirichlet import Dirichlet
 from compreg._numerics import Array

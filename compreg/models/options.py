@@ -6,7 +6,7 @@ from typing import Any
 from statsmodels.genmod.families import links as statsmodels_links
 
 from compreg._checks.messages import check_option
-from compreg._design.sample import Specification
+from compreg._data.sample import Specification
 from compreg._numerics.links import (
     PRECISION_LINKS,
     SHARE_LINKS,

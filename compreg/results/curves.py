@@ -8,9 +8,9 @@ import pandas as pd
 
 from compreg._checks.messages import listing, show, suggestion
 from compreg._checks.parts import ilr_names
-from compreg._design import changes
-from compreg._design.new_rows import NewRows
-from compreg._design.source import Source, tidy
+from compreg._data import changes
+from compreg._data.new_rows import NewRows
+from compreg._data.source import Source
 from compreg._inference.fitted import Fitted
 from compreg._numerics import Array
 from compreg._problem.matching import part_order
@@ -49,7 +49,7 @@ class Curves:
         if changes.is_discrete(variable, column, spec.designs):
             self._codes, levels = pd.factorize(column, sort=True)
             self._levels = levels.tolist()
-            self._grid = tidy(pd.Series(self._levels))
+            self._grid = pd.Series(self._levels)
         elif column.dtype.kind == "M":
             self._grid = pd.Series(pd.date_range(column.min(), column.max(), _POINTS))
         else:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_option, listing, show, suggestion
-from compreg._design.new_rows import NewRows
+from compreg._data.new_rows import NewRows
 from compreg._families.base import NotAvailableError
 from compreg._inference.covariance import root_of, se_of
 from compreg._inference.fitted import Fitted

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 from scipy.linalg import block_diag
 
-from compreg._design.new_rows import NewRows
+from compreg._data.new_rows import NewRows
 from compreg._families.logistic_normal import LogisticNormal, TrueMean
 from compreg._inference.fitted import Fitted
 from compreg._inference.hypotheses import wilks_lr

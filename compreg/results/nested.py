@@ -7,8 +7,8 @@ from scipy import special
 
 from compreg._checks.messages import check_count, listing, warn
 from compreg._checks.numbers import read_table
-from compreg._design.inputs import FormulaInput, caller_scope
-from compreg._design.reading import read_covariates
+from compreg._data.inputs import FormulaInput, caller_scope
+from compreg._data.reading import read_covariates
 from compreg._families.base import NotAvailableError
 from compreg._inference.hypotheses import score_statistic, small_sample_lr, spans, widen
 from compreg._likelihood.equations import ALL
@@ -187,12 +187,11 @@ class NestedTests(Estimates):
                 raise ValueError(
                     "There is no frame to find these terms in; pass their columns."
                 )
-            rows = (
-                source.frame if source.kept is None else source.frame.iloc[source.kept]
-            )
-            given = FormulaInput(extra, rows, None, scope, has_response=False)
+            given = FormulaInput(extra, source, None, scope, has_response=False)
             sections = [slot.section for slot in slots if slot.section != "constant"]
-            _, designs, matrices = read_covariates(given, sections, drop_missing=False)
+            _, designs, matrices = read_covariates(
+                given, sections, False, self._problem.rows.freq_weights
+            )
             extra = tuple(
                 None
                 if d.is_constant
@@ -273,8 +272,10 @@ class NestedTests(Estimates):
         if len(eta) > 1:
             eta = self._family.embedding @ eta
             eta = eta - eta.mean(axis=0)
-        eta = eta - eta.mean(axis=1, keepdims=True)
-        index = np.linalg.eigh(eta @ eta.T)[1][:, -1] @ eta
+        weights = self._problem.rows.weights
+        eta = eta - np.average(eta, axis=1, weights=weights, keepdims=True)
+        scatter = np.atleast_2d(np.cov(eta, aweights=weights))
+        index = np.linalg.eigh(scatter)[1][:, -1] @ eta
         if self._problem.spec.designs["mean"].is_constant:
             raise ValueError("The mean has no terms, so any link fits it equally well.")
         powers = (index / index.std())[:, None] ** np.arange(2, power + 1)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from compreg._checks.messages import check_option, check_probability, first_at
-from compreg._design.new_rows import NewRows, read_new
+from compreg._data.new_rows import NewRows, read_new
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
 from compreg._inference.fitted import Fitted

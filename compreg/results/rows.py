@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._design.new_rows import NewRows
-from compreg._design.sample import Specification
+from compreg._data.new_rows import NewRows
+from compreg._data.sample import Specification
 from compreg._inference.fitted import Fitted
 from compreg._numerics import Array
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from compreg._design.sample import Specification
+from compreg._data.sample import Specification
 from compreg._numerics import Array
 from compreg._report import Grid, number
 

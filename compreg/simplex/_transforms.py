@@ -8,9 +8,8 @@ import pandas as pd
 
 from compreg._checks.messages import (
     check_count,
-    listing,
 )
-from compreg._checks.numbers import Table, all_finite
+from compreg._checks.numbers import Table, all_finite, as_pandas, by_label, in_order
 from compreg._checks.parts import (
     alr_names,
     check_parts,
@@ -109,10 +108,14 @@ def alr_inv(y: Any, reference: Any = None, parts: Sequence[Any] | None = None) -
     >>> alr_inv(alr([20, 30, 50], reference=0), reference=0)
     array([0.2, 0.3, 0.5])
     """
-    table = _coordinates(y)
-    if parts is None and table.labelled and (named := _alr_parts(y, table.columns)):
-        parts, divisor = named
-        reference = divisor if reference is None else reference
+    table = _coordinates(y := as_pandas(y))
+    if table.labelled and (named := _alr_parts(y, table.columns)):
+        own, divisor = named
+        if parts is None or set(map(str, parts)) == set(map(str, own)):
+            parts = own if parts is None else parts
+            at = find_part(divisor if reference is None else reference, parts)
+            wanted, reference = alr_names(parts, at), parts[at]
+            table = _coordinates(in_order(y, wanted, "y", "that reference's ratios"))
     parts = _named(parts, len(table.columns) + 1)
     embedding = alr_embedding(len(parts), find_part(reference, parts))
     return _shares(y, table, embedding, parts)
@@ -195,7 +198,8 @@ def ilr(x: Any, basis: Any = None) -> Any:
     x : array_like or DataFrame
         Positive parts.
     basis : array_like, optional
-        D × (D - 1) orthonormal contrasts; `ilr_basis` by default.
+        D × (D - 1) orthonormal contrasts; `ilr_basis` by default. A frame's rows are
+        matched to labelled parts by name, and its columns name the coordinates.
 
     Returns
     -------
@@ -208,7 +212,9 @@ def ilr(x: Any, basis: Any = None) -> Any:
     array([-0.287, -0.583])
     """
     table = read_parts(x, "x")
-    names = ilr_names(len(table.columns))
+    if table.labelled:
+        basis = in_order(basis, table.columns, "basis", "the parts", axis=0)
+    names = _labels(basis, 1) or ilr_names(len(table.columns))
     return _log_contrasts(x, table, _basis(basis, len(table.columns)), names)
 
 
@@ -234,10 +240,17 @@ def ilr_inv(y: Any, basis: Any = None, parts: Sequence[Any] | None = None) -> An
     >>> ilr_inv(ilr([20, 30, 50]))
     array([0.2, 0.3, 0.5])
     """
+    y = as_pandas(y)
+    n_parts = np.shape(y)[-1] + 1
+    names = _labels(basis, 1) or ilr_names(n_parts)
+    if _labels(basis, 1) or set(_labels(y, -1)) == set(names):
+        y = in_order(y, names, "y", "the basis's coordinates")
     table = _coordinates(y)
-    n_parts = len(table.columns) + 1
     if parts is None and len(_remembered(y)) == n_parts:
         parts = _remembered(y)
+    if parts is not None:
+        basis = in_order(basis, parts, "basis", "the parts", axis=0)
+    parts = _labels(basis, 0) or parts
     return _shares(y, table, _basis(basis, n_parts), _named(parts, n_parts))
 
 
@@ -265,9 +278,9 @@ def aitchison_distance(x: Any, y: Any) -> Any:
         a, b = b, a
     left, right = a.values, b.values
     if a.labelled and b.labelled:
-        right = right[:, _matching(a.columns, b.columns, "parts")]
+        right = right[:, by_label(b.columns, a.columns, "y", "the parts of x")]
         if len(right) > 1 and not a.index.equals(b.index):
-            right = right[_matching(a.index, b.index, "rows")]
+            right = right[by_label(b.index, a.index, "y", "the rows of x")]
     if right.shape not in (left.shape, (1, left.shape[1])):
         raise ValueError(
             f"x and y have shapes {np.shape(x)} and {np.shape(y)}; they need the "
@@ -343,7 +356,7 @@ def _alr_parts(y: Any, names: list[Any]) -> tuple[list[Any], Any] | None:
     spelt = [top for top, _, _ in ratios] + [ratios[0][2]]
     for parts in (_remembered(y), spelt):
         for divisor in parts:
-            if names == [f"{part}/{divisor}" for part in parts if part != divisor]:
+            if {*names} == {f"{part}/{divisor}" for part in parts if part != divisor}:
                 return parts, divisor
     return None
 
@@ -368,12 +381,7 @@ def _basis(basis: Any, n_parts: int) -> Array:
     return basis
 
 
-def _matching(wanted: Any, labels: Any, what: str) -> Array:
-    wanted, labels = pd.Index(wanted), pd.Index(labels)
-    odd = wanted.symmetric_difference(labels, sort=False)
-    if len(odd) or labels.has_duplicates:
-        raise ValueError(
-            f"x and y have different {what} ({listing(odd) or 'some repeat'}). "
-            "Select the same ones, or pass arrays to match them by position."
-        )
-    return labels.get_indexer(wanted)
+def _labels(value: Any, axis: int) -> list[Any]:
+    """The labels along an axis, unless pandas merely numbered it."""
+    labels = value.axes[axis] if isinstance(value, pd.Series | pd.DataFrame) else []
+    return [] if isinstance(labels, pd.RangeIndex) else list(labels)

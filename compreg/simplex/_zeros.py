@@ -11,7 +11,14 @@ from compreg._checks.messages import (
     count,
     first_at,
 )
-from compreg._checks.numbers import Table, as_pandas, read_table
+from compreg._checks.numbers import (
+    Table,
+    as_pandas,
+    in_order,
+    is_polars,
+    read_table,
+    to_floats,
+)
 from compreg._checks.parts import (
     check_parts,
     check_share,
@@ -73,9 +80,10 @@ def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -
     ----------
     x : array_like or DataFrame
         Non-negative parts, in any unit.
-    detection_limit : float, sequence, mapping or Series, optional
-        In the unit of `x`: one limit, or one for each part. A mapping needs only
-        the parts that have zeros. By default, each part's least positive value.
+    detection_limit : float, sequence, mapping, Series or DataFrame, optional
+        In the unit of `x`: one limit, one for each part, or one for each cell. Labels
+        are matched by name, and need cover only the parts that have zeros. By default,
+        each part's least positive value, where the data show that to be a limit.
     fraction : float
         The share of the limit that a zero becomes.
 
@@ -99,6 +107,8 @@ def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -
             "of exactly 0",
             "it needs a positive detection limit. Give one in detection_limit=.",
         )
+    if detection_limit is not None:
+        _refuse_high_limits(table, limits)
     fill = np.broadcast_to(fraction * np.where(usable, limits, 0), table.values.shape)
     room = np.empty(len(fill))
 
@@ -122,7 +132,22 @@ def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -
 
 def _detection_limits(table: Table, given: Any) -> Array:
     if given is None:
-        return np.min(table.values, axis=0, where=table.values > 0, initial=np.inf)
+        return _evident_limits(table)
+    if is_polars(given) and np.ndim(given) == 2:
+        given = as_pandas(given)
+        given = given.set_axis(table.index) if len(given) > 1 else given
+    if isinstance(given, pd.DataFrame):
+        if not table.labelled:
+            return _detection_limits(table, given.to_numpy())
+        if len(given) > 1 and not given.index.equals(table.index):
+            rows = given.index[given.index.isin(table.index)]
+            given = given.loc[rows.unique()]
+            given = in_order(given, table.index, "detection_limit", "the rows", axis=0)
+        cells = np.full(table.values.shape, np.nan)
+        for part, column in given.items():
+            at = find_part(part, table.columns, "detection_limit's column")
+            cells[:, at] = to_floats(column, part)
+        return cells
     if isinstance(given, Mapping | pd.Series):
         limits = np.full(len(table.columns), np.nan)
         for part, limit in given.items():
@@ -135,3 +160,42 @@ def _detection_limits(table: Table, given: Any) -> Array:
             f"each of the {len(table.columns)} parts."
         )
     return limits
+
+
+def _evident_limits(table: Table) -> Array:
+    """Each part's least positive value, if the values thin out towards it."""
+    values, limits = table.values, np.full(len(table.columns), np.nan)
+    for j in np.flatnonzero((values == 0).any(axis=0)):
+        detected = values[values[:, j] > 0, j]
+        if not detected.size:
+            continue
+        limits[j] = least = detected.min()
+        if (detected % 1).any():
+            typical_total = np.median(np.nansum(values[values[:, j] == 0], axis=1))
+            most = min(0.75 * np.median(detected), 0.05 * typical_total)
+            is_evident = len(detected) >= 3 and least <= most
+        else:
+            # Whole numbers may be counts, whose limit is 1 whatever was seen.
+            is_evident = least == 1
+        if not is_evident:
+            raise ValueError(
+                f"{table.columns[j]} has zeros "
+                f"({first_at(values[:, j] == 0, table.index)}), and its least positive "
+                f"value, {least:g}, is no evidence of a detection limit. Give one in "
+                "detection_limit=; for counts, it is 1."
+            )
+    return limits
+
+
+def _refuse_high_limits(table: Table, limits: Array) -> None:
+    lowest = np.fmin.reduce(limits, axis=0) if limits.ndim == 2 else limits
+    lowest = np.broadcast_to(lowest, len(table.columns))
+    # A few rows nearly always show that the limits are plausible, and spare a pass.
+    for j in np.flatnonzero(lowest > np.fmax.reduce(table.values[:100], axis=0)):
+        column = table.values[:, j]
+        if 0 < (largest := np.fmax.reduce(column)) < lowest[j] and (column == 0).any():
+            raise ValueError(
+                f"The detection limit of {table.columns[j]}, {lowest[j]:g}, exceeds "
+                f"every value that was detected, the largest being {largest:g}. Give "
+                "detection_limit in the same unit as the data, with one for each part."
+            )

@@ -8,10 +8,19 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, listing
-from compreg._checks.numbers import Table, all_finite, as_pandas, read_table, to_floats
-from compreg._design.design import Design
-from compreg._design.sample import Specification, given_variables
-from compreg._design.source import Source, tidy
+from compreg._checks.numbers import (
+    Table,
+    all_finite,
+    as_pandas,
+    in_order,
+    is_polars,
+    read_table,
+    to_floats,
+)
+from compreg._data.design import Design
+from compreg._data.groups import find_groups, group_codes
+from compreg._data.sample import Specification, plain_variables
+from compreg._data.source import Source
 from compreg._numerics import Array
 
 
@@ -36,16 +45,22 @@ def read_new(
     offset: Any,
     groups: Any,
     transform: bool = True,
+    needs_groups: bool = True,
 ) -> NewRows:
     """Build the designs of `sections` from `new`, or from their own `exogs`."""
     own = {"mean": new} | {
         key: value for key, value in exogs.items() if value is not None
     }
-    read = {
-        section: _read(spec, spec.designs[section], section, value, transform)
-        for section, value in own.items()
-        if value is not None
-    }
+    read: dict[str, tuple[Source, Array | None]] = {}
+    for section, value in own.items():
+        if value is None:
+            continue
+        first = next(iter(read.values()), (None,))[0]
+        if first and first.labelled and isinstance(value, pd.Series | pd.DataFrame):
+            by_row = isinstance(value, pd.DataFrame) or len(value) == len(first.index)
+            if by_row and not value.index.equals(pd.RangeIndex(len(value))):
+                value = first.align(value, f"exog_{section}")
+        read[section] = _read(spec, spec.designs[section], section, value, transform)
     source = next(iter(read.values()))[0]
     shared = read.get("mean", (source, None))
     columns: dict[str, dict[str, pd.Series]] = {}
@@ -63,13 +78,24 @@ def read_new(
         else:
             columns[section] = _variables(spec, section, design, found, shared[1])
 
-    extras = {}
-    if "mean" in sections:
-        extras = _extras(spec, source, {"offset": offset, "groups": groups})
+    shift = codes = None
     incomplete = np.zeros(len(source.index), dtype=bool)
-    needed = [c for found in columns.values() for c in found.values()]
-    for column in [*needed, *([extras["offset"]] if "offset" in extras else [])]:
-        incomplete |= pd.isna(column.array)
+    if "mean" in sections and (offset is not None or "offset" in spec.extras):
+        shift = _offset(spec, source, offset)
+        incomplete |= np.isnan(shift)
+    if "mean" in sections and "groups" in spec.extras and needs_groups:
+        name, levels = spec.extras["groups"], spec.group_levels
+        used = {v for design in spec.designs.values() for v in design.variables}
+        used |= {*map(str, spec.parts), *filter(None, spec.extras.values())}
+        labels = find_groups(groups, name, levels, source, used)
+        codes = (
+            None if labels is None else group_codes(labels, levels, name or "groups")
+        )
+    for section, variables in columns.items():
+        if any(column.hasnans for column in variables.values()):
+            for factor in spec.designs[section].factors:
+                for gap in factor.expression.gaps(variables).values():
+                    incomplete |= gap
     for matrix in matrices.values():
         if not all_finite(matrix):
             incomplete |= np.isnan(matrix).any(axis=1)
@@ -82,14 +108,8 @@ def read_new(
 
     index, matrices = source.used, {s: m[rows] for s, m in matrices.items()}
     for section, variables in columns.items() if len(index) else ():
-        variables = {name: tidy(column) for name, column in variables.items()}
         matrices[section] = spec.designs[section].build(variables, index)
-    shift = codes = None
-    if "offset" in extras:
-        shift = to_floats(extras["offset"], "offset")[rows]
-        Table(shift[:, None], ["offset"], index, True).refuse_infinite()
-    if "groups" in extras:
-        codes = _group_codes(spec, extras["groups"])[rows]
+    shift, codes = (None if v is None else v[rows] for v in (shift, codes))
     return NewRows(source, matrices, shift, codes)
 
 
@@ -97,6 +117,8 @@ def _read(
     spec: Specification, design: Design, section: str, value: Any, transform: bool
 ) -> tuple[Source, Array | None]:
     """A source of named variables, or else a ready design matrix."""
+    if is_polars(value) and hasattr(value, "height") and transform and not design.given:
+        return Source.of_frame(value), None
     value = as_pandas(value)
     if isinstance(value, pd.Series):
         one_column = value.name in design.variables or (
@@ -112,12 +134,14 @@ def _read(
         if names >= set(design.variables):
             return Source.of_frame(value), None
         if names >= set(design.columns):
-            value = Source.of_frame(value).frame[design.columns]  # type: ignore[index]
+            value = Source.of_frame(value).frame[design.columns]
         by_name = spec.labelled and not names >= set(design.columns)
     if by_name or (transform and not design.given and section == "mean"):
         return Source.of_frame(value, "The new data"), None
     if not is_frame and np.ndim(value) == 1 and len(design.columns) > 1:
         value = np.asarray(value)[None]
+    if is_frame and {*map(str, value.columns)} == {*design.columns}:
+        value = in_order(value.rename(columns=str), design.columns, "new", "the design")
     width = len(design.columns)
     table = read_table(
         value, "new", lambda v: [f"column {j}" for j in range(v.shape[1])]
@@ -129,7 +153,7 @@ def _read(
         )
     if not all_finite(table.values):
         table.refuse_infinite()
-    return Source(table.index, None, table.labelled), table.values
+    return Source(table.index, None, table.labelled), table.values.copy()
 
 
 def _variables(
@@ -139,9 +163,9 @@ def _variables(
     source: Source,
     mean: Array | None,
 ) -> dict[str, pd.Series]:
-    known: Any = source.frame if source.frame is not None else {}
+    known: Any = source.names
     if mean is not None and spec.designs["mean"].given:
-        known = given_variables(spec.designs["mean"], mean, source.index)
+        known = plain_variables(spec.designs["mean"], mean, source.index)
     lacking = [name for name in design.variables if name not in known]
     if lacking and (source.frame is None or (design.given and section != "mean")):
         keyword = "new" if section == "mean" else f"exog_{section}"
@@ -154,51 +178,17 @@ def _variables(
     return {name: source.column(name) for name in design.variables}
 
 
-def _extras(
-    spec: Specification, source: Source, given: dict[str, Any]
-) -> dict[str, pd.Series]:
-    found = {}
-    for key, value in given.items():
-        name = spec.extras.get(key)
-        if value is None and source.frame is not None and name in source.frame.columns:
-            value = name
-        if value is not None:
-            named = (
-                isinstance(value, str)
-                and source.frame is not None
-                and value in source.frame
-            )
-            if (
-                np.ndim(value) == 0
-                and not named
-                and (key == "groups" or not isinstance(value, str))
-            ):
-                value = np.full(len(source.index), value)
-            found[key] = source.series(value, key)
-    if "offset" in spec.extras and "offset" not in found:
-        column = (
-            f"add the column {name!r}, or " if (name := spec.extras["offset"]) else ""
-        )
+def _offset(spec: Specification, source: Source, given: Any) -> Array:
+    name = spec.extras.get("offset")
+    if given is None and name not in source.names:
+        column = f"add the column {name!r}, or " if name else ""
         raise ValueError(
             f"The model has an offset, so new rows need one: {column}pass offset= "
             "(0 for none)."
         )
-    return found
-
-
-def _group_codes(spec: Specification, groups: pd.Series) -> Array:
-    levels = pd.Index(spec.group_levels)
-    codes = levels.get_indexer(pd.Index(groups))
-    unknown = pd.Index(groups[codes < 0].dropna().unique())
-    spelt = levels.astype(str).str.strip().str.casefold()
-    near = unknown[unknown.astype(str).str.strip().str.casefold().isin(spelt)]
-    if len(near):
-        raise ValueError(
-            f"The group {near.tolist()[0]!r} was not fitted, but differs from one that "
-            "was only in type, case or spaces. Write it as it was, or give it a new "
-            "name."
-        )
-    codes[codes < 0] = -1 - unknown.get_indexer(pd.Index(groups[codes < 0]))
-    nameless = groups.isna().to_numpy()
-    codes[nameless] = -1 - len(unknown) - np.arange(nameless.sum())
-    return codes
+    given = name if given is None else given
+    if np.ndim(given) == 0 and not isinstance(given, str):
+        given = np.full(len(source.index), given)
+    values = to_floats(source.series(given, "offset"), "offset").copy()
+    Table(values[:, None], ["offset"], source.index, True).refuse_infinite()
+    return values

@@ -1,29 +1,35 @@
 """The rows that a user passed, and how to line other things up with them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, first_at, listing, show, suggestion
-from compreg._checks.numbers import as_pandas, holds_numbers, to_floats
+from compreg._checks.numbers import as_pandas, holds_numbers, is_polars
 from compreg._numerics import Array
 
-_FROM_TEXT = "text"
+_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
 @dataclass(frozen=True)
 class Source:
-    """All the rows' labels, the frame if there was one, and the rows in use."""
+    """All the rows' labels, the frame if there was one, and the rows in use.
+
+    A polars frame is kept as it is, so that only the columns in use are converted.
+    """
 
     index: pd.Index
-    frame: pd.DataFrame | None = None
+    frame: Any = None
     labelled: bool = True
     kept: Array | None = None
 
     @classmethod
     def of_frame(cls, data: Any, name: str = "data") -> "Source":
+        if is_polars(data) and hasattr(data, "height"):
+            return cls(pd.RangeIndex(data.height), data.clone())
         frame = as_pandas(data)
         if not isinstance(frame, pd.DataFrame):
             raise ValueError(
@@ -33,9 +39,20 @@ class Source:
         frame = frame.copy(deep=False)
         if frame.columns.inferred_type != "string":
             frame.columns = [str(column) for column in frame.columns]
-        return cls(frame.index, frame)
+        return cls(frame.index.view(), frame)
 
-    @property
+    def snapshot(self) -> "Source":
+        """The same, with a frame that the user's later edits do not reach."""
+        if _COPIES_ON_WRITE or not isinstance(self.frame, pd.DataFrame):
+            return self
+        return replace(self, frame=self.frame.copy())
+
+    @cached_property
+    def names(self) -> Any:
+        """The frame's column names."""
+        return () if self.frame is None else self.frame.columns
+
+    @cached_property
     def used(self) -> pd.Index:
         return self.index if self.kept is None else self.index[self.kept]
 
@@ -44,34 +61,44 @@ class Source:
         return replace(self, kept=rows if self.kept is None else self.kept[rows])
 
     def subset(self, subset: Any) -> "Source":
-        """Narrow the rows by a mask or by labels, as `data.loc[subset]` would."""
+        """Narrow the rows by a mask, of booleans or of 0 and 1, or else by labels."""
         if isinstance(subset, str):
             raise ValueError(
                 f"subset={subset!r} must be a mask or index labels. For a precision "
                 "formula, write it after | or pass exog_precision_formula=."
             )
+        if np.ndim(subset) == 1 and _is_mask(pd.Series(as_pandas(subset))):
+            mask = self.series(subset, "subset")
+            return self.keep(np.flatnonzero(mask.to_numpy(float, na_value=0)))
+        positions = pd.Series(np.arange(len(self.index)), self.index)
         try:
-            rows = pd.Series(np.arange(len(self.index)), self.index).loc[
-                as_pandas(subset)
-            ]
+            return self.keep(np.array(positions.loc[as_pandas(subset)], ndmin=1))
         except (KeyError, IndexError, pd.errors.IndexingError) as error:
             raise ValueError(
-                f"subset does not match the rows of data: {error}"
+                f"subset does not match the rows of data: {error}. Give a mask with a "
+                "value for every row, or labels of the data's index."
             ) from None
-        return self.keep(np.atleast_1d(rows))
 
     def column(self, name: str) -> pd.Series:
         """A column of the frame, on the rows in use."""
         if self.frame is None:
             raise ValueError(f"There is no frame to find {name!r} in; pass the values.")
-        if name not in self.frame.columns:
-            raise ValueError(_no_such_column(name, self.frame))
-        column = self.frame[name]
+        if name not in self.names:
+            raise ValueError(self._no_such_column(name))
+        column = as_pandas(self.frame[name])
         if isinstance(column, pd.DataFrame):
             raise ValueError(
                 f"The data have several columns named {name!r}; rename them."
             )
         return column if self.kept is None else column.iloc[self.kept]
+
+    def column_or_level(self, name: Any) -> pd.Series | None:
+        """The column, or else the level of the index, that has this name."""
+        if name is not None and name in self.names:
+            return self.column(name)
+        if name is not None and name in self.index.names:
+            return pd.Series(self.used.get_level_values(name), self.used)
+        return None
 
     def align(self, value: Any, name: str, or_used: bool = False) -> Any:
         """A column's name, a Series or frame (by index) or an array, on the rows used.
@@ -80,11 +107,14 @@ class Source:
         """
         if isinstance(value, str):
             return self.column(value)
-        value = as_pandas(value) if not _is_polars(value) else np.asarray(value)
-        if self.labelled and isinstance(value, pd.Series | pd.DataFrame):
+        by_label, value = self.labelled and not is_polars(value), as_pandas(value)
+        if by_label and isinstance(value, pd.Series | pd.DataFrame):
             if not value.index.equals(self.index):
                 return self._by_label(value, name)
-        elif not isinstance(value, pd.Series | pd.DataFrame | pd.Categorical):
+        elif isinstance(value, list | tuple) and len({type(v) for v in value}) > 1:
+            # NumPy would turn numbers beside text into text.
+            value = pd.Series(value).array
+        elif not hasattr(value, "take") or np.isscalar(value):
             value = np.asanyarray(value)
         length = len(value) if np.ndim(value) else 1
         if or_used and length == len(self.used) != len(self.index):
@@ -119,9 +149,8 @@ class Source:
         """`align` for one value a row."""
         if (
             isinstance(value, list | tuple)
-            and self.frame is not None
-            and len(value) < 4
-            and all(str(v) in self.frame for v in value)
+            and 0 < len(value) < 4
+            and all(isinstance(v, str) and v in self.names for v in value)
         ):
             if len(value) != 1:
                 raise ValueError(
@@ -142,64 +171,33 @@ class Source:
             values, self.used, name=name if label is None else label, copy=False
         )
 
-
-def _is_polars(value: Any) -> bool:
-    return type(value).__module__.startswith("polars")
-
-
-def _no_such_column(name: str, frame: pd.DataFrame) -> str:
-    columns = list(frame.columns)
-    if any(name in column and (";" in column or "\t" in column) for column in columns):
-        advice = (
-            f"They were read as {listing(map(show, columns), 2)}; "
-            "read the file with sep=."
-        )
-    elif (frame.head(20).astype(str).map(lambda v: name in str(v)) == 1).any(axis=None):
-        advice = (
-            "That name stands in a row below the header; if the file starts with a "
-            "title, read it with skiprows= or header=."
-        )
-    elif name in frame.index.names:
-        advice = "It is the index; use data.reset_index()."
-    else:
-        advice = suggestion(name, columns)
-        if any(
-            column != column.strip() and column.strip() == name for column in columns
-        ):
-            advice += (
-                " Remove stray spaces with data.columns = data.columns.str.strip()."
+    def _no_such_column(self, name: str) -> str:
+        columns, top = list(self.names), self.frame.head(20)
+        cells = top.rows() if is_polars(top) else top.to_numpy(object)
+        if any(name in column and {";", "\t"} & set(column) for column in columns):
+            advice = (
+                f"They were read as {listing(map(show, columns), 2)}; "
+                "read the file with sep=."
             )
-    return f"The data have no column {name!r}. {advice}"
+        elif any(name == str(cell).strip() for row in cells for cell in row):
+            advice = (
+                "That name stands in a row below the header; if the file starts with a "
+                "title, read it with skiprows= or header=."
+            )
+        elif name in self.index.names:
+            advice = "It is the index; use data.reset_index()."
+        else:
+            advice = suggestion(name, columns)
+            if any(column != name == column.strip() for column in columns):
+                advice += (
+                    " Remove stray spaces with data.columns = data.columns.str.strip()."
+                )
+        return f"The data have no column {name!r}. {advice}"
 
 
-def tidy(column: pd.Series, had_missing: bool = False) -> pd.Series:
-    """A complete column with a plain dtype: NumPy numbers, dates, or categories."""
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM":
-        return column
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not had_missing:
-        return column.astype(float) if dtype.kind == "f" and dtype != "f8" else column
-    if not holds_numbers(column):
-        codes, levels = pd.factorize(column, sort=dtype != "O")
-        categories = pd.Index(levels.tolist(), name=_FROM_TEXT)
-        text = pd.Series(pd.Categorical.from_codes(codes, categories), column.index)
-        if dtype == "O":
-            ordered = pd.factorize(categories, sort=True)[1].rename(_FROM_TEXT)
-            text = text.cat.reorder_categories(ordered)
-        return text
-    if pd.api.types.infer_dtype(column) == "boolean":
-        return column.astype(bool)
-    values = to_floats(column, column.name)
-    # pandas turns whole numbers into floats to make room for NaN; this undoes it.
-    whole = (dtype.kind != "f" or had_missing) and np.all(abs(values) < 2**53)
-    if whole and (values == np.rint(values)).all():
-        values = values.astype(np.int64)
-    return pd.Series(values, column.index, copy=False)
-
-
-def is_text(column: pd.Series) -> bool:
-    """Whether `tidy` made these categories from text, and not the user."""
-    dtype = column.dtype
-    return (
-        isinstance(dtype, pd.CategoricalDtype) and dtype.categories.name == _FROM_TEXT
-    )
+def _is_mask(values: pd.Series) -> bool:
+    """Labels would not repeat 0 and 1 over and over."""
+    if values.dtype.kind == "b":
+        return True
+    present = values.dropna()
+    return len(values) > 2 and holds_numbers(values) and present.isin([0, 1]).all()

@@ -5,14 +5,15 @@ import pandas as pd
 
 from compreg._checks.messages import count, first_at, listing
 from compreg._checks.numbers import Table, all_finite, to_floats
-from compreg._design.inputs import Inputs
-from compreg._design.source import tidy
+from compreg._data.columns import tidy
+from compreg._data.inputs import Inputs
 from compreg._numerics import Array
 
 
 def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
     """Drop the rows, tidy the columns, and count the incomplete and the weightless."""
-    index, gaps = inputs.source.used, _gaps(inputs)
+    holed = {name for name, column in inputs.columns.items() if column.hasnans}
+    index, gaps = inputs.source.used, _gaps(inputs, holed)
     dropped = np.zeros(len(index), dtype=bool)
     for name, gap in gaps.items():
         if not drop_missing:
@@ -31,7 +32,12 @@ def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
         )
         table.refuse_infinite()
         if key != "offset":
-            table.refuse(table.values < 0, "below 0", "a weight cannot be negative.")
+            table.refuse(
+                table.values < 0,
+                "below 0",
+                "a weight cannot be negative. If they are codes for missing values, "
+                "set them to NaN.",
+            )
             dropped |= table.values[:, 0] == 0
     n_dropped = np.count_nonzero(dropped)
     if n_dropped == len(index):
@@ -44,14 +50,19 @@ def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
         )
     if n_dropped:
         inputs.keep(np.flatnonzero(~dropped))
-    inputs.columns = {name: tidy(v, name in gaps) for name, v in inputs.columns.items()}
+    inputs.columns = {n: tidy(v, n in holed) for n, v in inputs.columns.items()}
     return int(n_missing), int(n_dropped - n_missing)
 
 
-def _gaps(inputs: Inputs) -> dict[str, Array]:
-    """For each column that has missing values, where they are."""
-    named = [*inputs.columns.items(), *((v.name, v) for v in inputs.extras.values())]
-    found = [(name, pd.isna(column.array)) for name, column in named if column.hasnans]
+def _gaps(inputs: Inputs, holed: set[str]) -> dict[str, Array]:
+    """For each column whose missing values cost a row, where they are."""
+    found = [(v.name, pd.isna(v.array)) for v in inputs.extras.values() if v.hasnans]
+    for expression in inputs.expressions.values():
+        if holed.intersection(expression.variables):
+            own = {name: inputs.columns[name] for name in expression.variables}
+            if expression.lenient:
+                own = {name: tidy(column) for name, column in own.items()}
+            found += expression.gaps(own).items()
     for table in inputs.tables.values():
         if not all_finite(table.values):
             table.refuse_infinite()

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._design.design import Design
-from compreg._design.expressions import Variables
-from compreg._design.factors import Factor
-from compreg._design.source import tidy
+from compreg._data.columns import tidy
+from compreg._data.design import Design
+from compreg._data.expressions import Variables
+from compreg._data.factors import Factor
 from compreg._numerics import Array
 
 
@@ -39,17 +39,17 @@ def steps_of(
         text, levels = name, pd.factorize(column, sort=True)[1].tolist()
         values, bare = (
             levels,
-            all(f.levels is None for f in factors) and len(levels) == 2,
+            all(f.levels is None or f.is_boolean for f in factors) and len(levels) == 2,
         )
     elif (
         len(factors) == 1
         and factors[0].expression.variables == [name]
-        and factors[0].is_stepped
+        and factors[0].levels is not None
     ):
         codes = factors[0].values({name: column}, column.index)
-        found, first = np.unique(codes, return_index=True)
-        text, levels = factors[0].text, factors[0].levels or found.astype(bool).tolist()
-        values, bare = column.iloc[first].tolist(), factors[0].levels is None
+        first = np.unique(codes, return_index=True)[1]
+        text, levels = factors[0].text, factors[0].levels
+        values, bare = column.iloc[first].tolist(), factors[0].is_boolean
     else:
         return []
     steps = [
@@ -77,9 +77,16 @@ def typical(
     if column.dtype.kind in "mM":
         return column.mean()
     if not is_discrete(name, column, designs):
-        return float(np.average(column, weights=weights))
+        return weighted_mean(column, weights)
     codes, levels = pd.factorize(column, sort=True)
-    return levels[np.argmax(np.bincount(codes, weights))]
+    return levels[np.argmax(np.bincount(codes + 1, weights)[1:])]
+
+
+def weighted_mean(column: pd.Series, weights: Array | None) -> float:
+    """The mean of the values that are there; a term may have filled in the rest."""
+    present = column.notna().to_numpy()
+    weights = None if weights is None else weights[present]
+    return float(np.average(column[present], weights=weights))
 
 
 def slopes(
@@ -100,7 +107,7 @@ def slopes(
             else column.index
         )
         return design.build({**variables, name: filled(1.0, index)}, index, name)
-    x, seen = column.to_numpy(float), observed.to_numpy(float)
+    x, seen = column.to_numpy(float), observed.dropna().to_numpy(float)
     low, high = seen.min(), seen.max()
     step = np.full(len(x), 1e-5 * (seen.std() or 1))
     if low >= 0 or high <= 0:
@@ -131,4 +138,4 @@ def slopes(
     unbounded = (
         (x != middle) & (abs(near) > 1.1 * abs(far)) & (abs(near) < 100 * abs(far))
     )
-    return np.where(unbounded, np.nan, slope).T
+    return np.where(np.isnan(x), 0, np.where(unbounded, np.nan, slope)).T

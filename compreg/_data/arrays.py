@@ -1,5 +1,6 @@
 """Responses and designs that come as arrays or frames, without a formula."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,19 @@ import pandas as pd
 
 from compreg._checks.numbers import Table, read_table
 from compreg._checks.parts import part_names
-from compreg._design.design import Design
-from compreg._design.source import Source
+from compreg._data.design import Design
+from compreg._data.source import Source
 from compreg._numerics import Array
+from compreg._numerics.blocks import copied
 
 _PREFIXES = {"mean": "x", "precision": "z", "inflation": "w"}
 
 
 def read_array(source: Source, key: str, value: Any) -> Table:
-    """The response, or a section's design, on the rows in use and with column names."""
+    """The response, or a section's design, on the rows in use and with column names.
+
+    It is a copy, so that later edits to the user's array do not reach the model.
+    """
     name = {"endog": "endog", "mean": "exog"}.get(key, f"exog_{key}")
 
     def name_columns(values: Array) -> list[str]:
@@ -33,7 +38,8 @@ def read_array(source: Source, key: str, value: Any) -> Table:
     aligned = source.align(value, name)
     if isinstance(aligned, pd.Series) and aligned.name is None:
         aligned = aligned.rename("y" if key == "endog" else f"{_PREFIXES[key]}1")
-    return read_table(aligned, name, name_columns, source.used)
+    table = read_table(aligned, name, name_columns, source.used)
+    return replace(table, values=copied(table.values))
 
 
 def given_design(
@@ -49,7 +55,7 @@ def given_design(
         if j == constant:
             variables.append(None)
             continue
-        if source.frame is not None and name in source.frame.columns:
+        if name in source.names:
             earlier.setdefault(name, source.column(name).array)
         twin = next((k for k, v in earlier.items() if _equal(v, values)), None)
         variable = twin or (f"{section}:{name}" if name in earlier else name)

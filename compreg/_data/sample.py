@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.parts import find_part
-from compreg._design.design import Design
-from compreg._design.source import Source
+from compreg._data.design import Design
+from compreg._data.source import Source
 from compreg._numerics import Array
 
 
@@ -83,18 +83,17 @@ class Sample:
         return block
 
     def variables(self, designs: Mapping[str, Design]) -> dict[str, pd.Series]:
-        """The formula's variables, and the columns of designs given as arrays."""
+        """Every variable: `columns` leaves out those that a design holds."""
         found = dict(self.columns)
         for section, design in designs.items():
-            if design.given:
-                found |= given_variables(design, self.matrices[section], self.index)
+            found |= plain_variables(design, self.matrices[section], self.index)
         return found
 
 
-def given_variables(
+def plain_variables(
     design: Design, matrix: Array, index: pd.Index
 ) -> dict[str, pd.Series]:
     return {
         name: pd.Series(matrix[:, column], index, copy=False)
-        for name, (column, *_) in design.variables.items()
+        for name, column in design.plain_columns.items()
     }

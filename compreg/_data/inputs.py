@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.numbers import Table, as_pandas
-from compreg._design.arrays import read_array
-from compreg._design.expressions import Expression
-from compreg._design.parsing import INTERCEPT_ONLY, ParsedFormula, Piece, Term, parse
-from compreg._design.source import Source
+from compreg._data.arrays import read_array
+from compreg._data.expressions import Expression
+from compreg._data.parsing import INTERCEPT_ONLY, ParsedFormula, Piece, Term, parse
+from compreg._data.source import Source
 from compreg._numerics import Array
 
 
@@ -50,6 +50,7 @@ class Inputs:
     columns: dict[str, pd.Series] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
     extras: dict[str, pd.Series] = field(default_factory=dict)
+    scope: Mapping[str, Any] = field(default_factory=dict)
 
     def keep(self, rows: Array) -> None:
         self.source = self.source.keep(rows)
@@ -69,7 +70,9 @@ def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
         frames = (v for v in arrays.values() if isinstance(v, pd.Series | pd.DataFrame))
         index = next((frame.index for frame in frames if len(frame) == n), None)
         inputs = Inputs(
-            Source(pd.RangeIndex(n), None, False) if index is None else Source(index)
+            Source(pd.RangeIndex(n), None, False)
+            if index is None
+            else Source(index.view())
         )
     inputs.tables = {
         key: read_array(inputs.source, key, v) for key, v in arrays.items()
@@ -81,9 +84,10 @@ def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
 def _of_formula(
     given: FormulaInput, sections: list[str], arrays: dict[str, Any]
 ) -> Inputs:
-    source = Source.of_frame(given.data)
-    assert source.frame is not None
-    names = source.frame.columns
+    source = given.data
+    if not isinstance(source, Source):
+        source = Source.of_frame(source).snapshot()
+    names = source.names
     parsed = _parse(given, names, sections)
     terms = dict(zip(sections, parsed.sections, strict=False))
     for section in terms.keys() & arrays.keys():
@@ -91,25 +95,21 @@ def _of_formula(
             raise ValueError(
                 f"Give the {section} in the formula or as an array, not both."
             )
-    known = _Known(names, given.scope, len(source.index))
     source = source if given.subset is None else source.subset(given.subset)
-    inputs = Inputs(source, given.formula, parsed.responses, terms)
+    inputs = Inputs(source, given.formula, parsed.responses, terms, scope=given.scope)
     pieces = (piece for section in terms.values() for term in section for piece in term)
     for piece in dict.fromkeys([*parsed.responses, *pieces]):
-        inputs.expressions[piece] = expression = Expression.bind(
-            piece, known, given.scope
-        )
+        expression, outside = Expression.bind(piece, names, given.scope, source.index)
+        inputs.expressions[piece] = expression
         for name in expression.variables:
-            in_scope = name not in names and name in known
-            inputs.columns[name] = (
-                source.series(given.scope[name], name)
-                if in_scope
-                else source.column(name)
-            )
+            if name in outside:
+                inputs.columns[name] = source.series(outside[name], name)
+            elif name not in inputs.columns:
+                inputs.columns[name] = source.column(name)
     return inputs
 
 
-def _parse(given: FormulaInput, names: pd.Index, sections: list[str]) -> ParsedFormula:
+def _parse(given: FormulaInput, names: Any, sections: list[str]) -> ParsedFormula:
     parsed = parse(given.formula, tuple(names) if "." in given.formula else ())
     if bool(parsed.responses) != given.has_response:
         need = "needs a" if given.has_response else "takes no"
@@ -121,19 +121,3 @@ def _parse(given: FormulaInput, names: pd.Index, sections: list[str]) -> ParsedF
             "rest."
         )
     return parsed
-
-
-class _Known:
-    """The frame's columns, and the caller's arrays that have a value for each row."""
-
-    def __init__(
-        self, columns: pd.Index, scope: Mapping[str, Any], n_rows: int
-    ) -> None:
-        self._columns, self._scope, self._shape = columns, scope, (n_rows,)
-
-    def __contains__(self, name: object) -> bool:
-        value = self._scope.get(str(name))
-        by_row = (
-            isinstance(value, np.ndarray | pd.Series) and value.shape == self._shape
-        )
-        return name in self._columns or by_row

@@ -10,9 +10,10 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from compreg._design.expressions import Expression, Variables
-from compreg._design.factors import Factor, LearntFactor
-from compreg._design.parsing import Piece, Term, full_rank_coding
+from compreg._data.expressions import Expression, Variables
+from compreg._data.factors import Factor, FittedRows, LearntFactor
+from compreg._data.libraries import full_rank_coding
+from compreg._data.parsing import Piece, Term
 from compreg._numerics import Array
 
 # A term's name, and its factors by position, each with whether it drops a level.
@@ -43,7 +44,7 @@ class Design:
             products.append((name, [] if variable is None else [(len(factors), False)]))
             if variable is not None:
                 factors.append(
-                    Factor(Expression(Piece(name, False), [variable], {}, {}), [name])
+                    Factor(Expression(Piece(name, False), [variable]), [name])
                 )
         return cls(factors, products, names, constant, given=True)
 
@@ -82,6 +83,19 @@ class Design:
         return list(dict.fromkeys(name for names in each for name in names))
 
     @cached_property
+    def plain_columns(self) -> dict[str, int]:
+        """The variables of floats that are a column just as they are, and which."""
+        found: dict[str, int] = {}
+        for (_, members), span in zip(self.products, self.spans, strict=True):
+            if len(members) == 1:
+                own = self.factors[members[0][0]].expression
+                if self.given or (
+                    not own.piece.is_code and own.types.get(own.piece.text) == "float"
+                ):
+                    found.setdefault(own.variables[0], span[0])
+        return found
+
+    @cached_property
     def intercept(self) -> int | None:
         pairs = zip(self.products, self.spans, strict=True)
         return next((span[0] for (_, members), span in pairs if not members), None)
@@ -99,7 +113,7 @@ class Design:
         """Whether a number enters through a comparison, or through bands."""
         made = (f for f in self.factors if variable in f.expression.variables)
         return any(
-            f.is_stepped
+            f.levels is not None
             or (
                 re.search(r"[<>]|==|//|floor|ceil|round|where|sign", f.text)
                 and f.expression.piece.is_code
@@ -149,13 +163,12 @@ def _interact(first: Array, second: Array) -> Array:
 def learn_design(
     terms: tuple[Term, ...],
     expressions: dict[Piece, Expression],
-    variables: Variables,
-    index: pd.Index,
+    rows: FittedRows,
     check_size: Callable[[dict[str, int]], None],
 ) -> tuple[Design, Array]:
     """The design of some terms, and its matrix. `check_size` sees each term's width."""
     pieces = list(dict.fromkeys(piece for term in terms for piece in term))
-    learnt = [LearntFactor(expressions[piece], variables, index) for piece in pieces]
+    learnt = [LearntFactor(expressions[piece], rows) for piece in pieces]
     coding = full_rank_coding(
         tuple(tuple(map(pieces.index, term)) for term in terms),
         tuple(one.spans_intercept for one in learnt),
@@ -178,4 +191,4 @@ def learn_design(
     ]
     design = Design([one.factor for one in learnt], products, columns)
     values = {at: one.values for at, one in enumerate(learnt)}
-    return design, design.assemble(values, range(len(products)), len(index))
+    return design, design.assemble(values, range(len(products)), len(rows.index))

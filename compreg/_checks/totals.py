@@ -1,0 +1,87 @@
+"""Refuse bad rows that dividing each row by its sum would hide."""
+
+import numpy as np
+
+from compreg._checks.messages import count, listing, show
+from compreg._checks.numbers import Table
+from compreg._checks.parts import row_sums
+from compreg._numerics import Array
+
+_IF_MEANT = (
+    "If the rows are right, divide each by its sum with compreg.simplex.closure."
+)
+# Fewer rows than this may add up to the next one by chance.
+_LEAST_SUMMED = 6
+
+
+def check_sums(table: Table, sums: Array) -> None:
+    """Refuse a row of totals, and a few rows far from the sum that the rest share."""
+    if sums.max() > 1.1 * sums.min():
+        refuse_totals(table)
+        _refuse_stray_sums(table, sums)
+
+
+def refuse_totals(table: Table, among: Array | None = None) -> None:
+    """Refuse a row that is the sum of the others, if it is one of those `among`."""
+    values = table.values if among is None else np.nan_to_num(table.values)
+    rows = _total_rows(values) if len(values) > 3 else []
+    if rows := [row for row in rows if among is None or row in among]:
+        raise ValueError(
+            f"At index {listing(map(show, table.index[rows]))}, each of "
+            f"{listing(table.columns)} is the sum of the other rows, or of those above "
+            f"it. That is a row of totals, not an observation; drop it. {_IF_MEANT}"
+        )
+
+
+def _adds_up(total: Array, rows: Array) -> bool:
+    """Allowing for the rounding of a printed table."""
+    slack = 2e-3 * abs(total) + 1e-4 * abs(total).sum()
+    return bool(total.any() and (abs(rows - total) <= slack).all())
+
+
+def _total_rows(values: Array) -> list[int]:
+    sums = row_sums(values)
+    top = int(np.argmax(sums))
+    if abs(2 * sums[top] - sums.sum()) < 0.01 * sums[top] and _adds_up(
+        values[top], values.sum(axis=0) - values[top]
+    ):
+        return [top]
+    found, start = list[int](), 0
+    while len(found) < 20:
+        gaps = abs(2 * sums[start:] - np.cumsum(sums[start:]))
+        near = start + 2 + np.flatnonzero(gaps[2:] < 0.01 * sums[start + 2 :])
+        totals = (r for r in near if _adds_up(values[r], values[start:r].sum(axis=0)))
+        if (row := next(totals, None)) is None:
+            break
+        found.append(int(row))
+        start = row + 1
+    return found if start - len(found) >= _LEAST_SUMMED else []
+
+
+def _refuse_stray_sums(table: Table, sums: Array) -> None:
+    n, some = len(sums), sums[:: max(1, len(sums) // 1000)]
+    usual = np.partition(some, len(some) // 2)[len(some) // 2]
+    if n < 6 or np.mean(abs(some / usual - 1) <= 0.03) < 0.5:
+        return
+    off = abs(sums / usual - 1)
+    near = off <= 0.03
+    far = np.flatnonzero(off > max(0.25, 10 * np.quantile(off[near], 0.9)))
+    if not far.size:
+        return
+    # More rows may be far if they all hold one code, such as 999.
+    largest = table.values[far].max(axis=1)
+    coded = largest.min() > 1.1 * usual and len(np.unique(largest)) <= 2
+    if n - near.sum() > (0.45 * n if coded else max(1 + (n >= 10), n // 10)):
+        return
+    # Counts of one or two a row share their sum by chance.
+    if usual < 10 and sums.max() < 50 * usual and not (table.values % 1).any():
+        return
+    values = table.values[far[0]]
+    raise ValueError(
+        f"The parts add up to about {usual:.4g} in {near.sum():,} of {n:,} rows, but "
+        f"not in {count(len(far), 'row')} (index "
+        f"{listing(map(show, table.index[far]))}): the first sums to "
+        f"{sums[far[0]]:.6g}, with {table.columns[values.argmax()]} = "
+        f"{values.max():.6g}. Correct them, or set codes for missing values to NaN. "
+        f"{_IF_MEANT}"
+    )

@@ -1,0 +1,1 @@
+"""Frames and formulas in, checked arrays out: for the fitted rows, and for new ones."""

@@ -1,1 +1,0 @@
-"""Formulas, checks on data, missing rows and new data. The only user of formulaic."""
