@@ -1,7 +1,7 @@
 """Regression and density estimation for shares of a whole."""
 
 from compreg import datasets, kde, simplex
-from compreg._families.base import NotAvailableError
+from compreg._checks.messages import NotAvailableError
 from compreg.comparison import compare
 from compreg.many import fit_many, plot_pvalue_qq, plot_volcano
 from compreg.models.beta import BetaModel
@@ -11,9 +11,7 @@ from compreg.models.fractional import FractionalModel
 from compreg.models.inflated import InflatedBetaModel, InflatedDirichletModel
 from compreg.models.logratio import LogRatioModel
 from compreg.models.mixed import MixedBetaModel, MixedDirichletModel
-from compreg.results.logratio import LogRatioResults
-from compreg.results.mixed import MixedResults
-from compreg.results.results import ShareResults
+from compreg.results.results import LogRatioResults, MixedResults, ShareResults
 
 __version__ = "0.1.0"
 

@@ -7,7 +7,7 @@ import math
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from statsmodels.iolib import summary
@@ -68,7 +68,9 @@ class Grid:
 
     def as_text(self) -> str:
         """Render as plain text."""
-        return Summary([self]).as_text()
+        return Summary(
+            [replace(self, blocks=()) if isinstance(self, Blocks) else self]
+        ).as_text()
 
     def as_html(self) -> str:
         """Render as an HTML table."""
@@ -113,6 +115,13 @@ class Grid:
 
     def _repr_html_(self) -> str:
         return self.as_html()
+
+
+@dataclass
+class Blocks(Grid):
+    """One table, as statsmodels' scripts read it, that a summary prints in `blocks`."""
+
+    blocks: Sequence[Grid] = ()
 
 
 class Facts(Grid):
@@ -170,6 +179,10 @@ class Summary(summary.Summary):
         """The notes, a line each."""
         return "\n".join(self.notes) or None
 
+    @property
+    def _printed(self) -> list[Grid]:
+        return [v for t in self.tables for v in getattr(t, "blocks", None) or [t]]
+
     def add_extra_txt(self, etext: Sequence[str]) -> None:
         """Add notes below the tables."""
         self.notes.extend(etext)
@@ -177,11 +190,11 @@ class Summary(summary.Summary):
     def as_text(self) -> str:
         """Render as plain text."""
         shared: dict[tuple[str, ...], list[int]] = {}
-        keys = [tuple(table.data[0][1:]) for table in self.tables]
-        for key, table in zip(keys, self.tables, strict=True):
+        keys = [tuple(table.data[0][1:]) for table in self._printed]
+        for key, table in zip(keys, self._printed, strict=True):
             own = table.widths()
             shared[key] = list(map(max, own, shared.get(key, own)))
-        layout = [(t, shared[key]) for key, t in zip(keys, self.tables, strict=True)]
+        layout = [(t, shared[key]) for key, t in zip(keys, self._printed, strict=True)]
         total = max(_WIDTH, *(table.needs(widths) for table, widths in layout))
         lines: list[str] = []
         for table, widths in layout:
@@ -197,19 +210,19 @@ class Summary(summary.Summary):
 
     def as_html(self) -> str:
         """Render as HTML."""
-        tables = "\n".join(table.as_html() for table in self.tables)
+        tables = "\n".join(table.as_html() for table in self._printed)
         notes = "<br/>\n".join(map(_html, self.notes))
         return f'{tables}\n<p class="tex2jax_ignore mathjax_ignore">{notes}</p>'
 
     def as_latex(self) -> str:
         """Render as LaTeX, for a document that loads booktabs."""
-        tables = "\n\n".join(table.as_latex_tabular() for table in self.tables)
+        tables = "\n\n".join(table.as_latex_tabular() for table in self._printed)
         notes = " \\newline\n".join(note.translate(_LATEX) for note in self.notes)
         return f"\\begin{{center}}\n{tables}\n\\end{{center}}\n\n{notes}".rstrip()
 
     def as_csv(self) -> str:
         """Render as comma-separated values."""
-        tables = "\n".join(table.as_csv() for table in self.tables)
+        tables = "\n".join(table.as_csv() for table in self._printed)
         return f"{tables}\n{_csv([[note] for note in self.notes])}"
 
     def __repr__(self) -> str:

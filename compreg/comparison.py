@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_count, count
+from compreg._fit.matching import check_same_data, part_order
+from compreg._inference.residuals import fitted_shares
 from compreg._inference.validation import held_out
 from compreg._numerics import Array, Seed
-from compreg._problem.matching import check_same_data, part_order
 from compreg.results.labels import noted
 from compreg.results.results import ShareResults
 
@@ -61,8 +62,10 @@ def compare(
         raise ValueError("There are no fits to compare.")
     first_name, first = next(iter(results.items()))
     for name, fit in results.items():
-        check_same_data(first._problem, fit._problem, repr(first_name), repr(name))
-    spec, sample = first._problem.spec, first._problem.rows
+        check_same_data(
+            first._fit.regression, fit._fit.regression, repr(first_name), repr(name)
+        )
+    spec, sample = first._fit.regression.spec, first._fit.regression.rows
     shares, folds = sample.shares(), None
     if cv is not None:
         check_count("cv", cv, least=2)
@@ -73,12 +76,12 @@ def compare(
         folds = np.random.default_rng(rng).permutation(spec.n_rows) % cv
 
     def errors(fitted: Array, fit: ShareResults, prefix: str = "") -> dict[str, float]:
-        fitted = fitted[part_order(first._problem, fit._problem)]
+        fitted = fitted[part_order(first._fit.regression, fit._fit.regression)]
         squares, distances = (
             ((shares - fitted)[: len(spec.parts)] ** 2).sum(axis=0),
             np.nan,
         )
-        if not spec.sparse:
+        if not spec.parts_with_zeros:
             logs = np.log(shares / fitted)
             distances = np.average(
                 np.linalg.norm(logs - logs.mean(axis=0), axis=0), weights=sample.weights
@@ -91,20 +94,18 @@ def compare(
     rows, notes = {}, []
     for name, fit in results.items():
         row = dict.fromkeys(["llf", "aic", "bic"], np.nan)
-        if fit._problem.has_likelihood:
+        if fit._fit.regression.has_likelihood:
             row = {"llf": fit.llf, "aic": fit.aic, "bic": fit.bic}
         else:
             notes.append(f"{name} has no true likelihood, so those columns are blank.")
         if not fit.converged:
             notes.append(f"{name} has not converged.")
-        rows[name] = row | errors(
-            fit._rows(None).values(lambda f: f.each(f.family.mean)), fit
-        )
+        rows[name] = row | errors(fitted_shares(fit._fit), fit)
         if folds is not None:
             fitted, llf = held_out(
-                fit._problem.likelihood, fit._estimate, fit.bias, folds, name
+                fit._fit.likelihood, fit._fit.estimate, fit.bias, folds, name
             )
             rows[name] |= {"cv_llf": llf + 0 * row["llf"], **errors(fitted, fit, "cv_")}
-    if spec.sparse:
+    if spec.parts_with_zeros:
         notes.append("Aitchison distances are not defined with exact zeros.")
     return noted(pd.DataFrame.from_dict(rows, orient="index"), notes)

@@ -14,13 +14,14 @@ from compreg._data.inputs import FormulaInput, caller_scope
 from compreg._data.reading import read_covariates
 from compreg._data.source import Source
 from compreg._families.dirichlet import Dirichlet
+from compreg._families.links import SHARE_LINKS
+from compreg._fit.identification import design_basis, lone_rows
+from compreg._fit.system import System
 from compreg._inference.batch import STATUSES, BatchTest
-from compreg._likelihood.equations import Equation, System
 from compreg._numerics import Array
 from compreg._numerics.basis import orthonormalizer
 from compreg._numerics.jobs import run_jobs
-from compreg._numerics.links import SHARE_LINKS
-from compreg._problem.identification import design_basis, lone_rows
+from compreg._terms.dense import DenseBlock
 from compreg.models.options import link_options
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def fit_many(
         given, ["mean", "precision"], drop_missing=True
     )
     tested = _tested_columns(designs["mean"], test)
-    family = Dirichlet(SHARE_LINKS[link_options(link)["link"]])
+    family = Dirichlet(["y"], SHARE_LINKS[link_options(link)["link"]])
     batch_test = BatchTest(
         family, _system(family, designs, matrices, tested), len(tested)
     )
@@ -151,8 +152,8 @@ def _system(
     )
     system = System(
         [
-            Equation(mean, orthonormalizer(mean), 1, family.slots[0].max_step),
-            Equation(
+            DenseBlock(mean, orthonormalizer(mean), 1, family.slots[0].max_step),
+            DenseBlock(
                 matrices["precision"], bases["precision"], 1, family.slots[1].max_step
             ),
         ],

@@ -12,8 +12,8 @@ from statsmodels.base.model import GenericLikelihoodModel
 from threadpoolctl import threadpool_limits
 
 import compreg
-from compreg._likelihood import equations
 from compreg._numerics import blocks
+from compreg._terms import dense
 from tests.helpers import FRAME, MODELS, build, differences, fitted
 
 every_model = pytest.mark.parametrize("name", MODELS)
@@ -52,7 +52,7 @@ def test_intercepts_alone(name):
     fit = model.fit()
     assert_allclose([fit.llf, fit.llnull], fitted(name).llnull)
     assert_allclose(fit.hessv, differences(model.score, fit.params, 1e-4), 1e-5, 1e-3)
-    if model._problem.has_expected_information:
+    if model._regression.has_expected_information:
         assert_allclose(model.information(fit.params), -fit.hessv, 1e-6, 1e-6)
     assert "nan" not in fit.summary().as_text().split()
 
@@ -101,7 +101,7 @@ def test_block_size_does_not_matter(name, monkeypatch):
 
     whole = outputs()
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 400)
-    monkeypatch.setattr(equations, "_MOST_VALUES_KEPT", 0)
+    monkeypatch.setattr(dense, "_MOST_VALUES_KEPT", 0)
     with threadpool_limits(2):
         threaded = outputs()
     for in_blocks, expected in zip(threaded, whole, strict=True):
@@ -170,9 +170,7 @@ def test_margins_equal_differences_of_predict(name):
     names = table.index.get_level_values(-1)
     table = pd.concat([table[names == "x"], table[names == "g[T.w]"]])
     assert_allclose(table["dy/dx"], effects(fit), atol=1e-8)
-    slopes = differences(
-        lambda p: effects(type(fit)._at_params(fit.model, p)), fit.params, 1e-4
-    )
+    slopes = differences(lambda p: effects(fit.model._at(p)), fit.params, 1e-4)
     se = np.sqrt(np.diag(slopes @ fit.cov_params().to_numpy() @ slopes.T))
     assert_allclose(table["Std. Err."], se, rtol=1e-5)
     if table.index.nlevels > 1:
@@ -184,7 +182,7 @@ def test_prediction_errors_equal_the_delta_method(name):
     fit, rows = fitted(name), FRAME.drop(columns="site").iloc[:3]
 
     def mean(params):
-        return type(fit)._at_params(fit.model, params).predict(rows).to_numpy().ravel()
+        return fit.model._at(params).predict(rows).to_numpy().ravel()
 
     slopes, table = (
         differences(mean, fit.params),

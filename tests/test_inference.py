@@ -177,7 +177,7 @@ def test_bias_correction_equals_cox_and_snell(name):
     cov = plain.cov_params().to_numpy()
 
     def alpha(params):
-        a, b = type(plain)._at_params(model, params).get_distribution_params()
+        a, b = model._at(params).get_distribution_params()
         return a.to_numpy() if a.ndim == 2 else np.c_[a, b]
 
     a, jacobian = alpha(plain.params), differences(alpha, plain.params)

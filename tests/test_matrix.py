@@ -1,7 +1,6 @@
-"""Every model × method × covariance × weights × missing rows works, or says why not."""
+"""Every model × method × covariance × weights × missing rows works, or is listed."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -58,36 +57,66 @@ OTHERS = {
 }
 
 
-def attempt(work, *args, **keywords):
-    """The result, or None after a refusal that gives a reason."""
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"\d+ of \d+ refits failed")
-            return work(*args, **keywords)
-    except compreg.NotAvailableError as refusal:
-        reason = str(refusal)
-    assert len(reason.split()) > 5
-    return None
+FRACTIONAL = {"fractional", "multinomial"}
+LOG_RATIO = {"logit", "ilr"}
+MIXED = {"mixed_beta", "mixed"}
+POINT_MASSES = {"extended", "inflated_beta", "inflated", "inflated_alpha"}
+ONE_SHARE = {
+    "beta",
+    "beta_probit",
+    "logit",
+    "fractional",
+    "extended",
+    "inflated_beta",
+    "mixed_beta",
+}
+NO_LOGIT = {"beta_probit", "fractional"}
+# What is refused, by which models. Everything else must work.
+REFUSED_BY = {
+    "prob_weights": MIXED,
+    "eim": FRACTIONAL | POINT_MASSES | MIXED,
+    "HAC": MIXED,
+    "odds_ratios": NO_LOGIT,
+    "plot_odds_ratios": NO_LOGIT,
+    "plot_ternary": ONE_SHARE,
+    "precision": FRACTIONAL | LOG_RATIO,
+    "bias": FRACTIONAL | LOG_RATIO | POINT_MASSES | MIXED,
+    **dict.fromkeys(
+        [
+            *("criteria", "resid_pseudo", "quantiles", "logpdf", "simulate"),
+            *("parametric", "test_residuals", "plot_qq"),
+        ],
+        FRACTIONAL,
+    ),
+}
+REFUSED_WITH = {"freq_weights": {"HAC"}, "prob_weights": {"eim", "criteria", "bias"}}
 
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("weights", range(3))
-def test_each_cell_works_or_refuses(name, weights):
+@pytest.mark.filterwarnings(r"ignore:\d+ of \d+ refits failed")
+def test_each_cell_works_or_refuses_as_the_table_says(name, weights):
+    kind = next(iter(WEIGHTS[weights]), "no weights")
+
+    def attempt(what, work, *args, **keywords):
+        if name in REFUSED_BY.get(what, ()) or what in REFUSED_WITH.get(kind, ()):
+            with pytest.raises(compreg.NotAvailableError, match=r"(\S+ ){5}"):
+                work(*args, **keywords)
+            return None
+        found = work(*args, **keywords)
+        assert found is not None
+        return found
+
     data = HOLED if (weights + len(name)) % 2 else DATA
-    model = attempt(build, name, data.assign(cluster=DATA.site), **WEIGHTS[weights])
-    if model is None:
-        assert name.startswith("mixed")
-        return
-    worked = 0
-    for cov_type, cov_kwds in ERRORS.items():
-        fit = attempt(model.fit, cov_type=cov_type, cov_kwds=cov_kwds)
+    model = attempt(
+        kind, build, name, data.assign(cluster=DATA.site), **WEIGHTS[weights]
+    )
+    for cov_type, cov_kwds in ERRORS.items() if model else ():
+        fit = attempt(cov_type, model.fit, cov_type=cov_type, cov_kwds=cov_kwds)
         methods = WITH_ERRORS | (OTHERS if cov_type == "cluster" else {})
         for what, method in methods.items() if fit else ():
-            found = attempt(method, fit)
-            if found is not None:
+            if (found := attempt(what, method, fit)) is not None:
                 assert np.isfinite(np.asarray(found, dtype=float)).all(), (
                     cov_type,
                     what,
                 )
-                worked += 1
-    assert worked >= 35

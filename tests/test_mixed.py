@@ -114,7 +114,7 @@ def test_awkward_groups_converge(sizes, root, phi, seed):
     assert fit.converged
     assert np.isfinite([*fit.params, *fit.bse]).all()
     assert_allclose(raw.llf, fit.llf, atol=1e-6)
-    assert fit.llf > fit._problem.likelihood.pooled.estimate().llf - 1e-8
+    assert fit.llf > fit._fit.likelihood.pooled.estimate().llf - 1e-8
     assert "nan" not in fit.summary().as_text().split()
 
 

@@ -105,3 +105,40 @@ def test_replace_zeros_keeps_totals_and_ratios():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_labelled_basis_is_matched_by_name():
+    basis = pd.DataFrame(simplex.ilr_basis(3), LAKE.columns, ["first", "second"])
+    found = simplex.ilr(LAKE.iloc[:, ::-1], basis)
+    assert list(found) == ["first", "second"]
+    assert_allclose(found, simplex.ilr(LAKE))
+    back = simplex.ilr_inv(found.iloc[:, ::-1], basis.iloc[[1, 2, 0]])
+    assert_allclose(back[LAKE.columns], simplex.closure(LAKE))
+    assert_allclose(
+        simplex.alr_inv(simplex.alr(LAKE).iloc[:, ::-1]), simplex.closure(LAKE)
+    )
+    with pytest.raises(ValueError, match=r"labels of basis do not match.*'Sand'"):
+        simplex.ilr(LAKE, basis.rename({"sand": "Sand"}))
+
+
+def test_limits_for_each_cell_are_matched_by_name():
+    x = pd.DataFrame({"Cu": [0, 5.0], "Ni": [3, 0.0], "Ti": [900.0, 800]})
+    limits = pd.DataFrame({"Ni": [4.0, 2], "Cu": [3.0, 1]}, index=[1, 0])
+    out = simplex.replace_zeros(x, limits)
+    assert_allclose([out.Cu[0], out.Ni[1]], [0.65, 2.6])
+
+
+def test_a_limit_is_taken_from_the_data_only_if_they_show_one():
+    counts = pd.DataFrame(
+        {"a": [500, 400, 300, 450], "b": [3, 0, 1, 9], "c": [0, 0, 0, 400]}
+    )
+    for data in (counts, simplex.closure(counts[["a", "c"]])):
+        with pytest.raises(ValueError, match=r"c has zeros.*no evidence"):
+            simplex.replace_zeros(data)
+    assert_allclose(simplex.replace_zeros(counts, 1).c[:3], 0.65)
+    assert_allclose(simplex.replace_zeros(counts[["a", "b"]]).b[1], 0.65)
+    tills = datasets.glacial_tills().iloc[:, :4]
+    least = tills[tills > 0].min()
+    assert_allclose(simplex.replace_zeros(tills), simplex.replace_zeros(tills, least))
+    with pytest.raises(ValueError, match="b, 10, exceeds every value"):
+        simplex.replace_zeros(counts, 10)

@@ -1,6 +1,7 @@
 """After the fit."""
 
 import copy
+import dataclasses
 import io
 import pickle
 
@@ -13,6 +14,8 @@ from statsmodels.othermod.betareg import BetaModel as TheirBeta
 import compreg
 from benchmarks.data import data, rows
 from benchmarks.harness import Case, R
+from compreg._fit.cov_types import choose_errors
+from compreg._inference.fitting import score_variance
 
 
 def uncached(fit):
@@ -24,6 +27,7 @@ def uncached(fit):
         vars(inner).update(
             {k: copy.copy(v) if k == "_cache" else v for k, v in state.items()}
         )
+        inner._fit = dataclasses.replace(inner._fit, memo={})
         return fit
 
     return fresh
@@ -125,8 +129,8 @@ def in_fits(n, k, parts):
     fresh, groups = uncached(fit()), {"groups": np.arange(n) % 5000}
 
     def sandwich(*choice):
-        results = fresh()
-        return results._meat(results._sandwich(results._problem.choose_errors(*choice)))
+        record = fresh()._fit
+        return score_variance(record, choose_errors(record.regression, *choice))
 
     for what, work, target in [
         ("HC1 sandwich", lambda: sandwich("HC1", None), "1x"),

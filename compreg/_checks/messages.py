@@ -12,6 +12,13 @@ import pandas as pd
 from compreg._numerics import Array
 
 
+class NotAvailableError(ValueError, NotImplementedError, AttributeError):
+    """What was asked for has no meaning for this model or this fit.
+
+    It is an AttributeError too, so that ``hasattr(results, "aic")`` answers.
+    """
+
+
 def count(n: float, noun: str) -> str:
     """Say "1 row" or "2,000 rows"."""
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"

@@ -54,7 +54,7 @@ def _total_rows(values: Array) -> list[int]:
         if (row := next(totals, None)) is None:
             break
         found.append(int(row))
-        start = row + 1
+        start = found[-1] + 1
     return found if start - len(found) >= _LEAST_SUMMED else []
 
 

@@ -235,9 +235,9 @@ def _name(text: str) -> ast.Name:
 
 def _weighted_summary(function: Any, args: Any, weights: Array) -> float | None:
     """The commonest summaries of repeated rows, without repeating them."""
-    name, (values, *rest) = getattr(function, "__name__", ""), args or [None]
-    is_method = values is None
-    values = getattr(function, "__self__", None) if is_method else values
+    name, (first, *rest) = getattr(function, "__name__", ""), args or [None]
+    is_method = first is None
+    values: Any = getattr(function, "__self__", None) if is_method else first
     if rest or np.shape(values) != weights.shape or values.dtype.kind not in "fiub":
         return None
     if name in ("min", "max"):

@@ -1,13 +1,15 @@
 """Find each row's group: in the fitted data, and again in new rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import nearest, show, suggestion
+from compreg._checks.messages import listing, nearest, show, suggestion
 from compreg._data.columns import tidy
-from compreg._data.levels import refuse_rounded_labels, spelling
+from compreg._data.levels import read_levels, refuse_rounded_labels, spelling
+from compreg._data.sample import Grouping, Specification
 from compreg._data.source import Source
 from compreg._numerics import Array
 
@@ -19,6 +21,7 @@ def column_of(groups: pd.Series, source: Source) -> Any:
     if source.frame is None:
         return None if groups.name == "groups" else groups.name
     codes, labels = pd.factorize(groups)
+    first = int(np.argmax(codes >= 0))
     for name in dict.fromkeys([groups.name, *source.index.names, *source.names]):
         if name in source.names and not isinstance(source.frame, pd.DataFrame):
             if source.frame.schema[name].is_nested():
@@ -26,7 +29,9 @@ def column_of(groups: pd.Series, source: Source) -> Any:
         elif list(source.names).count(name) > 1:
             continue
         column = source.column_or_level(name)
-        if column is not None and spelling(column.iloc[0]) == spelling(labels[0]):
+        if column is not None and spelling(column.iloc[first]) == spelling(
+            groups.iloc[first]
+        ):
             own, found = pd.factorize(column)
             if np.array_equal(own, codes) and all(
                 spelling(a) == spelling(b) for a, b in zip(found, labels, strict=True)
@@ -35,8 +40,82 @@ def column_of(groups: pd.Series, source: Source) -> Any:
     return None
 
 
-def find_groups(
-    given: Any, name: Any, levels: list[Any], source: Source, used: set[str]
+def read_groupings(
+    variables: Mapping[str, tuple[Any, ...]], labels: Mapping[Any, pd.Series]
+) -> tuple[dict[str, Grouping], dict[str, Array]]:
+    """Each grouping with its levels, and each fitted row's code in it."""
+    read = {key: read_levels(tidy(v, True), str(v.name)) for key, v in labels.items()}
+    groupings, groups = {}, {}
+    for name, own in variables.items():
+        groups[name], levels = read[own[0]]
+        if len(own) > 1:
+            rows, groups[name] = _combinations([read[key][0] for key in own])
+            each = ([read[key][1][code] for code in read[key][0][rows]] for key in own)
+            levels = list(zip(*each, strict=True))
+        groupings[name] = Grouping(own, levels)
+    return groupings, groups
+
+
+def _combinations(codes: list[Array]) -> tuple[Array, Array]:
+    """A row for each combination of codes that occurs, and each row's combination."""
+    rows, combined = codes[0], codes[0] - codes[0].min()
+    for own in codes[1:]:
+        pairs = combined * (np.ptp(own) + 1) + (own - own.min())
+        _, rows, combined = np.unique(pairs, return_index=True, return_inverse=True)
+    return rows, combined
+
+
+def new_groups(spec: Specification, source: Source, given: Any) -> dict[str, Array]:
+    """By grouping, new rows' positions among the fitted levels, where they have any.
+
+    Each group that was not fitted has a negative code of its own, as has each row with
+    no group. `given` stands in for the one variable of groups, or maps several.
+    """
+    variables = [*{v: 0 for one in spec.groupings.values() for v in one.variables}]
+    if not isinstance(given, Mapping):
+        if given is not None and len(variables) > 1:
+            raise ValueError(
+                f"The groups are {listing(variables)}; give them as columns of the new "
+                "rows, or as a mapping in groups=."
+            )
+        given = {variables[0]: given}
+    if unknown := [name for name in given if name not in variables]:
+        raise ValueError(
+            f"groups names {show(unknown[0])}, which does not group the model. "
+            f"{suggestion(unknown[0], variables)}"
+        )
+    used: set[Any] = {v for design in spec.designs.values() for v in design.variables}
+    used |= {*map(str, spec.parts), *variables, *spec.extras.values()}
+    found = {}
+    for name, grouping in spec.groupings.items():
+        several, own = len(grouping.variables) > 1, []
+        for i, variable in enumerate(grouping.variables):
+            levels = (
+                [*{v[i]: 0 for v in grouping.levels}] if several else grouping.levels
+            )
+            labels = _find_labels(given.get(variable), variable, levels, source, used)
+            if labels is not None:
+                own.append((_codes(labels, levels, str(variable or "groups")), levels))
+        if len(own) == len(grouping.variables):
+            found[name] = (
+                _combined_codes(own, grouping.levels) if several else own[0][0]
+            )
+    return found
+
+
+def _combined_codes(own: list[tuple[Array, list[Any]]], fitted: list[Any]) -> Array:
+    known = {level: code for code, level in enumerate(fitted)}
+    rows, combined = _combinations([codes for codes, _ in own])
+    each = (
+        [levels[c] if c >= 0 else None for c in codes[rows]] for codes, levels in own
+    )
+    return np.array(
+        [known.get(v, -1 - i) for i, v in enumerate(zip(*each, strict=True))]
+    )[combined]
+
+
+def _find_labels(
+    given: Any, name: Any, levels: list[Any], source: Source, used: set[Any]
 ) -> pd.Series | None:
     """New rows' groups, as `given` or in the fitted column; None if they have none.
 
@@ -72,12 +151,7 @@ def find_groups(
     return None
 
 
-def group_codes(groups: pd.Series, levels: list[Any], name: str) -> Array:
-    """Each row's position among the fitted groups.
-
-    Each group that was not fitted has a negative code of its own, as has each row with
-    no group.
-    """
+def _codes(groups: pd.Series, levels: list[Any], name: str) -> Array:
     refuse_rounded_labels(groups, name)
     present = groups.notna().to_numpy()
     codes, found = pd.factorize(tidy(groups[present]))

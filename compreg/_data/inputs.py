@@ -12,7 +12,9 @@ import pandas as pd
 from compreg._checks.numbers import Table, as_pandas
 from compreg._data.arrays import read_array
 from compreg._data.expressions import Expression
+from compreg._data.groups import column_of
 from compreg._data.parsing import INTERCEPT_ONLY, ParsedFormula, Piece, Term, parse
+from compreg._data.sample import RandomTerm
 from compreg._data.source import Source
 from compreg._numerics import Array
 
@@ -51,11 +53,16 @@ class Inputs:
     tables: dict[str, Table] = field(default_factory=dict)
     extras: dict[str, pd.Series] = field(default_factory=dict)
     scope: Mapping[str, Any] = field(default_factory=dict)
+    # The columns that label groups, and the variables of each grouping among them.
+    labels: dict[Any, pd.Series] = field(default_factory=dict)
+    groupings: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    random: list[RandomTerm] = field(default_factory=list)
 
     def keep(self, rows: Array) -> None:
         self.source = self.source.keep(rows)
         self.columns = {name: v.iloc[rows] for name, v in self.columns.items()}
         self.extras = {name: v.iloc[rows] for name, v in self.extras.items()}
+        self.labels = {name: v.iloc[rows] for name, v in self.labels.items()}
         self.tables = {name: v.take(rows) for name, v in self.tables.items()}
 
 
@@ -78,6 +85,14 @@ def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
         key: read_array(inputs.source, key, v) for key, v in arrays.items()
     }
     inputs.extras = {key: inputs.source.series(v, key) for key, v in extras.items()}
+    if (groups := inputs.extras.pop("groups", None)) is not None:
+        given = extras["groups"]
+        column = given if isinstance(given, str) else column_of(groups, inputs.source)
+        name = "group" if column is None else str(column)
+        term = RandomTerm("mean", name, f"(1 | {name})")
+        inputs.labels[column], inputs.groupings[name] = groups, (column,)
+        inputs.random.insert(0, term)
+        inputs.terms[term.key] = INTERCEPT_ONLY
     return inputs
 
 

@@ -25,8 +25,6 @@ def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
         dropped |= gap
     n_missing = np.count_nonzero(dropped)
     for key, column in inputs.extras.items():
-        if key == "groups":
-            continue
         table = Table(
             to_floats(column, column.name)[:, None], [column.name], index, True
         )
@@ -56,7 +54,8 @@ def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
 
 def _gaps(inputs: Inputs, holed: set[str]) -> dict[str, Array]:
     """For each column whose missing values cost a row, where they are."""
-    found = [(v.name, pd.isna(v.array)) for v in inputs.extras.values() if v.hasnans]
+    others = *inputs.extras.values(), *inputs.labels.values()
+    found = [(v.name, pd.isna(v.array)) for v in others if v.hasnans]
     for expression in inputs.expressions.values():
         if holed.intersection(expression.variables):
             own = {name: inputs.columns[name] for name in expression.variables}

@@ -1,7 +1,7 @@
 """Turn new data into the designs of a fitted model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from compreg._checks.numbers import (
     to_floats,
 )
 from compreg._data.design import Design
-from compreg._data.groups import find_groups, group_codes
+from compreg._data.groups import new_groups
 from compreg._data.sample import Specification, plain_variables
 from compreg._data.source import Source
 from compreg._numerics import Array
@@ -28,13 +28,13 @@ from compreg._numerics import Array
 class NewRows:
     """Designs for the complete rows, whose positions are `source.kept`.
 
-    A group that was not fitted has a negative code, as has each row with no group.
+    `groups` has the codes of each grouping that the rows name.
     """
 
     source: Source
     matrices: dict[str, Array]
     offset: Array | None = None
-    groups: Array | None = None
+    groups: Mapping[str, Array] = field(default_factory=dict)
 
 
 def read_new(
@@ -65,7 +65,7 @@ def read_new(
     shared = read.get("mean", (source, None))
     columns: dict[str, dict[str, pd.Series]] = {}
     matrices: dict[str, Array] = {}
-    for section in sections:
+    for section in sections + [t.key for t in spec.random if t.section in sections]:
         design = spec.designs[section]
         found, matrix = read.get(section) or (shared[0], None)
         if len(found.index) != len(source.index):
@@ -78,19 +78,12 @@ def read_new(
         else:
             columns[section] = _variables(spec, section, design, found, shared[1])
 
-    shift = codes = None
+    shift = None
     incomplete = np.zeros(len(source.index), dtype=bool)
     if "mean" in sections and (offset is not None or "offset" in spec.extras):
         shift = _offset(spec, source, offset)
         incomplete |= np.isnan(shift)
-    if "mean" in sections and "groups" in spec.extras and needs_groups:
-        name, levels = spec.extras["groups"], spec.group_levels
-        used = {v for design in spec.designs.values() for v in design.variables}
-        used |= {*map(str, spec.parts), *filter(None, spec.extras.values())}
-        labels = find_groups(groups, name, levels, source, used)
-        codes = (
-            None if labels is None else group_codes(labels, levels, name or "groups")
-        )
+    codes = new_groups(spec, source, groups) if spec.random and needs_groups else {}
     for section, variables in columns.items():
         if any(column.hasnans for column in variables.values()):
             for factor in spec.designs[section].factors:
@@ -109,8 +102,8 @@ def read_new(
     index, matrices = source.used, {s: m[rows] for s, m in matrices.items()}
     for section, variables in columns.items() if len(index) else ():
         matrices[section] = spec.designs[section].build(variables, index)
-    shift, codes = (None if v is None else v[rows] for v in (shift, codes))
-    return NewRows(source, matrices, shift, codes)
+    shift = None if shift is None else shift[rows]
+    return NewRows(source, matrices, shift, {k: v[rows] for k, v in codes.items()})
 
 
 def _read(

@@ -12,12 +12,11 @@ from compreg._checks.numbers import Table, holds_numbers, text_error, to_floats
 from compreg._checks.parts import row_sums
 from compreg._checks.totals import check_sums, refuse_totals
 from compreg._data.arrays import given_design
-from compreg._data.columns import is_text, tidy
+from compreg._data.columns import is_text
 from compreg._data.design import Design, learn_design
 from compreg._data.factors import FittedRows, LearntFactor
-from compreg._data.groups import column_of
+from compreg._data.groups import read_groupings
 from compreg._data.inputs import FormulaInput, Inputs, gather
-from compreg._data.levels import read_levels
 from compreg._data.limits import SizeCheck
 from compreg._data.missing import drop_rows
 from compreg._data.parsing import INTERCEPT_ONLY
@@ -39,14 +38,9 @@ def read_sample(
     inputs = gather(endog, exogs, extras)
     every_row = replace(inputs)
     n_missing, n_weightless = drop_rows(inputs, missing == "drop")
-    index, by_row, levels = inputs.source.used, {}, []
-    names = {key: v if isinstance(v, str) else None for key, v in extras.items()}
-    for key, column in inputs.extras.items():
-        if key == "groups":
-            by_row[key], levels = read_levels(tidy(column, True), str(column.name))
-            names[key] = names[key] or column_of(column, inputs.source)
-        else:
-            by_row[key] = to_floats(column, column.name).copy()
+    index = inputs.source.used
+    by_row = {key: to_floats(v, v.name).copy() for key, v in inputs.extras.items()}
+    groupings, groups = read_groupings(inputs.groupings, inputs.labels)
     frequency = by_row.get("freq_weights")
     were_dropped = n_missing + n_weightless > 0
     rows = FittedRows(inputs.columns, index, inputs.scope, frequency, were_dropped)
@@ -54,7 +48,7 @@ def read_sample(
     check_response(response)
     if were_dropped or any(piece.is_code for piece in inputs.responses):
         _refuse_totals_among(every_row, inputs.source)
-    parts, (sum_range, sparse) = response.columns, _describe(response)
+    parts, (sum_range, zeros) = response.columns, _describe(response)
     designs, matrices = _designs(inputs, rows, list(exogs), len(parts))
     if "prob_weights" in by_row:
         scale = np.average(by_row["prob_weights"], weights=frequency)
@@ -65,21 +59,28 @@ def read_sample(
         designs=designs,
         formula=inputs.formula,
         labelled=inputs.source.labelled,
-        extras=names,
-        group_levels=levels,
+        extras={k: extras[k] if isinstance(extras[k], str) else None for k in by_row},
+        groupings=groupings,
+        random=tuple(inputs.random),
         n_rows=len(index),
         nobs=len(index) if frequency is None else float(frequency.sum()),
         n_missing=n_missing,
         n_weightless=n_weightless,
         sum_range=sum_range,
-        sparse=sparse,
+        parts_with_zeros=zeros,
     )
     held = {name for design in designs.values() for name in design.plain_columns}
     used = {name for design in designs.values() for name in design.variables}
     columns = {n: v.copy() for n, v in inputs.columns.items() if n in used - held}
     response.values.flags.writeable = False
     return specification, Sample(
-        inputs.source, index, list(response.values.T), matrices, columns, **by_row
+        inputs.source,
+        index,
+        response.values.T,
+        matrices,
+        columns,
+        groups=groups,
+        **by_row,
     )
 
 
@@ -153,7 +154,7 @@ def _designs(
     seen = (
         {name: v.array for name, v in inputs.columns.items()} if inputs.tables else {}
     )
-    for section in sections:
+    for section in [*sections, *(term.key for term in inputs.random)]:
         if table := inputs.tables.get(section):
             check(section, {f"the {section}'s design": len(table.columns)})
             design = given_design(section, table, inputs.source, seen)

@@ -4,22 +4,49 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from compreg._checks.parts import find_part
 from compreg._data.design import Design
 from compreg._data.source import Source
 from compreg._numerics import Array
+from compreg._numerics.logratios import close
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The `levels` of some `variables` taken together; tuples, if there are several.
+
+    A variable is None if its values were given apart from any column.
+    """
+
+    variables: tuple[Any, ...]
+    levels: list[Any]
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """Coefficients of a section that vary by a grouping, as in ``(1 + x | site)``."""
+
+    section: str
+    grouping: str
+    text: str
+    correlated: bool = True
+
+    @property
+    def key(self) -> str:
+        """The name of its design."""
+        return f"{self.section} {self.text}"
 
 
 @dataclass(frozen=True)
 class Specification:
     """Everything about the data that stays when the rows are removed.
 
-    `parts` has one name for a single share. `sparse` lists the parts that have zeros,
-    counting one share y as (y, 1 - y). `extras` has an entry for the offset, weights
-    and groups in use: the column's name, if they were given by name.
+    `parts` has one name for a single share y, which `parts_with_zeros` counts as the
+    pair (y, 1 - y). `designs` are by section, and by the key of each `random` term.
+    `extras` has an entry for the offset and weights in use: the column's name, if they
+    were given by name.
     """
 
     parts: list[Any]
@@ -27,13 +54,14 @@ class Specification:
     formula: str | None
     labelled: bool
     extras: dict[str, str | None]
-    group_levels: list[Any]
+    groupings: dict[str, Grouping]
+    random: tuple[RandomTerm, ...]
     n_rows: int
     nobs: float
     n_missing: int
     n_weightless: int
     sum_range: tuple[float, float]
-    sparse: list[int]
+    parts_with_zeros: list[int]
 
     @property
     def one_share(self) -> bool:
@@ -56,17 +84,20 @@ class Specification:
 
 @dataclass(frozen=True)
 class Sample:
-    """The complete rows, as given: the response's columns are not closed yet."""
+    """The complete rows, as given.
+
+    `response` is columns × rows, and not closed. `groups` has each grouping's codes.
+    """
 
     source: Source
     index: pd.Index
-    response: list[Array]
+    response: Array
     matrices: dict[str, Array]
     columns: Mapping[str, pd.Series] = field(default_factory=dict)
     offset: Array | None = None
     freq_weights: Array | None = None
     prob_weights: Array | None = None
-    groups: Array | None = None
+    groups: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def weights(self) -> Array | None:
@@ -76,11 +107,7 @@ class Sample:
 
     def shares(self, rows: slice = slice(None)) -> Array:
         """The closed response, as parts × rows."""
-        block = np.array([column[rows] for column in self.response])
-        if len(block) == 1:
-            return np.concatenate([block, 1 - block])
-        block /= block.sum(axis=0)
-        return block
+        return close(self.response[:, rows])
 
     def variables(self, designs: Mapping[str, Design]) -> dict[str, pd.Series]:
         """Every variable: `columns` leaves out those that a design holds."""

@@ -53,8 +53,8 @@ def frozen(value: Any, seen: dict[int, Any] | None = None) -> Any:
         return _frozen_function(value, seen)
     if isinstance(value, partial):
         keywords = {key: frozen(v, seen) for key, v in value.keywords.items()}
-        arguments = (frozen(v, seen) for v in (value.func, *value.args))
-        return partial(*arguments, **keywords)
+        arguments = (frozen(v, seen) for v in value.args)
+        return partial(frozen(value.func, seen), *arguments, **keywords)
     try:
         seen[id(value)] = duplicate = copy.deepcopy(value)
     except Exception:

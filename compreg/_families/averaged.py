@@ -1,77 +1,180 @@
-"""A Dirichlet family averaged over a normal shift of its mean's predictors."""
+"""A family averaged over normal shifts of its predictors: the law in a new group."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import numpy as np
 from scipy.special import logsumexp
 
-from compreg._families.base import Family, Predictors, Slot, numerical_jacobian
-from compreg._families.dirichlet import Dirichlet
-from compreg._families.logistic_normal import MEAN_NODES
-from compreg._families.mixtures import BetaMixture, Mixture
+from compreg._families.base import CONSTANT, Compound, Family, Predictors, Slot, shifted
+from compreg._families.links import Coordinate
+from compreg._families.mixtures import Mixture, MixtureOverNodes
 from compreg._numerics import Array
-from compreg._numerics.logratios import sum_of_others
+from compreg._numerics.blocks import row_blocks
+from compreg._numerics.logratios import softmax_moments
+from compreg._numerics.lowrank import lower_triangle, semidefinite_root
 from compreg._numerics.quadrature import normal_rule
 
-_MARGINAL_NODES = 256
+_MEAN_NODES, _MARGINAL_NODES = 4096, 256
+_STEP = 1e-4
 
 
-def lower_triangle(entries: Array, size: int) -> Array:
-    root = np.zeros((size, size))
-    root[np.tril_indices(size)] = entries
-    return root
+class Averaged(Compound):
+    """For each of `targets`, a further equation adds to that equation's covariance.
 
-
-class Averaged(Family):
-    """The law of a row from a new group.
-
-    A last equation holds the lower triangle of a root of the shift's covariance.
+    Its predictors are the lower triangle of what it adds, in each row.
     """
 
     name = "population-averaged"
-    mean_slots = (0, 2)
-    precision_slot = 1
-    components = _MARGINAL_NODES
     cost = 10
 
-    def __init__(self, within: Dirichlet) -> None:
-        self.within, self.link = within, within.link
-        self.link_precision = within.link_precision
-        size = within.n_parts - 1
-        self.slots = (*within.slots, Slot("constant", size * (size + 1) // 2, 1.0))
+    def __init__(self, inner: Family, targets: Sequence[int]) -> None:
+        super().__init__(inner)
+        self._n_inner, self._targets = len(inner.slots), list(targets)
+        self.components = _MARGINAL_NODES * inner.components
+        self.has_point_masses = inner.has_point_masses
+        self.inflation_slot, self.cost = inner.inflation_slot, 10 * inner.cost
+        for e in targets:
+            entries = inner.slots[e].width * (inner.slots[e].width + 1) // 2
+            self.slots = (*self.slots, Slot(CONSTANT, (Coordinate("", ""),) * entries))
+        added = (
+            self._n_inner + i for i, e in enumerate(targets) if e in inner.mean_slots
+        )
+        self.mean_slots = (*inner.mean_slots, *added)
 
-    def _root(self, eta: Predictors) -> Array:
-        return lower_triangle(eta[2][:, 0], self.n_parts - 1)
+    def encode(self, response: Array) -> Array:
+        return self.inner.encode(response)
 
-    def _moment(self, eta: Predictors, power: int) -> Array:
-        nodes, weights = normal_rule(self.n_parts - 1, MEAN_NODES)
-        return self.link.average(eta[0], self._root(eta) @ nodes, weights, power)
+    def decode(self, data: Array) -> Array:
+        return self.inner.decode(data)
+
+    def _roots(self, eta: Predictors, slots: Sequence[int]) -> dict[int, Array]:
+        """By equation, its shift's root; with one row, if all rows have the same."""
+        covs: dict[int, Array] = {}
+        for e, entries in zip(self._targets, eta[self._n_inner :], strict=True):
+            if e in slots:
+                alike = (entries == entries[:, :1]).all()
+                entries = entries[:, :1] if alike else entries
+                covs[e] = covs.get(e, 0) + lower_triangle(entries, len(eta[e]))
+        return {e: semidefinite_root(cov) for e, cov in covs.items()}
+
+    def _shifts(
+        self, eta: Predictors, slots: Sequence[int], size: int
+    ) -> tuple[dict[int, Array], Array]:
+        """By equation, predictors × nodes × rows of shifts; and the nodes' weights."""
+        roots = self._roots(eta, slots)
+        edges = [0, *accumulate(map(len, roots.values()))]
+        nodes, weights = normal_rule(edges[-1], size)
+        pairs = zip(roots.items(), edges, strict=False)
+        return {
+            e: np.einsum("abn,bk->akn", root, nodes[at : at + len(root)])
+            for (e, root), at in pairs
+        }, weights
+
+    def _at_nodes(
+        self, eta: Predictors, shifts: dict[int, Array], n_nodes: int, rows: slice
+    ) -> Predictors:
+        """The inner predictors, on rows that run node by node."""
+        flat = []
+        for e, own in enumerate(eta[: self._n_inner]):
+            own = own[:, None, rows]
+            if e in shifts:
+                own = (
+                    own + shifts[e][..., rows if shifts[e].shape[-1] > 1 else slice(1)]
+                )
+            shape = len(own), n_nodes, own.shape[-1]
+            flat.append(np.broadcast_to(own, shape).reshape(len(own), -1))
+        return flat
+
+    def _average(
+        self,
+        function: Callable[[Predictors], Array],
+        eta: Predictors,
+        slots: Sequence[int],
+    ) -> Array:
+        """The average of an inner function that depends on the equations `slots`."""
+        size = _MEAN_NODES if self.inner.cost == 1 else _MARGINAL_NODES
+        shifts, weights = self._shifts(eta, slots, size)
+        found = []
+        for rows in row_blocks(eta[0].shape[1], len(weights) * self.inner.cost):
+            values = function(self._at_nodes(eta, shifts, len(weights), rows))
+            found.append(weights @ values.reshape(*values.shape[:-1], len(weights), -1))
+        return np.concatenate(found, axis=-1)
+
+    def _moments(self, eta: Predictors, kind: str) -> Array | None:
+        """`softmax_moments`, where the mean is a softmax and every row shifts alike."""
+        if self.inner.mean_slots != (0,) or self.embedding is None:
+            return None
+        shifts, weights = self._shifts(eta, (0,), _MEAN_NODES)
+        if 0 not in shifts or shifts[0].shape[-1] > 1:
+            return None
+        logs = self.embedding @ eta[0], self.embedding @ shifts[0][:, :, 0]
+        return softmax_moments(*logs, weights, kind)
 
     def mean(self, eta: Predictors) -> Array:
-        return self._moment(eta, 1)
+        if (mean := self._moments(eta, "mean")) is not None:
+            return mean
+        return self._average(self.inner.mean, eta, self.inner.mean_slots)
+
+    def _inner_jacobian(self, eta: Predictors) -> Array:
+        if (products := self._moments(eta, "products")) is None:
+            return self._average(
+                lambda own: self.inner.mean_jacobian(own)[1], eta, self.inner.mean_slots
+            )
+        assert self.embedding is not None
+        own = products.sum(axis=1)[:, None] * self.embedding[:, :, None]
+        return own - self.embedding.T @ products
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        return numerical_jacobian(self, eta)
+        """The slope in a covariance is half the second derivative (Price's theorem)."""
+        slots = self.inner.mean_slots
+        starts = dict(
+            zip(slots, accumulate([0, *(len(eta[e]) for e in slots)]), strict=False)
+        )
+        by_entry = {}
+        for e in {*self._targets} & {*slots}:
+            columns = []
+            for a in range(len(eta[e])):
+                up, down = (
+                    self._inner_jacobian(shifted(eta, e, a, h)) for h in (_STEP, -_STEP)
+                )
+                second = (up - down)[:, starts[e] : starts[e] + a + 1] / (2 * _STEP)
+                second[:, a] /= 2
+                columns.append(second)
+            by_entry[e] = np.concatenate(columns, axis=1)
+        added = (by_entry[e] for e in self._targets if e in slots)
+        return self.mean(eta), np.concatenate([self._inner_jacobian(eta), *added], 1)
 
     def precision(self, eta: Predictors) -> Array:
-        return self.within.precision(eta)
+        if self.precision_slot not in self._targets:
+            return self.inner.precision(eta[: self._n_inner])
+        return self._average(self.inner.precision, eta, self.slots_for("precision"))
+
+    def alpha(self, eta: Predictors) -> Array:
+        raise self.lacks("Dirichlet parameters; pass each row's group")
 
     def variance(self, eta: Predictors) -> Array:
-        first, second = self._moment(eta, 1), self._moment(eta, 2)
-        return (first - second) / (1 + self.precision(eta)) + second - first**2
+        def square(own: Predictors) -> Array:
+            return self.inner.variance(own) + self.inner.mean(own) ** 2
 
-    def _at_nodes(self, eta: Predictors) -> tuple[Array, Array]:
-        nodes, weights = normal_rule(self.n_parts - 1, _MARGINAL_NODES)
-        return eta[0][:, None] + (self._root(eta) @ nodes)[:, :, None], weights[:, None]
+        return self._average(square, eta, self._targets) - self.mean(eta) ** 2
+
+    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+        if not self.has_point_masses:
+            return self.inner.boundary(eta)
+        slots = self.inner.slots_for("zero")
+        zero, one = self._average(
+            lambda v: np.array(self.inner.boundary(v)), eta, slots
+        )
+        return zero, one
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
-        shifted, weights = self._at_nodes(eta)
-        alpha = np.maximum(self.within.alpha([shifted, eta[1]]), 1e-300)
-        return BetaMixture(weights, alpha[part], sum_of_others(alpha)[part])
+        shifts, weights = self._shifts(eta, self._targets, _MARGINAL_NODES)
+        each = self._at_nodes(eta, shifts, len(weights), slice(None))
+        return MixtureOverNodes(weights, self.inner.marginal(each, part))
 
     def log_density(self, data: Array, eta: Predictors) -> Array:
-        shifted, weights = self._at_nodes(eta)
-        each = self.within.log_density(data[:, None], [shifted, eta[1][:, None]])
-        return logsumexp(each, axis=0, b=weights)
-
-    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
-        shifted = eta[0] + self._root(eta) @ rng.standard_normal(eta[0].shape)
-        return self.within.draw([shifted, eta[1]], rng)
+        shifts, weights = self._shifts(eta, self._targets, _MARGINAL_NODES)
+        at_nodes = self._at_nodes(eta, shifts, len(weights), slice(None))
+        each = self.inner.log_density(np.tile(data, len(weights)), at_nodes)
+        return logsumexp(each.reshape(len(weights), -1), axis=0, b=weights[:, None])

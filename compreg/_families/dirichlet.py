@@ -1,6 +1,7 @@
 """The Dirichlet family. With two parts and any link, it is the Beta."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +15,13 @@ from compreg._families.base import (
     safe_means,
 )
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
-from compreg._families.mixtures import BetaMixture, Mixture
+from compreg._families.links import PRECISION_LINKS, Link, PrecisionLink
+from compreg._families.mixtures import BetaMixture, Level, Mixture
+from compreg._families.shares import Shares
 from compreg._numerics import Array
 from compreg._numerics.beta import beta_normal_score, beta_quantile
-from compreg._numerics.links import PRECISION_LINKS, Link, PrecisionLink
 from compreg._numerics.logratios import sum_of_others
 from compreg._numerics.lowrank import plus_outer
-from compreg._numerics.shares import Shares
 
 
 class Dirichlet(Family):
@@ -28,15 +29,23 @@ class Dirichlet(Family):
 
     name = "Dirichlet"
     precision_slot: int | None = 1
+    has_expected_information = can_reduce_bias = known_to_scipy = True
+    # Set by a family that models the zeros, and leaves the other parts to this one.
+    allows_absent_parts = False
 
     def __init__(
-        self, link: Link, link_precision: PrecisionLink = PRECISION_LINKS["log"]
+        self,
+        parts: Sequence[Any],
+        link: Link,
+        link_precision: PrecisionLink = PRECISION_LINKS["log"],
     ) -> None:
-        self.link, self.link_precision = link, link_precision
-        self.slots = (
-            Slot("mean", link.n_parts - 1, link.max_step),
-            Slot("precision", 1, link_precision.max_step),
-        )
+        super().__init__(parts, link)
+        self.slots = (*self.slots, Slot.for_precision(link_precision))
+        self.link_precision = link_precision
+
+    @classmethod
+    def law_name(cls, one_share: bool) -> str:
+        return "Beta" if one_share else "Dirichlet"
 
     def log_precision(self, eta: Predictors) -> Array:
         return self.link_precision.log(eta[1][0])
@@ -45,7 +54,7 @@ class Dirichlet(Family):
         return np.exp(self.log_precision(eta))
 
     def shares(self, eta: Predictors) -> Shares:
-        """μ, which is the mean unless a subclass adds point masses."""
+        """μ and its derivatives."""
         return self.link(eta[0])
 
     def log_gradients(self, shares: Shares) -> Array:
@@ -58,9 +67,18 @@ class Dirichlet(Family):
     def _kernel(
         self, data: Array, eta: Predictors, order: int
     ) -> tuple[Shares, Kernel]:
-        shares = self.shares(eta)
-        log_phi = self.log_precision(eta)
-        return shares, Kernel(data, shares.log, shares.value, log_phi, order)
+        """Parts that are absent are left out, and the others keep their own α."""
+        shares, log_phi = self.shares(eta), self.log_precision(eta)
+        if not self.allows_absent_parts:
+            return shares, Kernel(data, shares.log, shares.value, log_phi, order)
+        present = np.isfinite(data)
+        kept = shares.value * present
+        total = add_parts(kept)
+        log_total = np.log(total)
+        logs = shares.log - log_total
+        return shares, Kernel(
+            data, logs, kept / total, log_phi + log_total, order, present
+        )
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         shares, kernel = self._kernel(data, eta, min(want, 2))
@@ -73,56 +91,55 @@ class Dirichlet(Family):
         if want == Want.VALUE:
             return Terms(kernel.loglike)
         u, total, link = kernel.score, kernel.total[None], self.link_precision
-        slope, bend = link.slopes(eta[1])
-        scores = [shares.pull(u), slope * total if link.power else total]
+        first, second = link.slopes(eta[1])
+        scores = [shares.vjp(u), first * total if link.power else total]
         if want == Want.SCORE:
             return Terms(kernel.loglike, scores)
 
         observed, q, q_phi = want == Want.OBSERVED, kernel.of_alpha[2], kernel.of_phi[2]
-        own = (add_parts(q) - q_phi)[None]
+        by_phi = (add_parts(q) - q_phi)[None]
         if observed:
-            q, own = q - u, own - total
+            q, by_phi = q - u, by_phi - total
         mean, cross = (
             shares.curvature(kernel.alpha + q, u if observed else None),
-            shares.pull(q),
+            shares.vjp(q),
         )
         if kernel.mu is not shares.value:
             # Some parts are absent, so the total of the others moves with the mean.
-            drift = shares.pull(kernel.mu)
+            drift = shares.vjp(kernel.mu)
             mean = plus_outer(mean, drift, -(kernel.phi + q_phi))
             cross -= q_phi * drift
         if link.power:
-            cross, own = slope * cross, slope * slope * own - observed * bend * total
-        information = {(0, 0): mean, (0, 1): cross[:, None], (1, 1): own[None]}
+            cross, by_phi = (
+                first * cross,
+                first * first * by_phi - observed * second * total,
+            )
+        information = {(0, 0): mean, (0, 1): cross[:, None], (1, 1): by_phi[None]}
         return Terms(kernel.loglike, scores, information)
 
-    def terms_with_slope(
-        self, data: Array, eta: Predictors
-    ) -> tuple[Terms, Callable[[Array], list[Array]]]:
-        """The observed terms, and C ↦ the gradient of tr(C I) for the mean's block."""
+    def information_slope(
+        self, data: Array, eta: Predictors, cov: Array, slots: tuple[int, ...]
+    ) -> list[Array]:
+        if slots != (0,) or self.precision_slot != 1 or self.allows_absent_parts:
+            return super().information_slope(data, eta, cov, slots)
         shares, kernel = self._kernel(data, eta, 3)
-
-        def slopes(cov: Array) -> list[Array]:
-            own, bent = shares.spread(cov)
-            q = kernel.of_alpha[2] - kernel.score
-            w, both = kernel.alpha + q, own + bent
-            growth = own * (kernel.alpha + kernel.of_alpha[3])
-            by_mean = shares.pull(growth + both * w)
-            by_mean += shares.curvature_slope(cov, w, kernel.score)
-            by_log_phi = add_parts(growth + both * (q - kernel.mu * kernel.of_phi[2]))
-            return [by_mean, self.link_precision.slopes(eta[1])[0] * by_log_phi[None]]
-
-        return self._chain(shares, kernel, eta, Want.OBSERVED), slopes
+        variance, bias = shares.delta_terms(cov)
+        q = kernel.of_alpha[2] - kernel.score
+        w, both = kernel.alpha + q, variance + bias
+        growth = variance * (kernel.alpha + kernel.of_alpha[3])
+        by_mean = shares.vjp(growth + both * w)
+        by_mean += shares.curvature_slope(cov, w, kernel.score)
+        by_log_phi = add_parts(growth + both * (q - kernel.mu * kernel.of_phi[2]))
+        return [by_mean, self.link_precision.slopes(eta[1])[0] * by_log_phi[None]]
 
     def bias_scores(self, data: Array, eta: Predictors, cov: Array) -> list[Array]:
-        """Firth's adjustment to the scores, given the predictors' covariance."""
         shares, kernel = self._kernel(data, eta, 3)
-        slope, bend = self.link_precision.slopes(eta[1][0])
-        own, bent = shares.spread(cov[:-1, :-1])
-        own_phi, bent_phi = slope * slope * cov[-1, -1], bend * cov[-1, -1]
-        own = own + 2 * slope * shares.push(cov[:-1, -1]) + own_phi
-        by_log_alpha = log_alpha_bias(kernel, own, bent + bent_phi, own_phi, bent_phi)
-        return [shares.pull(by_log_alpha), (slope * add_parts(by_log_alpha))[None]]
+        first, second = self.link_precision.slopes(eta[1][0])
+        variance, bias = shares.delta_terms(cov[:-1, :-1])
+        of_phi = first * first * cov[-1, -1], second * cov[-1, -1]
+        variance = variance + 2 * first * shares.jvp(cov[:-1, -1]) + of_phi[0]
+        by_log_alpha = log_alpha_bias(kernel, (variance, bias + of_phi[1]), of_phi)
+        return [shares.vjp(by_log_alpha), (first * add_parts(by_log_alpha))[None]]
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
@@ -168,15 +185,14 @@ class Dirichlet(Family):
         return mu * sum_of_others(mu) / (1 + self.precision(eta))
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
-        alpha = self.alpha(eta)
+        alpha = np.maximum(self.alpha(eta), 1e-300)
         return BetaMixture(np.ones((1, 1)), alpha[[part]], sum_of_others(alpha)[[part]])
 
-    def quantile(self, eta: Predictors, q: float, count: int) -> Array:
-        if self.has_point_masses:
-            return super().quantile(eta, q, count)
+    def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
         alpha = self.alpha(eta)
-        pairs = zip(alpha[:count], sum_of_others(alpha), strict=False)
-        return np.array([beta_quantile(a, b, q) for a, b in pairs])
+        levels = q if isinstance(q, np.ndarray) and q.ndim else [q] * count
+        each = zip(alpha[:count], sum_of_others(alpha), levels, strict=False)
+        return np.array([beta_quantile(*arguments) for arguments in each])
 
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None
@@ -196,16 +212,12 @@ def log_sum_of_others(log_y: Array) -> Array:
 
 
 def log_alpha_bias(
-    kernel: Kernel, own: Array, bent: Array, own_phi: Array, bent_phi: Array
+    kernel: Kernel, of_alpha: tuple[Array, Array], of_phi: tuple[Array, Array]
 ) -> Array:
-    """Firth's adjustment in ln α.
+    """Firth's adjustment in ln α, from `Shares.delta_terms` for ln α and for ln φ."""
 
-    For ln α and for ln φ, `own` is the variance, and `bent` the trace of the Hessian
-    times the parameters' covariance.
-    """
+    def term(x: Array, remainders: Array, variance: Array, bias: Array) -> Array:
+        return variance * (remainders[3] - remainders[2]) + bias * (x + remainders[2])
 
-    def term(x: Array, remainders: Array, own: Array, bent: Array) -> Array:
-        return own * (remainders[3] - remainders[2]) + bent * (x + remainders[2])
-
-    of_total = term(kernel.phi, kernel.of_phi, own_phi, bent_phi)
-    return (term(kernel.alpha, kernel.of_alpha, own, bent) - kernel.mu * of_total) / 2
+    of_total = term(kernel.phi, kernel.of_phi, *of_phi)
+    return (term(kernel.alpha, kernel.of_alpha, *of_alpha) - kernel.mu * of_total) / 2

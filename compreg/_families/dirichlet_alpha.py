@@ -1,15 +1,18 @@
 """The Dirichlet family with a log-linear α for each part."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from compreg._families.base import Predictors, RowOperator, Slot, Terms, Want
 from compreg._families.dirichlet import Dirichlet, log_alpha_bias
 from compreg._families.kernel import Kernel
+from compreg._families.links import Coordinate, MultinomialLogit
+from compreg._families.shares import Shares
 from compreg._numerics import Array
-from compreg._numerics.links import MultinomialLogit
 from compreg._numerics.logratios import softmax
 from compreg._numerics.lowrank import LowRank, plus_outer
-from compreg._numerics.shares import Shares
 
 
 class DirichletAlpha(Dirichlet):
@@ -17,13 +20,11 @@ class DirichletAlpha(Dirichlet):
 
     precision_slot: int | None = 0
 
-    def __init__(self, n_parts: int) -> None:
-        super().__init__(MultinomialLogit(n_parts, n_parts - 1))
-        self.slots = (Slot("mean", n_parts),)
-
-    @property
-    def embedding(self) -> Array:
-        return np.eye(self.n_parts)
+    def __init__(self, parts: Sequence[Any]) -> None:
+        super().__init__(parts, MultinomialLogit(len(parts), len(parts) - 1))
+        names = [Coordinate(str(p), f"{p} (log alpha)", j) for j, p in enumerate(parts)]
+        self.slots = (Slot("mean", tuple(names)),)
+        self.embedding, self.link_name = np.eye(len(parts)), "log"
 
     def log_precision(self, eta: Predictors) -> Array:
         top = eta[0].max(axis=0)
@@ -57,10 +58,10 @@ class DirichletAlpha(Dirichlet):
 
     def bias_scores(self, data: Array, eta: Predictors, cov: Array) -> list[Array]:
         kernel = self._kernel(data, eta, 3)[1]
-        own = np.einsum("aan->an", cov)
-        own_phi = np.einsum("an,abn,bn->n", kernel.mu, cov, kernel.mu)
-        bent_phi = (kernel.mu * own).sum(axis=0) - own_phi
-        return [log_alpha_bias(kernel, own, np.zeros(1), own_phi, bent_phi)]
+        variance = np.einsum("aan->an", cov)
+        of_phi = np.einsum("an,abn,bn->n", kernel.mu, cov, kernel.mu)
+        bias = (kernel.mu * variance).sum(axis=0) - of_phi
+        return [log_alpha_bias(kernel, (variance, np.zeros(1)), (of_phi, bias))]
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator

@@ -8,6 +8,9 @@ import numpy as np
 from scipy import special
 
 from compreg._families.base import (
+    CONSTANT,
+    Compound,
+    Family,
     Predictors,
     RowOperator,
     Slot,
@@ -17,31 +20,49 @@ from compreg._families.base import (
 )
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.kernel import Kernel, add_parts
+from compreg._families.links import PRECISION_LINKS, Coordinate
 from compreg._families.mixtures import BetaMixture, Mixture
 from compreg._families.point_masses import spread_over_jumps
 from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
-from compreg._numerics.links import Link, PrecisionLink
 from compreg._numerics.lowrank import Block
 from compreg._numerics.quadrature import exponential_rule
 
+# Kosmidis and Zeileis's 20 points cannot resolve a tight latent Beta; the rest can.
+POINTS = [20, 80, 320, 1280]
 _STENCIL = np.array([[1, -1, 0, 0, 1, -1], [0, 0, 1, -1, 1, -1]])[:, :, None]
 
 
-class ExtendedBeta(Dirichlet):
+class ExtendedBeta(Compound):
     """Equations for the latent mean, the latent precision and ln ν."""
 
     name = "extended Beta"
+    inner: Dirichlet
     mean_slots = (0, 1, 2)
-    has_expected_information = False
-    has_point_masses = True
+    has_point_masses = takes_exact_values = True
     last_limit = 5.0
+    most_points = POINTS[-1]
+    coefficients_describe = "latent share, before it is censored"
 
-    def __init__(self, link: Link, link_precision: PrecisionLink, points: int) -> None:
-        super().__init__(link, link_precision)
-        self.nodes, self.weights = exponential_rule(points)
-        self.cost = points // 2 + 1
-        self.slots = (*self.slots, Slot("constant", 1, 1.0))
+    def __init__(self, latent: Dirichlet, points: int | None) -> None:
+        super().__init__(latent)
+        self.points, self._are_chosen = points or POINTS[0], points is not None
+        self.nodes, self.weights = exponential_rule(self.points)
+        self.cost = self.points // 2 + 1
+        support = Slot(
+            CONSTANT,
+            (Coordinate("log_nu", "support"),),
+            max_step=1.0,
+            scale=("Exceedance ν", PRECISION_LINKS["log"]),
+            runaway="the exact zeros and ones are too many, for the values between "
+            "them, to come from censoring one Beta variable. Use InflatedBetaModel or "
+            "FractionalModel.",
+        )
+        self.slots = (*latent.slots, support)
+
+    def refinements(self) -> list[Family]:
+        finer = [] if self._are_chosen else POINTS[1:]
+        return [ExtendedBeta(self.inner, points) for points in finer]
 
     def _stretches(self, eta: Predictors) -> tuple[Array, Array]:
         """U and the log of its weight at each node, on a new first axis."""
@@ -51,9 +72,11 @@ class ExtendedBeta(Dirichlet):
         )
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
-        shares = self.shares(eta)
+        shares = self.inner.shares(eta)
         u, log_weights = self._stretches(eta)
-        nodes = _NodeTerms(data, shares.log, self.log_precision(eta), u, min(want, 2))
+        nodes = _NodeTerms(
+            data, shares.log, self.inner.log_precision(eta), u, min(want, 2)
+        )
         joint = nodes.loglike + log_weights
         top = joint.max(axis=0)
         posterior = np.exp(joint - top)
@@ -65,11 +88,11 @@ class ExtendedBeta(Dirichlet):
         # From (ln α, ln β, ln ν) to the three predictors.
         posterior /= total
         score = np.einsum("ak...,k...->a...", nodes.score, posterior)
-        slope, bend = self.link_precision.slopes(eta[1][0])
+        first, second = self.link_precision.slopes(eta[1][0])
         jacobian = np.zeros((3, *score.shape))
         jacobian[:2, 0], jacobian[:2, 1], jacobian[2, 2] = (
             shares.gradients()[:, 0],
-            slope,
+            first,
             1,
         )
         scores = np.einsum("ab...,a...->b...", jacobian, score)
@@ -78,13 +101,13 @@ class ExtendedBeta(Dirichlet):
         if want == Want.EXPECTED:
             matrix = scores[:, None] * scores
         else:
-            spread = nodes.score - score[:, None]
+            deviations = nodes.score - score[:, None]
             inner = np.einsum("abk...,k...->ab...", nodes.information(), posterior)
-            inner -= np.einsum("ak...,bk...->ab...", spread * posterior, spread)
+            inner -= np.einsum("ak...,bk...->ab...", deviations * posterior, deviations)
             half = np.einsum("ab...,bc...->ac...", inner, jacobian)
             matrix = np.einsum("ba...,bc...->ac...", jacobian, half)
             matrix[:1, :1] += shares.curvature(None, score[:2])
-            matrix[1, 1] -= bend * (score[0] + score[1])
+            matrix[1, 1] -= second * (score[0] + score[1])
         blocks: dict[tuple[int, int], Block] = {
             (e, f): matrix[e, f][None, None] for e in range(3) for f in range(e, 3)
         }
@@ -97,7 +120,7 @@ class ExtendedBeta(Dirichlet):
         for nu in (0.02, 0.1, 0.4):
             latent = np.log((np.exp(data) + nu) / (1 + 2 * nu))
             mean, precision = (
-                v[:, :1] for v in super().starts(latent, smooth, average)
+                v[:, :1] for v in self.inner.starts(latent, smooth, average)
             )
             precision = average(precision)
             candidates.append([mean, precision, np.full_like(precision, np.log(nu))])
@@ -113,7 +136,7 @@ class ExtendedBeta(Dirichlet):
 
     def mean(self, eta: Predictors) -> Array:
         u, below, edge = self._censored(eta)
-        latent = (1 + 2 * u) * self.shares(eta).value[:, None] - u
+        latent = (1 + 2 * u) * self.inner.shares(eta).value[:, None] - u
         shortfall = (1 + 2 * u) * edge - latent * below
         return self.weights @ (latent + shortfall - shortfall[::-1])
 
@@ -123,7 +146,7 @@ class ExtendedBeta(Dirichlet):
     def variance(self, eta: Predictors) -> Array:
         # Moments of B over the uncensored range, by the recurrence in its first shape.
         u, below, edge = self._censored(eta)
-        mu, phi = self.shares(eta).value[0], self.precision(eta)
+        mu, phi = self.inner.shares(eta).value[0], self.precision(eta)
         width, cut = 1 + 2 * u, u / (1 + 2 * u)
         inside = 1 - below[0] - below[1]
         first = mu * inside + edge[0] - edge[1]
@@ -150,7 +173,7 @@ class ExtendedBeta(Dirichlet):
         return spread_over_jumps(lower, upper, data[:1], data[1:], uniform)
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
-        latent = np.exp(super().draw(eta, rng))
+        latent = np.exp(self.inner.draw(eta, rng))
         u = rng.choice(self.nodes, latent.shape[1], p=self.weights) * np.exp(eta[2])
         return self.encode(np.clip((1 + 2 * u) * latent - u, 0, 1))
 
@@ -171,7 +194,7 @@ class _NodeTerms:
         self._kernel = kernel = Kernel(
             log_z, log_mu, np.exp(log_mu), log_phi[None], order
         )
-        self.loglike = kernel.loglike - np.log1p(2 * u)
+        self.loglike = kernel.loglike - np.log1p(2 * u)  # nodes × rows
         shape = self.loglike.shape
 
         # At a boundary, the part that is 0 comes first.
@@ -183,6 +206,7 @@ class _NodeTerms:
         if order == 0:
             return
 
+        # The derivatives in ln ν of ln(y + u), of ln(1 + 2u), and of their difference.
         self._near, self._wide = u / (y[:, None] + u), 2 * u / (1 + 2 * u)
         self._drift = self._near - self._wide
         by_nu = add_parts((kernel.alpha - 1) * self._drift) - self._wide
@@ -191,7 +215,7 @@ class _NodeTerms:
         # The incomplete Beta function has no closed derivatives in its shapes.
         step = 2e-4 / np.sqrt(1 + alpha.min(axis=0))
         around = log_beta_cdf(*alpha[:, None] * np.exp(_STENCIL * step), *log_cut)
-        self._bends = (around[::2] + around[1::2] - 2 * log_mass) / step**2
+        self._second_differences = (around[::2] + around[1::2] - 2 * log_mass) / step**2
         slopes = (around[:4:2] - around[1:4:2]) / (2 * step)
         self.score[:2, at] = np.where(self._at_one, slopes[::-1], slopes)
         self._wide_at = np.broadcast_to(self._wide, shape)[at]
@@ -207,11 +231,11 @@ class _NodeTerms:
         out[:2, :2] = -(kernel.phi + kernel.of_phi[2]) * kernel.mu[:, None] * kernel.mu
         out[[0, 1], [0, 1]] += kernel.alpha + kernel.of_alpha[2] - kernel.score
         out[2, :2] = -kernel.alpha * self._drift
-        wide_bend = self._wide * (1 - self._wide)
-        bends = self._near * (1 - self._near) - wide_bend
-        out[2, 2] = wide_bend - add_parts((kernel.alpha - 1) * bends)
+        wide_slope = self._wide * (1 - self._wide)
+        drift_slopes = self._near * (1 - self._near) - wide_slope
+        out[2, 2] = wide_slope - add_parts((kernel.alpha - 1) * drift_slopes)
 
-        first, second, diagonal = self._bends
+        first, second, diagonal = self._second_differences
         out[0, 0][at] = -np.where(self._at_one, second, first)
         out[1, 1][at] = -np.where(self._at_one, first, second)
         out[0, 1][at] = out[1, 0][at] = (first + second - diagonal) / 2

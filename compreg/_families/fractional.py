@@ -1,19 +1,17 @@
 """The quasi-likelihood Σ y ln μ of Papke and Wooldridge (1996) and Mullahy (2015)."""
 
+from compreg._checks.messages import NotAvailableError
 from compreg._families.base import (
     Family,
-    NotAvailableError,
     Predictors,
     RowOperator,
-    Slot,
     Terms,
     Want,
     safe_means,
 )
 from compreg._families.kernel import add_parts
 from compreg._numerics import Array
-from compreg._numerics.links import Link
-from compreg._numerics.logratios import sum_of_others
+from compreg._numerics.logratios import close, sum_of_others
 
 
 class Fractional(Family):
@@ -21,13 +19,10 @@ class Fractional(Family):
 
     name = "fractional"
     has_likelihood = False
+    has_expected_information = takes_exact_values = True
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        self.slots = (Slot("mean", link.n_parts - 1, link.max_step),)
-
-    def encode(self, shares: Array) -> Array:
-        return shares
+    def encode(self, response: Array) -> Array:
+        return close(response)
 
     def decode(self, data: Array) -> Array:
         return data
@@ -37,7 +32,7 @@ class Fractional(Family):
         value = add_parts(data * shares.log)
         if want == Want.VALUE:
             return Terms(value)
-        scores = [shares.pull(data)]
+        scores = [shares.vjp(data)]
         if want == Want.SCORE:
             return Terms(value, scores)
         if want == Want.OBSERVED:

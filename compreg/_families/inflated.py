@@ -5,27 +5,19 @@ some part is present. The parts present are Dirichlet with their own α.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
-from compreg._families.base import (
-    Predictors,
-    RowOperator,
-    Slot,
-    Terms,
-    Want,
-)
+from compreg._families.base import Compound, Predictors, RowOperator, Slot, Terms, Want
 from compreg._families.dirichlet import Dirichlet, log_sum_of_others
-from compreg._families.dirichlet_alpha import DirichletAlpha
-from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
+from compreg._families.kernel import add_parts, draw_log_gamma, log_closure
+from compreg._families.links import Coordinate, log_complement
 from compreg._families.mixtures import BetaMixture, Mixture
 from compreg._families.point_masses import spread_over_jumps
 from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
-from compreg._numerics.links import log_complement
 from compreg._numerics.logratios import sum_of_others
 from compreg._numerics.lowrank import LowRank, dense, plus_outer
 
@@ -33,23 +25,33 @@ _MOST_ENUMERATED = 7
 _STEP = 0.25
 
 
-class InflatedDirichlet(Dirichlet):
-    """The Dirichlet's equations, and one for the absence of the `sparse` parts."""
+class Inflated(Compound):
+    """The Dirichlet's equations, and one for the absence of the parts `with_zeros`."""
 
     name = "inflated"
-    has_expected_information = False
-    has_point_masses = True
+    inner: Dirichlet
+    has_point_masses = takes_exact_values = True
 
-    def __init__(self, sparse: Sequence[int], *dirichlet: Any) -> None:
-        super().__init__(*dirichlet)
-        self.sparse, self.mean_slots = list(sparse), (0, len(self.slots))
-        self.slots = (*self.slots, Slot("inflation", len(sparse)))
-        self.components = 1 if self.n_parts == 2 else 2 ** min(len(sparse), 8)
+    def __init__(self, present: Dirichlet, with_zeros: Sequence[int]) -> None:
+        super().__init__(present)
+        present.allows_absent_parts = True
+        self.with_zeros, self.inflation_slot = list(with_zeros), len(present.slots)
+        self.mean_slots = (0, self.inflation_slot)
+        self.components = 1 if self.n_parts == 2 else 2 ** min(len(with_zeros), 8)
+        labels = [f"zero[{part}]" for part in self.parts]
+        self.coefficients_describe = "parts that are present"
+        if self.one_share:
+            labels = ["zero", "one"]
+            self.coefficients_describe = "values between 0 and 1"
+        names = (
+            Coordinate(labels[j], f"{labels[j]} (log-odds)", j) for j in with_zeros
+        )
+        self.slots = (*present.slots, Slot("inflation", tuple(names)))
 
     def _log_odds(self, eta: Predictors) -> Array:
         """Each part's log-odds of absence."""
         odds = np.full((self.n_parts, *eta[-1].shape[1:]), -np.inf)
-        odds[self.sparse] = eta[-1]
+        odds[self.with_zeros] = eta[-1]
         return odds
 
     def _chances(self, eta: Predictors) -> tuple[Array, Array, Array]:
@@ -59,25 +61,19 @@ class InflatedDirichlet(Dirichlet):
         return absent, special.log_expit(-odds), log_complement(absent.sum(axis=0))
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
-        present, shares = np.isfinite(data), self.shares(eta)
-        kept = shares.value * present
-        total = add_parts(kept)
-        log_total = np.log(total)
-        log_phi = self.log_precision(eta) + log_total
-        kernel = Kernel(
-            data, shares.log - log_total, kept / total, log_phi, min(want, 2), present
-        )
-        value, scores, information = self._chain(shares, kernel, eta, want)
-
+        value, scores, information = self.inner.terms(data, eta, want)
+        present = np.isfinite(data)
         log_absent, log_present, log_any = self._chances(eta)
         value = value + add_parts(np.where(present, log_present, log_absent)) - log_any
         if want == Want.VALUE:
             return Terms(value)
         p_absent, p_present = (
-            np.exp(v[self.sparse]) for v in (log_absent, log_present)
+            np.exp(v[self.with_zeros]) for v in (log_absent, log_present)
         )
         none = np.expm1(-log_any)
-        score = np.where(present[self.sparse], -p_absent, p_present) + none * p_present
+        score = (
+            np.where(present[self.with_zeros], -p_absent, p_present) + none * p_present
+        )
         if information is not None:
             diagonal = np.broadcast_to(p_absent * p_present * (1 + none), score.shape)
             vector = np.broadcast_to(p_present, score.shape)
@@ -91,12 +87,12 @@ class InflatedDirichlet(Dirichlet):
         self, data: Array, smooth: RowOperator, average: RowOperator
     ) -> Predictors:
         present, y = np.isfinite(data), np.exp(data)
-        rate = np.clip(average(~present[self.sparse]), 1e-9, 1 - 1e-9)
+        rate = np.clip(average(~present[self.with_zeros]), 1e-9, 1 - 1e-9)
         # An absent part is filled in with its usual share among the rows that have it.
         mixed = present & (present.sum(axis=0) > 1)
         usual = average(y * mixed) / average(mixed)
         filled = log_closure(np.where(mixed, data, np.log(usual)))
-        return [*super().starts(filled, smooth, average), special.logit(rate)]
+        return [*self.inner.starts(filled, smooth, average), special.logit(rate)]
 
     def _integrand(self, eta: Predictors) -> tuple[Array, Array, Array, Array]:
         """The pieces of E Y_j = ∫ μ_j r_j Π_k (1 - p_k + p_k e^(-t μ_k)) dt / P(any).
@@ -104,7 +100,7 @@ class InflatedDirichlet(Dirichlet):
         They are the nodes t, μ, each part's tilted chance of presence r, and the
         weights times the product. Axes are parts, nodes, rows.
         """
-        mu = self.shares(eta).value[:, None]
+        mu = self.inner.shares(eta).value[:, None]
         absent, present, log_any = self._chances(eta)
         s = np.arange(-8, np.log(40 / max(mu.min(), 1e-30)) + _STEP, _STEP)[:, None]
         squeeze = np.exp(-s - 4.5)
@@ -117,18 +113,20 @@ class InflatedDirichlet(Dirichlet):
     def mean(self, eta: Predictors) -> Array:
         if self.n_parts == 2:
             zero, one = self.boundary(eta)
-            return one + (1 - zero - one) * self.shares(eta).value
+            return one + (1 - zero - one) * self.inner.shares(eta).value
         _, mu, tilted, weights = self._integrand(eta)
         return mu[:, 0] * (tilted * weights).sum(axis=1)
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        shares, own = self.shares(eta), np.arange(self.n_parts)
+        shares, own = self.inner.shares(eta), np.arange(self.n_parts)
         _, log_present, log_any = self._chances(eta)
         present = np.exp(log_present)
         if self.n_parts == 2:
             zero, one = self.boundary(eta)
             inside, mean = 1 - zero - one, self.mean(eta)
-            by_mean = (inside * shares.value)[:, None] * self.log_gradients(shares)
+            by_mean = (inside * shares.value)[:, None] * self.inner.log_gradients(
+                shares
+            )
             by_odds = zero * (1 - np.eye(2)[:, :, None] - mean[:, None])
         else:
             t, mu, tilted, weights = self._integrand(eta)
@@ -136,11 +134,11 @@ class InflatedDirichlet(Dirichlet):
             mean = terms.sum(axis=1)
             by_mu = -_sum_over_nodes(terms, t * mu * tilted)
             by_mu[own, own] += (terms * (1 - t * mu * (1 - tilted))).sum(axis=1)
-            by_mean = np.einsum("jkn,kan->jan", by_mu, self.log_gradients(shares))
+            by_mean = np.einsum("jkn,kan->jan", by_mu, self.inner.log_gradients(shares))
             by_odds = mean[:, None] * (present * np.exp(-log_any))
             by_odds -= _sum_over_nodes(terms, tilted)
             by_odds[own, own] -= (terms * (1 - tilted)).sum(axis=1)
-        return mean, np.concatenate([by_mean, by_odds[:, self.sparse]], axis=1)
+        return mean, np.concatenate([by_mean, by_odds[:, self.with_zeros]], axis=1)
 
     def variance(self, eta: Predictors) -> Array:
         phi = self.precision(eta)
@@ -162,7 +160,7 @@ class InflatedDirichlet(Dirichlet):
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         """A mixture over which other parts are present: all patterns, or a fair 256."""
         alpha, chance = self.alpha(eta), np.exp(self._chances(eta)[1])
-        free = [j for j in self.sparse if j != part]
+        free = [j for j in self.with_zeros if j != part]
         fixed = np.delete(alpha, [part, *free], axis=0).sum(axis=0)
         if len(free) <= _MOST_ENUMERATED:
             bits = np.arange(2 ** len(free)) >> np.arange(len(free))[:, None] & 1
@@ -211,10 +209,6 @@ class InflatedDirichlet(Dirichlet):
             empty &= ~present[j]
         logs = draw_log_gamma(self.alpha(eta), rng)
         return log_closure(np.where(present, logs, -np.inf))
-
-
-class InflatedDirichletAlpha(InflatedDirichlet, DirichletAlpha):
-    """The same, with a log-linear α for each part."""
 
 
 def _sum_over_nodes(left: Array, right: Array) -> Array:

@@ -21,7 +21,8 @@ _PLAIN_KL_BELOW = 2e3
 class Kernel:
     """The terms up to the `order`-th derivative; parts not `present` are left out.
 
-    `of_alpha` and `of_phi` hold the remainders, and `total` is the score's sum.
+    `log_y`, `log_mu` and `score` are parts × rows. `of_alpha` and `of_phi` hold the
+    remainders, by order on a first axis, and `total` is the score's sum over parts.
     """
 
     def __init__(

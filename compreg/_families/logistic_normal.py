@@ -1,11 +1,16 @@
 """The logistic-normal family: log-ratios are normal, with a known covariance."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import special
 from scipy.linalg import solve_triangular
 
+from compreg._checks.parts import ilr_names
 from compreg._families.base import (
+    CONSTANT,
     Family,
     Predictors,
     Slot,
@@ -14,12 +19,12 @@ from compreg._families.base import (
     numerical_jacobian,
 )
 from compreg._families.kernel import log_closure
+from compreg._families.links import Coordinate, Link
 from compreg._families.mixtures import LogitNormalMixture, Mixture
+from compreg._families.shares import Shares, SoftmaxShares
 from compreg._numerics import Array
-from compreg._numerics.links import Link
-from compreg._numerics.logratios import softmax
+from compreg._numerics.logratios import softmax, softmax_moments
 from compreg._numerics.quadrature import normal_rule
-from compreg._numerics.shares import Shares
 
 MEAN_NODES = 4096
 _MARGINAL_NODES = 128
@@ -29,13 +34,24 @@ class LogRatioLink(Link):
     """Predictors are the log-ratios `contrasts.T @ ln(shares)`."""
 
     embedding: Array
+    max_step = np.inf
 
     def __init__(self, name: str, contrasts: Array) -> None:
         self.name, self.contrasts, self.n_parts = name, contrasts, len(contrasts)
         self.embedding = contrasts @ np.linalg.inv(contrasts.T @ contrasts)
 
     def __call__(self, eta: Array) -> Shares:
-        raise NotImplementedError
+        """The centre, whose derivatives are in the log-ratios against the last part."""
+        to_alr = self.embedding[:-1] - self.embedding[-1]
+        return SoftmaxShares(_apply(to_alr, eta), self.n_parts - 1)
+
+    def coordinates(self, parts: Sequence[Any]) -> list[Coordinate]:
+        if len(parts) == 1:
+            name = "logit" if self.name == "alr" else self.name
+            return [Coordinate("", f"center ({name})")]
+        if self.name == "alr":
+            return super().coordinates(parts)
+        return [Coordinate(v, v, j) for j, v in enumerate(ilr_names(self.n_parts))]
 
     def predictors(self, log_shares: Array) -> Array:
         return _apply(self.contrasts.T, log_shares)
@@ -51,15 +67,39 @@ class LogisticNormal(Family):
 
     name = "log-ratio"
     link: LogRatioLink
+    has_expected_information = is_least_squares = True
+    default_prediction = "center"
 
-    def __init__(self, link: LogRatioLink, root: Array | None = None) -> None:
-        self.link = link
+    def __init__(
+        self, parts: Sequence[Any], link: LogRatioLink, root: Array | None = None
+    ) -> None:
+        super().__init__(parts, link)
         self.root = np.eye(link.n_parts - 1) if root is None else root
-        self.slots = (Slot("mean", link.n_parts - 1, np.inf),)
+        if self.one_share and link.name == "alr":
+            self.link_name = "logit"
         self._marginal_nodes = _MARGINAL_NODES * (
             self._effort if link.n_parts > 4 else 1
         )
         self.components = 1 if link.n_parts == 2 else self._marginal_nodes // 4
+
+    @property
+    def note(self) -> str:
+        return (
+            "Fitted values are the center, the plain back-transform, which is not the "
+            "mean share. For that, use predict(which='mean')."
+        )
+
+    def with_root(self, root: Array) -> "LogisticNormal":
+        return LogisticNormal(self.parts, self.link, root)
+
+    def expectation(self, df: float) -> tuple[Family, Array]:
+        family = TrueMean(self)
+        return family, (1 + np.equal(*family.entries)) / df
+
+    def exact_limits(self, eta: Array, variance: Array, reach: Array) -> Array:
+        to_logit = np.subtract(*self.link.embedding[:, 0]) * np.array([[1], [-1]])
+        margin = reach * abs(to_logit) * np.sqrt(variance + self.root**2)
+        return special.expit(np.array([to_logit * eta + m for m in (-margin, margin)]))
 
     def log_normalizer(self) -> float:
         """The density is of the shares, as the Dirichlet's is, in any coordinates."""
@@ -82,7 +122,7 @@ class LogisticNormal(Family):
         )
 
     def mean(self, eta: Predictors) -> Array:
-        return softmax(self.link.embedding @ eta[0])
+        return softmax(_apply(self.link.embedding, eta[0]))
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         centre, embedding = self.mean(eta), self.link.embedding
@@ -102,13 +142,14 @@ class LogisticNormal(Family):
         variance = ((self.link.embedding @ self.root) ** 2).sum(axis=1).max()
         return 2 ** int(np.clip(np.ceil(np.log2(4 * np.expm1(min(variance, 3)))), 0, 5))
 
-    def moment(self, eta: Array, power: int, root: Array) -> Array:
+    def moment(self, eta: Array, kind: str, root: Array) -> Array:
         size = MEAN_NODES * (self._effort if len(root) > 3 else 1)
         nodes, weights = normal_rule(len(root), size)
-        return self.link.average(eta, root @ nodes, weights, power)
+        logs, shifts = self.link.embedding @ eta, self.link.embedding @ root @ nodes
+        return softmax_moments(logs, shifts, weights, kind)
 
     def variance(self, eta: Predictors) -> Array:
-        first, second = (self.moment(eta[0], power, self.axes) for power in (1, 2))
+        first, second = (self.moment(eta[0], k, self.axes) for k in ("mean", "square"))
         return np.maximum(second - first**2, 0)
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
@@ -146,18 +187,15 @@ class TrueMean(LogisticNormal):
     mean_slots = (0, 1)
 
     def __init__(self, family: LogisticNormal) -> None:
-        super().__init__(family.link, family.root)
-        self._entries = np.tril_indices(len(self.root))
-        self.slots = (*self.slots, Slot("constant", len(self._entries[0])))
-
-    def perturbation_variance(self, df: float) -> Array:
-        """The Wishart variance of each entry of A."""
-        return (1 + (self._entries[0] == self._entries[1])) / df
+        super().__init__(family.parts, family.link, family.root)
+        self.entries = np.tril_indices(len(self.root))
+        unnamed = (Coordinate("", ""),) * len(self.entries[0])
+        self.slots = (*self.slots, Slot(CONSTANT, unnamed))
 
     def mean(self, eta: Predictors) -> Array:
         stretch = np.eye(len(self.root))
-        stretch[self._entries] += eta[1][:, 0]
-        return self.moment(eta[0], 1, self.axes @ np.linalg.cholesky(stretch))
+        stretch[self.entries] += eta[1][:, 0]
+        return self.moment(eta[0], "mean", self.axes @ np.linalg.cholesky(stretch))
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         return numerical_jacobian(self, eta)

@@ -15,6 +15,9 @@ from compreg._numerics.beta import beta_quantile
 
 _LOGIT_RANGE = (-700.0, 37.0)
 
+# A probability, or one for each row.
+Level = float | Array
+
 
 class Mixture(ABC):
     n_rows: int
@@ -23,7 +26,7 @@ class Mixture(ABC):
     def _cdf(self, logit: Array, rows: Array) -> Array:
         """P(Y ≤ y) in the given rows, for y inside (0, 1)."""
 
-    def _bracket(self, q: float) -> tuple[Array, Array]:
+    def _bracket(self, q: Level) -> tuple[Array, Array]:
         """Logits that enclose the q-quantile, unless it is 0 or 1."""
         low, high = _LOGIT_RANGE
         return np.full(self.n_rows, low), np.full(self.n_rows, high)
@@ -33,11 +36,13 @@ class Mixture(ABC):
         inside = self._cdf(logit, np.arange(self.n_rows))
         return np.where(y < 0, 0, np.where(y >= 1, 1, inside))
 
-    def ppf(self, q: float) -> Array:
+    def ppf(self, q: Level) -> Array:
+        target = np.broadcast_to(special.ndtri(q), self.n_rows)
+
         def gap(logit: Array, rows: Array) -> Array:
             # The normal scale makes the function nearly linear, which saves steps.
             cdf = np.clip(self._cdf(logit, rows.astype(int)), 1e-300, 1 - 1e-16)
-            return special.ndtri(cdf) - special.ndtri(q)
+            return special.ndtri(cdf) - target[rows.astype(int)]
 
         root = find_root(
             gap,
@@ -79,7 +84,7 @@ class BetaMixture(Mixture):
         cdf = (_pick(self.weights, rows) * each).sum(axis=0)
         return cdf if self.at_zero is None else cdf + self.at_zero[rows]
 
-    def ppf(self, q: float) -> Array:
+    def ppf(self, q: Level) -> Array:
         if len(self.weights) > 1 or self.stretch is not None:
             return super().ppf(q)
         if self.at_zero is None:
@@ -103,12 +108,30 @@ class LogitNormalMixture(Mixture):
     def _cdf(self, logit: Array, rows: Array) -> Array:
         return self.weights @ special.ndtr((logit - self.centres[:, rows]) / self.sd)
 
-    def _bracket(self, q: float) -> tuple[Array, Array]:
+    def _bracket(self, q: Level) -> tuple[Array, Array]:
         shift = self.sd * special.ndtri(q)
         slack = 1e-6 * self.sd
         return self.centres.min(0) + shift - slack, self.centres.max(0) + shift + slack
 
-    def ppf(self, q: float) -> Array:
+    def ppf(self, q: Level) -> Array:
         if len(self.weights) > 1:
             return super().ppf(q)
         return special.expit(self.centres[0] + self.sd * special.ndtri(q))
+
+
+@dataclass(frozen=True)
+class MixtureOverNodes(Mixture):
+    """A mixture of laws that are given as one law, on rows that run node by node."""
+
+    weights: Array
+    each: Mixture
+
+    @property
+    def n_rows(self) -> int:  # type: ignore[override]
+        return self.each.n_rows // len(self.weights)
+
+    def _cdf(self, logit: Array, rows: Array) -> Array:
+        flat = np.arange(len(self.weights))[:, None] * self.n_rows + rows
+        logit = np.broadcast_to(logit, flat.shape)
+        values = self.each._cdf(logit.ravel(), flat.ravel())
+        return self.weights @ values.reshape(flat.shape)

@@ -1,1 +1,1 @@
-"""Covariances, predictions, margins and tests, written once for every family."""
+"""Functions of a fit, on bare arrays: errors, tests, predictions, margins, refits."""

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from compreg._families.dirichlet import Dirichlet
+from compreg._families.base import Family
+from compreg._fit.rows import RowLikelihood
+from compreg._fit.runaway import fitted_exactly
+from compreg._fit.system import System
 from compreg._inference.hypotheses import small_sample_lr
-from compreg._likelihood.equations import ALL, System
-from compreg._likelihood.likelihood import Likelihood
-from compreg._likelihood.runaway import fitted_exactly
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map
 from compreg._numerics.newton import CONVERGED, solve_definite
+from compreg._terms.dense import ALL
 
 STATUSES = (
     "ok",
@@ -33,7 +34,7 @@ _MOST_STEPS = 50
 class BatchTest:
     """Tests the last `n_tested` columns of the mean, for responses as rows of `y`."""
 
-    family: Dirichlet
+    family: Family
     system: System
     n_tested: int
 
@@ -108,8 +109,8 @@ class BatchTest:
     def _fit(self, y: Array, present: Array, nobs: Array) -> tuple[Array, Array]:
         weights = None if present.all() else present.astype(float)
         y = y if weights is None else np.where(present, y, 0.5)
-        likelihood = Likelihood(
-            self.family, self.family.encode(np.array([y, 1 - y])), self.system, weights
+        likelihood = RowLikelihood(
+            self.family, self.family.encode(y[None]), self.system, weights
         )
         full = likelihood.maximize(maxiter=_MOST_STEPS, tolerance=1e-13)
         converged, at = full.status == CONVERGED, self._tested
@@ -124,13 +125,15 @@ class BatchTest:
         cov = np.stack(
             [solve_definite(full.information, unit)[0] for unit in units], axis=2
         )
-        to_params = self.system.to_params[at, at]
+        to_params = self.system.equations[0].basis[at, at]
         se = np.sqrt(np.einsum("ia,nab,ib->ni", to_params, cov[:, at], to_params))
 
         # Under a true null, the Wald step lands almost on the restricted maximum.
-        pull = solve_definite(cov[:, at], full.point[:, at])[0]
-        start = np.delete(full.point - (cov @ pull[:, :, None])[:, :, 0], at, axis=1)
-        far = (pull * full.point[:, at]).sum(axis=1) > nobs / 2
+        multipliers = solve_definite(cov[:, at], full.point[:, at])[0]
+        start = np.delete(
+            full.point - (cov @ multipliers[:, :, None])[:, :, 0], at, axis=1
+        )
+        far = (multipliers * full.point[:, at]).sum(axis=1) > nobs / 2
         null_value = np.full(len(y), np.nan)
         for rows, first in ((~far, start), (None, None)):
             rows = np.flatnonzero(

@@ -1,13 +1,14 @@
 """Bias correction and reduction (Firth 1993; Kosmidis and Firth 2009)."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from compreg._families.base import Want
-from compreg._families.dirichlet import Dirichlet
-from compreg._likelihood.likelihood import Estimate, Likelihood
-from compreg._likelihood.runaway import NoEstimateError
+from compreg._fit.likelihood import Estimate
+from compreg._fit.rows import RowLikelihood
+from compreg._fit.runaway import NoEstimateError
 from compreg._numerics import Array
 from compreg._numerics.blocks import thread_sum
 from compreg._numerics.newton import invert_definite
@@ -16,10 +17,9 @@ from compreg._numerics.newton import invert_definite
 _TOLERANCE = 1e-12
 
 
-def _adjusted_step(likelihood: Likelihood, theta: Array) -> tuple[Array, Array]:
+def _adjusted_step(likelihood: RowLikelihood, theta: Array) -> tuple[Array, Array]:
     """V (score + A) and the expected information; NaN where that is singular."""
     family, system, weights = likelihood.family, likelihood.system, likelihood.weights
-    assert isinstance(family, Dirichlet)
     _, score, information = likelihood.at(theta, Want.EXPECTED)
     cov = invert_definite(information)
     if cov is None:
@@ -38,7 +38,7 @@ def _adjusted_step(likelihood: Likelihood, theta: Array) -> tuple[Array, Array]:
 
 
 def _reduce(
-    likelihood: Likelihood, theta: Array, maxiter: int
+    likelihood: RowLikelihood, theta: Array, maxiter: int
 ) -> tuple[Array, bool, int]:
     """Solve score + A = 0, by scoring steps that Broyden's updates accelerate."""
     step, information = _adjusted_step(likelihood, theta)
@@ -47,7 +47,7 @@ def _reduce(
         if step @ information @ step < _TOLERANCE:
             return theta + inverse @ step, True, iteration
         move = inverse @ step
-        move /= max(1, 2 * likelihood.system.overreach(move[None])[0])
+        move /= max(1, 2 * likelihood.system.step_ratio(move[None])[0])
         for _ in range(20):
             new_step, new_information = _adjusted_step(likelihood, theta + move)
             if np.isfinite(new_step).all():
@@ -55,9 +55,11 @@ def _reduce(
             move /= 2
         else:
             break
-        fall, tilt = inverse @ (step - new_step), information @ move
-        if tilt @ fall > 0.05 * tilt @ move:
-            inverse += np.outer(move - fall, tilt @ inverse) / (tilt @ fall)
+        change, direction = inverse @ (step - new_step), information @ move
+        if direction @ change > 0.05 * direction @ move:
+            inverse += np.outer(move - change, direction @ inverse) / (
+                direction @ change
+            )
         else:
             inverse = np.eye(len(theta))
         theta, step, information = theta + move, new_step, new_information
@@ -65,7 +67,7 @@ def _reduce(
 
 
 def adjust_bias(
-    likelihood: Likelihood, estimate: Estimate, kind: str, maxiter: int
+    likelihood: Any, estimate: Estimate, kind: str, maxiter: int
 ) -> Estimate:
     """Move a maximum-likelihood estimate to its "corrected" or "reduced" version."""
     theta, converged, steps = estimate.theta, True, 0

@@ -1,37 +1,66 @@
 """How much each unit bears on the fit."""
 
+from typing import Any
+
 import numpy as np
 
 from compreg._families.base import Want
-from compreg._likelihood.likelihood import Likelihood
+from compreg._fit.record import Fit
+from compreg._inference.predictors import fitted_on, mean_shares
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._numerics.lowrank import dense
 
 
-def leverage(likelihood: Likelihood, theta: Array) -> Array:
+def has_leverage(fit: Fit) -> bool:
+    family, regression = fit.family, fit.regression
+    own_equation = family.precision_slot not in family.mean_slots[1:]
+    return own_equation and not regression.random and not regression.override
+
+
+def leverage(fit: Fit) -> Array:
     """tr(W X (X'WX)⁻¹ X') for one copy of each row, W the mean's expected weights."""
-    system, mean = likelihood.system, likelihood.system.slices[0]
-    cov = np.linalg.inv(likelihood.at(theta, Want.EXPECTED)[2][mean, mean])
+    likelihood: Any = fit.likelihood
+    system, mean = likelihood.system, fit.layout.positions(0)
+    cov = np.linalg.inv(likelihood.at(fit.theta, Want.EXPECTED)[2][mean, mean])
 
     def block(rows: slice) -> Array:
-        blocks = likelihood.row_terms(theta, rows, Want.EXPECTED).information
-        assert blocks
+        blocks = likelihood.row_terms(fit.theta, rows, Want.EXPECTED).information
         by_row = system.predictor_cov(cov, rows, [0])
         return (dense(blocks[0, 0]) * by_row).sum(axis=(0, 1))
 
-    return fill_rows(block, system.n_rows, likelihood.family.n_parts**2 // 2)
+    found = fill_rows(block, system.n_rows, fit.family.n_parts**2 // 2)
+    weights = fit.regression.rows.prob_weights
+    return found if weights is None else found * weights
 
 
-def deletion_effects(
-    likelihood: Likelihood, theta: Array, inverse: Array, to_params: Array
-) -> Array:
-    """For each unit: s' I⁻¹ s, then the one-step change `to_params` I⁻¹ s."""
-    scores = likelihood.unit_scores(theta)
+def deletion_effects(fit: Fit) -> Array:
+    """For each unit: s' I⁻¹ s, then the one-step changes I⁻¹ s in standard errors."""
+    scores = fit.likelihood.unit_scores(fit.theta)
+    inverse, weights = (
+        np.linalg.inv(fit.estimate.information),
+        fit.regression.rows.prob_weights,
+    )
+    scaled = fit.slopes / fit.se[:, None]
 
     def block(rows: slice) -> Array:
-        own = scores(rows)
+        own = scores(rows) if weights is None else scores(rows) * weights[rows]
         steps = inverse @ own
-        return np.vstack([(own * steps).sum(axis=0), to_params @ steps])
+        return np.vstack([(own * steps).sum(axis=0), scaled @ steps])
 
-    return fill_rows(block, likelihood.n_units, max(2, len(theta) // 6), axis=1)
+    return fill_rows(block, fit.likelihood.n_units, max(2, len(inverse) // 6), axis=1)
+
+
+def changes_in_fitted(fit: Fit, d_params: Array) -> tuple[Array, Array]:
+    """How far each row moves its own fitted shares, and their standard errors."""
+    fitted, steps = (
+        fitted_on(fit, None)[0][1],
+        d_params @ fit.layout.from_coefficients.T,
+    )
+
+    def block(eta: Any, rows: slice) -> Array:
+        gradients, variance = fitted.gradients(mean_shares(fitted.family, eta)[1], rows)
+        return np.array([(gradients * steps[rows]).sum(axis=2), np.sqrt(variance)])
+
+    change, se = fitted.rows(block, len(fit.theta))[:, : len(fit.family.parts)]
+    return change, se

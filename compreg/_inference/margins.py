@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from compreg._families.base import Predictors
-from compreg._inference.fitted import Fitted
-from compreg._likelihood.equations import pick, sum_over_rows
+from compreg._inference.predictors import Fitted
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_sum
+from compreg._terms.dense import pick, sum_over_rows
 
 _STEP = 1e-4
 
@@ -52,8 +52,7 @@ class Margins:
         )
         widths = np.cumsum([0] + [system.equations[e].width for e in self._slots])
         self._places = {e: slice(*widths[i : i + 2]) for i, e in enumerate(self._slots)}
-        every = np.cumsum([equation.width for equation in system.equations])
-        self._eta = np.split(fitted.each(np.concatenate), every[:-1])
+        self._eta = system.by_equation(fitted.rows(lambda eta, _: np.concatenate(eta)))
 
     def _response(self, eta: Predictors) -> tuple[Array, Array]:
         mean, jacobian = (
@@ -68,8 +67,8 @@ class Margins:
         shifts = {}
         for e, (columns, values) in change.columns.items():
             equation = self._fitted.system.equations[e]
-            theta = self._fitted.theta[self._fitted.system.slices[e]]
-            weights = theta.reshape(equation.width, -1) @ equation.basis[columns].T
+            theta = self._fitted.system.coefficients(self._fitted.theta, e)
+            weights = theta @ equation.basis[columns].T
             shifts[e] = np.dot(weights, pick(values, rows))
         if change.offset is not None:
             shifts[0] = shifts.get(0, 0) + pick(change.offset, rows)[None]

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from compreg._checks.messages import NotAvailableError
+from compreg._fit.cov_types import read_clusters
+from compreg._fit.likelihood import Estimate, Likelihood
+from compreg._fit.record import Fit
+from compreg._fit.runaway import NoEstimateError
 from compreg._inference.bias import adjust_bias
-from compreg._likelihood.likelihood import Estimate, Likelihood
-from compreg._likelihood.runaway import NoEstimateError
 from compreg._numerics import Array
 from compreg._numerics.jobs import run_jobs
 
@@ -57,6 +61,40 @@ class Resampler:
         except NoEstimateError:
             return None
         return estimate if estimate.converged else None
+
+
+def simulator(fit: Fit) -> Resampler:
+    """Draws data from the fitted law, and refits them."""
+    if not fit.family.has_likelihood:
+        raise fit.family.lacks("distribution to draw from")
+    likelihood = expand(fit.likelihood, fit.regression.rows.freq_weights)
+    estimate = replace(fit.estimate, family=fit.family)
+    return Resampler(likelihood, estimate, fit.bias, parametric=True)
+
+
+def resampler_of(fit: Fit, groups: Any) -> tuple[Resampler, str]:
+    """Draws the fit's own clusters, `groups` or units; and which of those it is."""
+    likelihood, sample = fit.likelihood, fit.regression.rows
+    ways = fit.errors.clusters
+    if groups is not None:
+        ways = tuple(codes for _, codes in read_clusters(sample, groups))
+    if len(ways) > 1 or (fit.errors.maxlags and not ways):
+        raise ValueError(
+            "The bootstrap resamples clusters one way. Pass groups= to choose it; for "
+            "a time series, label runs of neighbouring rows."
+        )
+    if likelihood.n_units < 2:
+        raise NotAvailableError(
+            "The groups link all the rows together, so there are no independent units "
+            "to resample. Pass parametric=True."
+        )
+    clusters, by_row = (
+        likelihood.per_unit(ways[0]) if ways else None,
+        likelihood.units_are_rows,
+    )
+    frequency = sample.freq_weights if by_row else None
+    own = Resampler(likelihood, fit.estimate, fit.bias, False, clusters, frequency)
+    return own, "cluster" if ways else "row" if by_row else "group"
 
 
 Statistic = Callable[[Likelihood, Estimate, np.random.Generator], Array]

@@ -4,14 +4,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import betaincinv, log_ndtr, ndtr, ndtri
 
-from compreg._inference.resampling import Resampler, replicate
-from compreg._likelihood.likelihood import Estimate, Likelihood
-from compreg._numerics import Array
+from compreg._fit.likelihood import Estimate, Likelihood
+from compreg._fit.record import Fit
+from compreg._inference.resampling import Resampler, replicate, simulator
+from compreg._inference.residuals import pseudo_residuals
+from compreg._numerics import Array, Seed
+
+_MOST_ROWS_REFITTED = 2_000
+_MOST_QUANTILES = 600
 
 
-def pseudo_residuals(
+def _pseudo_residuals(
     likelihood: Likelihood, fit: Estimate, rng: np.random.Generator, count: int
 ) -> Array:
     eta = likelihood.conditional_predictors(fit.theta)
@@ -20,17 +25,17 @@ def pseudo_residuals(
         return fit.family.normal_scores(likelihood.data, eta, count, uniform)
 
 
-def sorted_residuals(
+def _sorted_residuals(
     likelihood: Likelihood, fit: Estimate, rng: np.random.Generator, count: int
 ) -> Array:
-    return np.sort(pseudo_residuals(likelihood, fit, rng, count), axis=1)
+    return np.sort(_pseudo_residuals(likelihood, fit, rng, count), axis=1)
 
 
 def _features(
     likelihood: Likelihood, fit: Estimate, rng: np.random.Generator, count: int
 ) -> Array:
     """Each part's Anderson–Darling distance from N(0, 1), then Fisher's z of pairs."""
-    residuals = pseudo_residuals(likelihood, fit, rng, count)
+    residuals = _pseudo_residuals(likelihood, fit, rng, count)
     ordered, n = np.sort(residuals, axis=1), residuals.shape[1]
     tails = log_ndtr(ordered) + log_ndtr(-ordered[:, ::-1])
     distances = -n - tails @ (2 * np.arange(n) + 1) / n
@@ -77,7 +82,7 @@ def check_residuals(
     if len(table) < max(2, nrep // 2):
         raise ValueError(
             "Most data sets simulated from this fit could not be refitted; "
-            "the model has too many parameters for its rows."
+            "the model has too many parameters for its rows. Use fewer terms."
         )
     statistics = table[:, :count]
     if count >= 3:
@@ -89,3 +94,38 @@ def check_residuals(
     return ResidualTests(
         statistics[0], pvalues, likelihood.system.n_rows, len(table) - 1
     )
+
+
+def qq_points(
+    fit: Fit, envelope: bool, alpha: float, nrep: int, rng: Seed
+) -> tuple[Array, Array, Array | None]:
+    """Normal quantiles, sorted residuals and band, thinned but for the tails."""
+    residuals, frequency = pseudo_residuals(fit), fit.regression.rows.freq_weights
+    n = round(fit.regression.spec.nobs)
+    ranks = np.arange(min(n, _MOST_QUANTILES))
+    if n > _MOST_QUANTILES:
+        # Even steps on the normal scale keep every point in the tails.
+        scores = np.linspace(-1, 1, _MOST_QUANTILES) * -ndtri(0.5 / n)
+        ranks = np.unique((ndtr(scores) * n).astype(int))
+    if frequency is None:
+        shown = np.sort(residuals, axis=1)[:, ranks]
+    else:
+        picks = [
+            own[np.searchsorted(np.cumsum(frequency[own])[:-1], ranks + 0.5)]
+            for own in np.argsort(residuals, axis=1)
+        ]
+        shown = np.take_along_axis(residuals, np.array(picks), axis=1)
+    ends, band = np.array([alpha / 2, 1 - alpha / 2]), None
+    are_whole = frequency is None or not (frequency % 1).any()
+    if envelope and n <= _MOST_ROWS_REFITTED and are_whole:
+        statistic, rng = (
+            partial(_sorted_residuals, count=len(shown)),
+            np.random.default_rng(rng),
+        )
+        found = replicate(simulator(fit), statistic, nrep, rng, progress=False)
+        if len(kept := [one[:, ranks] for one in found if one is not None]) > nrep // 2:
+            band = np.quantile(kept, ends, axis=0, method="weibull")
+    if envelope and band is None:
+        exact = ndtri(betaincinv(ranks + 1, n - ranks, ends[:, None]))
+        band = np.broadcast_to(exact[:, None], (2, *shown.shape))
+    return ndtri((ranks + 0.625) / (n + 0.25)), shown, band

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._inference.resampling import Resampler
-from compreg._likelihood.likelihood import Estimate, Likelihood
 from compreg._numerics import Array
 
 
@@ -21,6 +21,7 @@ def held_out(
     A fold is left out by giving it no weight, so a mixed model's groups stay as they
     are.
     """
+    likelihood.take(np.arange(1))  # A subclass's own likelihood refuses other rows.
     weights = np.ones(len(folds)) if likelihood.weights is None else likelihood.weights
     means, llf = np.empty(likelihood.data.shape), 0.0
     for fold in range(folds.max() + 1):

@@ -67,8 +67,10 @@ def beta_normal_score(a: Array, b: Array, log_x: Array, log_rest: Array) -> Arra
     return np.where(upper, -score, score)
 
 
-def beta_quantile(a: Array, b: Array, q: float) -> Array:
-    """The q-quantile of Beta(a, b), for flat arrays of shapes."""
+def beta_quantile(a: Array, b: Array, q: float | Array) -> Array:
+    """The q-quantile of Beta(a, b), for flat arrays of shapes, and perhaps of q."""
+    if np.ndim(q):
+        return special.betaincinv(a, b, q)
 
     def logit_quantile(log_a: Array, log_b: Array) -> Array:
         a, b = np.exp(log_a), np.exp(log_b)

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from compreg._numerics import Array
+from compreg._numerics.blocks import row_blocks
 
 
 @lru_cache(maxsize=16)
@@ -48,3 +49,33 @@ def sum_of_others(parts: Array) -> Array:
         others[j] += after
         after += parts[j]
     return others
+
+
+def softmax_moments(logs: Array, shifts: Array, weights: Array, kind: str) -> Array:
+    """Weighted averages of softmax(logs + shift) over nodes, for each row.
+
+    `logs` is parts × rows, and `shifts` parts × nodes. The `kind` is the "mean" or the
+    "square" of each share, or the "products" of all pairs. The shares factor into a
+    row's part and a node's, so that no pair of a row and a node needs an exp.
+    """
+    own, nodes = (np.exp(np.maximum(v - v.max(axis=0), -150)) for v in (logs, shifts))
+
+    def of(v: Array) -> Array:
+        return v * (1 if kind == "mean" else v if kind == "square" else v[:, None])
+
+    weighted, out = (of(nodes) * weights).reshape(-1, len(weights)), of(own)
+    flat = out.reshape(len(weighted), -1)
+    for rows in row_blocks(own.shape[1], len(weights) // 6 + 1):
+        totals = nodes.T @ own[:, rows]
+        totals = totals if kind == "mean" else np.square(totals, out=totals)
+        flat[:, rows] *= weighted @ np.reciprocal(totals, out=totals)
+    return flat.reshape(out.shape)
+
+
+def close(response: Array) -> Array:
+    """Shares, as parts × rows, from amounts; from one share y, the pair (y, 1 - y)."""
+    if len(response) == 1:
+        return np.concatenate([response, 1 - response])
+    shares = np.array(response, order="C")
+    shares /= shares.sum(axis=0)
+    return shares

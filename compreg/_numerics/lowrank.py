@@ -40,3 +40,20 @@ def dense(block: Block) -> Array:
         product = a[:, None] * b
         out += product + product.swapaxes(0, 1)
     return out
+
+
+def lower_triangle(entries: Array, size: int) -> Array:
+    """A triangular matrix from its entries, row by row; later axes are kept."""
+    matrix = np.zeros((size, size, *entries.shape[1:]))
+    matrix[np.tril_indices(size)] = entries
+    return matrix
+
+
+def semidefinite_root(cov: Array) -> Array:
+    """Cholesky's factor of each row's covariance, which may be singular."""
+    root = np.zeros_like(cov)
+    for j in range(len(cov)):
+        rest = cov[j:, j] - (root[j:, :j] * root[j, :j]).sum(axis=1)
+        pivot = np.where(rest[0] > 1e-13 * cov[j, j], rest[0], np.inf)
+        root[j:, j] = rest / np.sqrt(pivot)
+    return root

@@ -41,14 +41,15 @@ def maximize(
     *,
     maxiter: int = 100,
     tolerance: float = TOLERANCE,
-    overreach: Callable[[Array], Array] | None = None,
+    step_ratio: Callable[[Array], Array] | None = None,
     escaped: Callable[[Array], Array] | None = None,
 ) -> Maximum:
     """Maximise from each row of `start`, until gradient · step is below `tolerance`.
 
-    `overreach` says by what factor each step is too long to be tried. That limit
-    loosens in a long search, so that one bound for infinity shows itself. `escaped`
-    flags the points from which there is no return.
+    `start` is members × parameters. `step_ratio` gives each step's length over the
+    longest allowed, and a step is shortened by that ratio. The limit loosens in a long
+    search, so that a parameter bound for infinity shows itself. `escaped` flags the
+    points at which to give up.
     """
     size, k = start.shape
     point, step = start.copy(), np.zeros((size, k))
@@ -96,13 +97,13 @@ def maximize(
                 if escaped:
                     status[moved[escaped(trial)]] = ESCAPED
                 fraction: Array | float = 1.0
-                if overreach and not done.all():
+                if step_ratio and not done.all():
                     slack = (
                         1
                         if rounds <= _CAPPED_STEPS
                         else 1.5 ** np.maximum(iterations[moved] - _CAPPED_STEPS, 0)
                     )
-                    fraction = np.minimum(1, slack / overreach(direction))
+                    fraction = np.minimum(1, slack / step_ratio(direction))
                 step[moved], decrement[moved], length[moved] = direction, gain, fraction
                 needed[moved], halvings[moved] = _enough(found, fraction, gain), 0
             active = active[status[active] < 0]

@@ -1,8 +1,9 @@
 """The base of every model: data in, a likelihood inside, results out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
@@ -10,27 +11,30 @@ import numpy as np
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from compreg import storage
-from compreg._checks.messages import check_count, check_option, warn
+from compreg._checks.messages import NotAvailableError, check_count, check_option, warn
 from compreg._checks.numbers import Table
-from compreg._checks.parts import check_parts, check_share
 from compreg._data.inputs import FormulaInput, caller_scope
 from compreg._data.reading import read_sample
-from compreg._data.sample import Sample, Specification
-from compreg._families.base import Family, NotAvailableError
-from compreg._families.dirichlet import Dirichlet
+from compreg._data.sample import Specification
+from compreg._families.base import Family
+from compreg._fit import optimizers
+from compreg._fit.cov_types import choose_errors
+from compreg._fit.custom import CustomLikelihood
+from compreg._fit.explanations import explained
+from compreg._fit.identification import checked_bases
+from compreg._fit.record import Fit
+from compreg._fit.regression import Regression
 from compreg._inference.bias import adjust_bias
-from compreg._likelihood.likelihood import Estimate
+from compreg._inference.fitting import record
 from compreg._numerics import Array
 from compreg._numerics.blocks import BLOCK_VALUES, own_threads
-from compreg._problem.identification import checked_bases, explained
-from compreg._problem.problem import Problem
 from compreg.models.derivatives import AnalyticLikelihood
-from compreg.results.results import ShareResults
+from compreg.results.results import LogRatioResults, MixedResults, ShareResults
 
-_METHODS = (
-    *("newton", "bfgs", "lbfgs", "nm", "powell"),
-    *("cg", "ncg", "basinhopping", "minimize"),
-)
+_OWN_ATTRIBUTES = {
+    *("_regression", "nobs", "nparams", "k_constant", "k_extra", "df_model"),
+    *("df_resid", "formula", "data", "endog"),
+}
 
 
 class ShareModel(AnalyticLikelihood):
@@ -46,11 +50,8 @@ class ShareModel(AnalyticLikelihood):
         The names of all the parameters.
     """
 
-    results_class: ClassVar[type[ShareResults]] = ShareResults
-    _problem_class: ClassVar[type[Problem]] = Problem
-    # What to do about exact zeros and ones, where the model cannot take them.
-    _advice_for_share: ClassVar[str | None] = None
-    _advice_for_parts: ClassVar[str | None] = None
+    # The family whose responses the model takes.
+    _family: ClassVar[type[Family]]
     # The model to use instead, if this one does not take one share, or parts.
     _model_for_share: ClassVar[str | None] = None
     _model_for_parts: ClassVar[str | None] = None
@@ -66,43 +67,53 @@ class ShareModel(AnalyticLikelihood):
         # statsmodels' constructor is skipped: it would copy the data and run two SVDs.
         spec, sample = read_sample(endog, exogs, extras, missing, self._check_response)
         family = self._make_family(spec, options)
-        self._attach(spec, sample, options, checked_bases(spec, sample, family), family)
-
-    def _attach(
-        self,
-        spec: Specification,
-        sample: Sample | None,
-        options: dict[str, Any],
-        bases: dict[str, Array],
-        family: Family,
-    ) -> None:
-        labels = self._predictor_labels(spec, family)
-        self._problem = problem = self._problem_class(
-            type(self).__name__, spec, sample, options, family, bases, labels
+        bases, self._init_keys = checked_bases(spec, sample, family), list[str]()
+        self._attach(
+            Regression(type(self).__name__, spec, sample, options, family, bases)
         )
-        self.nobs, self.nparams = spec.nobs, len(problem.names)
+
+    def _attach(self, regression: Regression) -> None:
+        spec, names = regression.spec, regression.layout.names
+        if self._is_overridden:
+            override = partial(CustomLikelihood.of, self, regression.layout)
+            regression = replace(regression, override=override)
+        self._regression = regression
+        self.nobs, self.nparams = spec.nobs, len(names)
         self.k_constant = int(spec.designs["mean"].intercept is not None)
-        self.df_model, self.df_resid = problem.df_model, problem.df_resid
-        self.k_extra = problem.n_estimated - self.df_model - self.k_constant
+        self.df_model, self.df_resid = regression.df_model, regression.df_resid
+        self.k_extra = regression.n_estimated - self.df_model - self.k_constant
         if spec.formula is not None:
             self.formula = spec.formula
-        names = problem.names
         response = spec.parts[0] if spec.one_share else " + ".join(map(str, spec.parts))
+        names = list(names)
         self.data = SimpleNamespace(
             param_names=names, cov_names=names, xnames=names, ynames=response
         )
 
+    def _users_attributes(self) -> dict[str, Any]:
+        """What a subclass or a user has set on the model."""
+        return {k: v for k, v in vars(self).items() if k not in _OWN_ATTRIBUTES}
+
+    def _of(self, regression: Regression) -> Self:
+        """A model of the same class and settings, for another regression."""
+        model = object.__new__(type(self))
+        model.__dict__.update(self._users_attributes())
+        model._attach(regression)
+        return model
+
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         raise NotImplementedError
 
-    def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
-        """For each equation, what goes before the names of each predictor's terms."""
-        labels = [[""], ["precision"]]
-        if not spec.one_share:
-            embedding = family.embedding
-            assert embedding is not None
-            labels[0] = [str(spec.parts[j]) for j in embedding.argmax(axis=0)]
-        return labels[: 1 + (family.precision_slot == 1)]
+    @property
+    def results_class(self) -> type[ShareResults]:
+        """What `fit` returns."""
+        if self._regression.random:
+            return MixedResults
+        return (
+            LogRatioResults
+            if self._regression.family.is_least_squares
+            else ShareResults
+        )
 
     def _check_response(self, table: Table) -> None:
         width, name = len(table.columns), type(self).__name__
@@ -116,10 +127,7 @@ class ShareModel(AnalyticLikelihood):
                 f"{name} takes one share, and got {width} columns. "
                 f"For parts, use {self._model_for_parts}."
             )
-        if width == 1:
-            check_share(table, self._advice_for_share)
-        else:
-            check_parts(table, self._advice_for_parts)
+        self._family.check_response(table)
 
     @classmethod
     def from_formula(
@@ -175,14 +183,18 @@ class ShareModel(AnalyticLikelihood):
         self,
         start_params: Any = None,
         method: str = "newton",
-        maxiter: int = 100,
+        maxiter: int | None = None,
         disp: bool = False,
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
         bias: str | None = None,
         *,
         use_t: bool | None = None,
-        gtol: float | None = None,
+        quadrature: int | None = None,
+        full_output: bool = True,
+        callback: Callable[[Array], Any] | None = None,
+        warn_convergence: bool = True,
+        **optimizer: Any,
     ) -> ShareResults:
         """Estimate the parameters. The model itself does not change.
 
@@ -191,10 +203,12 @@ class ShareModel(AnalyticLikelihood):
         start_params : array_like, optional
             Where to start; rarely needed.
         method : str
-            Any of statsmodels' names is accepted. The solver is always Newton's
-            method, which finds the same maximum more exactly.
-        maxiter : int
-            The most steps to take. A fit that has not converged warns.
+            "newton" is the model's own search, which is the fastest and most exact.
+            statsmodels' "bfgs", "lbfgs", "cg", "ncg", "nm", "powell", "minimize" and
+            "basinhopping" run from the same start, in units of standard errors.
+        maxiter : int, optional
+            The most steps to take: 100 for "newton", and otherwise 1,000 for each
+            parameter. A fit that has not converged warns.
         disp : bool
             Whether to print how the search ended.
         cov_type : {"nonrobust", "eim", "HC0", "HC1", "cluster", "HAC"}
@@ -208,8 +222,21 @@ class ShareModel(AnalyticLikelihood):
             Remove the leading bias of a Beta or Dirichlet fit.
         use_t : bool, optional
             Whether tests use t and F in place of the normal and chi-squared.
-        gtol : float, optional
-            Accepted like `method`; the search always goes on to rounding error.
+        quadrature : int, optional
+            With random effects, adaptive Gauss–Hermite points in each dimension, where
+            1 is Laplace's approximation. For one grouping the default is 15 for one
+            effect, 7 for two, 3 for three or four, and 1 for more. For an extended
+            model without them, the points for the exceedance: 20, and more if the data
+            need them.
+        full_output : bool
+            As in statsmodels, it has no effect: ``mle_retvals`` is always there.
+        callback : callable, optional
+            Called with the parameters after each step of one of statsmodels' methods.
+        warn_convergence : bool
+            Whether to warn if the fit has not converged.
+        **optimizer
+            ``tol``, or the method's own options as statsmodels names them. Any other
+            is a TypeError.
 
         Returns
         -------
@@ -224,33 +251,44 @@ class ShareModel(AnalyticLikelihood):
         >>> round(model.fit(cov_type="HC1").llf, 3)
         91.297
         """
-        check_option("method", method, _METHODS)
-        problem = self._problem
-        check_count("maxiter", maxiter, least=0)
+        options = optimizers.checked_options(method, optimizer, callback)
         check_option("bias", bias, (None, "corrected", "reduced"))
+        regression = self._with_points(quadrature)
         can_adjust = (
-            isinstance(problem.family, Dirichlet) and problem.has_expected_information
+            regression.family.can_reduce_bias and regression.has_expected_information
         )
-        if bias and (not can_adjust or "prob_weights" in problem.spec.extras):
+        if bias and not (can_adjust and regression.has_likelihood):
             raise NotAvailableError(
-                "bias= is for BetaModel and DirichletModel, without prob_weights. "
-                "Elsewhere, bootstrap() shows the bias."
+                "bias= is for BetaModel and DirichletModel, without prob_weights or "
+                "random effects. Elsewhere, bootstrap() shows the bias."
             )
-        errors = problem.choose_errors(cov_type, cov_kwds)
-        start = None if start_params is None else problem.to_theta(start_params)
-        is_large = problem.spec.n_rows * problem.spec.n_parts > BLOCK_VALUES // 2
+        errors = choose_errors(regression, cov_type, cov_kwds)
+        if maxiter is None:
+            maxiter = 100 if method == "newton" else 1000 * self.nparams
+        check_count("maxiter", maxiter, least=0)
+        start = vars(self).get("start_params") if start_params is None else start_params
+        start = None if start is None else regression.layout.to_theta(start)
+        is_large = regression.spec.n_rows * regression.spec.n_parts > BLOCK_VALUES // 2
         with (
-            explained(problem, start is not None),
+            explained(regression, start is not None),
             own_threads() if is_large else nullcontext(),
         ):
-            model, estimate = self._estimated(start, maxiter)
+            if method == "newton":
+                regression, estimate = optimizers.maximize_own(
+                    regression, start, maxiter, options.get("tol")
+                )
+            else:
+                regression, estimate = optimizers.maximize_by(
+                    method, regression, start, maxiter, options, callback
+                )
         if bias:
-            estimate = adjust_bias(problem.likelihood, estimate, bias, maxiter)
-        if not estimate.converged:
+            estimate = adjust_bias(regression.likelihood, estimate, bias, maxiter)
+        if warn_convergence and not estimate.converged:
+            way_out = "simplify the model" if method == "newton" else "leave method out"
             warn(
                 f"The fit has not converged after {estimate.iterations} steps, so its "
-                "estimates and errors are not to be trusted. Raise maxiter, or "
-                "simplify the model.",
+                "estimates and errors are not to be trusted. Raise maxiter, "
+                f"or {way_out}.",
                 ConvergenceWarning,
             )
         if disp:
@@ -259,11 +297,46 @@ class ShareModel(AnalyticLikelihood):
                 f"{state} after {estimate.iterations} steps; log-likelihood "
                 f"{estimate.llf:.6f}."
             )
-        return self.results_class._of_fit(model, estimate, errors, bias, use_t)
+        model = self if regression is self._regression else self._of(regression)
+        results = model.results_class(
+            model, record(regression, estimate, errors, bias, use_t)
+        )
+        results.mle_settings = {"optimizer": method, "maxiter": maxiter, **options}
+        return results
 
-    def _estimated(self, start: Array | None, maxiter: int) -> tuple[Self, Estimate]:
-        """The maximum, and the model whose likelihood it is the maximum of."""
-        return self, self._problem.likelihood.estimate(start, maxiter)
+    def _with_points(self, points: int | None) -> Regression:
+        regression = self._regression
+        if points is None:
+            return regression
+        if not regression.most_points:
+            raise TypeError(
+                f"This {regression.name} has no integral, so fit takes no quadrature."
+            )
+        check_count("quadrature", points)
+        if points > regression.most_points:
+            raise ValueError(
+                f"quadrature={points} is too many points; use at most "
+                f"{regression.most_points}."
+            )
+        options = regression.options | {"quadrature": int(points)}
+        family = self._make_family(regression.spec, options)
+        return self._of(replace(regression, options=options, family=family))._regression
+
+    def _adopt(self, found: Any) -> Fit:
+        """The fit where statsmodels' own `fit` stopped."""
+        regression, settings = self._regression, found.mle_settings
+        errors = choose_errors(regression, settings["cov_type"], settings["cov_kwds"])
+        theta, steps = (
+            regression.layout.to_theta(found.params),
+            found.mle_retvals.get("iterations", 0),
+        )
+        with explained(regression):
+            estimate = optimizers.estimate_at(regression.likelihood, theta, steps)
+        return record(regression, estimate, errors, None, settings.get("use_t"))
+
+    def _at(self, params: Any) -> ShareResults:
+        """Results with no covariance, through which the model predicts."""
+        return self.results_class(self, Fit.at_params(self._regression, params))
 
     def predict(
         self,
@@ -274,7 +347,7 @@ class ShareModel(AnalyticLikelihood):
         **keywords: Any,
     ) -> Array:
         """Predict at `params` from design matrices; see `ShareResults.predict`."""
-        results = self.results_class._at_params(self, params)
+        results = self._at(params)
         given = {"exog_precision": exog_precision, "transform": False}
         return np.asarray(results.predict(exog, which, **given, **keywords))
 
@@ -282,7 +355,7 @@ class ShareModel(AnalyticLikelihood):
         self, params: Any, exog: Any = None, exog_precision: Any = None
     ) -> Any:
         """The response's law at `params`; see `ShareResults.get_distribution`."""
-        results = self.results_class._at_params(self, params)
+        results = self._at(params)
         return results.get_distribution(
             exog, exog_precision=exog_precision, transform=False
         )
@@ -290,11 +363,11 @@ class ShareModel(AnalyticLikelihood):
     @cached_property
     def endog(self) -> Array:
         """The share, or the closed parts, in the rows used."""
-        sample = self._problem.rows
-        return sample.response[0] if self._problem.spec.one_share else sample.shares().T
+        shares = self._regression.rows.shares()
+        return shares[0] if self._regression.spec.one_share else shares.T
 
     def _design(self, section: str) -> Array | None:
-        sample = self._problem.rows
+        sample = self._regression.rows
         matrix = sample.matrices.get(section)
         if matrix is None:
             return None
@@ -315,27 +388,14 @@ class ShareModel(AnalyticLikelihood):
         """The inflation's design, if the model has one."""
         return self._design("inflation")
 
-    def _without_data(self) -> Self:
-        problem = self._problem
-        return self._assembled(problem.spec, None, problem.options, problem.bases)
-
-    @classmethod
-    def _assembled(
-        cls,
-        spec: Specification,
-        sample: Sample | None,
-        options: dict[str, Any],
-        bases: dict[str, Array],
-    ) -> Self:
-        """A model from pieces that have been checked before."""
-        model = cls.__new__(cls)
-        model._attach(spec, sample, options, bases, model._make_family(spec, options))
-        return model
+    def _get_exogs(self) -> tuple[Array | None, Array | None]:
+        """The two designs, for statsmodels' `score_test`."""
+        return self.exog, self.exog_precision
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return storage.reduced(type(self), self._problem)
+        return storage.reduced(self)
 
     def __repr__(self) -> str:
-        spec = self._problem.spec
+        spec = self._regression.spec
         what = spec.formula or self.data.ynames
         return f"<{type(self).__name__}: {what}; {spec.n_rows:,} rows>"

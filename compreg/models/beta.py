@@ -7,11 +7,9 @@ from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
 from compreg.models.base import ShareModel
 from compreg.models.options import (
-    SHARE_ADVICE,
     HasLinks,
+    dirichlet_family,
     link_options,
-    mean_link,
-    precision_link,
 )
 
 
@@ -79,8 +77,8 @@ class BetaModel(OneShareModel):
     True
     """
 
-    _advice_for_share = SHARE_ADVICE.format("Beta")
+    _family = Dirichlet
     _model_for_parts = "DirichletModel"
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
-        return Dirichlet(mean_link(spec, options), precision_link(options))
+        return dirichlet_family(spec, options)

@@ -1,24 +1,64 @@
 """statsmodels' interface to a likelihood, in the parameters that users see."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from statsmodels.base.model import GenericLikelihoodModel
 
-from compreg._families.base import NotAvailableError, Want
+from compreg._checks.messages import NotAvailableError
+from compreg._families.base import Terms, Want
+from compreg._fit.custom import central_differences
+from compreg._fit.regression import Regression
 from compreg._numerics import Array
-from compreg._numerics.lowrank import dense
-from compreg._problem.problem import Problem
+from compreg._terms.dense import ALL
+
+# Each method that follows from another, in the order in which they build on each other.
+_DERIVED_FROM = {
+    "loglikeobs": "nloglikeobs",
+    "loglike": "loglikeobs",
+    "score_obs": "loglikeobs",
+    "score": "loglike",
+    "hessian": "score",
+}
 
 
 class AnalyticLikelihood(GenericLikelihoodModel):
-    """The log-likelihood and its exact derivatives."""
+    """The log-likelihood and its exact derivatives.
 
-    _problem: Problem
+    A subclass may override any of `loglike`, `loglikeobs`, `nloglikeobs`, `score`,
+    `score_obs` and `hessian`. Those that follow from an override, and that the subclass
+    does not define, are then found from it, by summing or by differences.
+    """
+
+    _regression: Regression
+    _is_overridden = False
+    hess_type = "oim"
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+
+        def depth(name: str) -> int:
+            return next(i for i, c in enumerate(cls.__mro__) if name in vars(c))
+
+        # By name, how far up the classes the definition that counts now stands.
+        depths = {name: depth(name) for name in [*_DERIVED_FROM, "nloglikeobs"]}
+        cls._is_overridden = min(depths.values()) < cls.__mro__.index(
+            AnalyticLikelihood
+        )
+        for name, source in _DERIVED_FROM.items():
+            if depths[name] > depths[source]:
+                depths[name] = depths[source]
+                setattr(cls, name, _derived(name, getattr(cls, source)))
+
+    def _weighted(self, by_unit: Array) -> Array:
+        weights = self._regression.own_likelihood.unit_weights
+        return by_unit if weights is None else by_unit * weights
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood at `params`."""
-        return self._problem.likelihood.value(self._problem.to_theta(params))
+        regression = self._regression
+        return regression.own_likelihood.value(regression.layout.to_theta(params))
 
     def nloglike(self, params: Any) -> float:
         """The negated log-likelihood at `params`."""
@@ -26,72 +66,124 @@ class AnalyticLikelihood(GenericLikelihoodModel):
 
     def loglikeobs(self, params: Any) -> Array:
         """Each row's weighted term of the log-likelihood; each group's, if mixed."""
-        likelihood = self._problem.likelihood
-        values = likelihood.unit_loglikes(self._problem.to_theta(params))
-        return (
-            values
-            if likelihood.unit_weights is None
-            else values * likelihood.unit_weights
+        theta = self._regression.layout.to_theta(params)
+        return self._weighted(self._regression.own_likelihood.unit_loglikes(theta))
+
+    def nloglikeobs(self, params: Any) -> Array:
+        """The negated `loglikeobs`."""
+        overridden = type(self).nloglikeobs is not AnalyticLikelihood.nloglikeobs
+        return -(AnalyticLikelihood if overridden else type(self)).loglikeobs(
+            self, params
         )
 
     def score(self, params: Any) -> Array:
         """The gradient of the log-likelihood at `params`."""
-        problem = self._problem
-        theta = problem.to_theta(params)
-        return problem.likelihood.at(theta, Want.SCORE)[1] @ problem.theta_slopes(theta)
+        layout = self._regression.layout
+        theta = layout.to_theta(params)
+        return self._regression.own_likelihood.at(theta, Want.SCORE)[
+            1
+        ] @ layout.theta_slopes(theta)
 
     def score_obs(self, params: Any) -> Array:
         """The gradient of `loglikeobs`, with a column for each parameter."""
-        problem = self._problem
-        theta, weights = problem.to_theta(params), problem.likelihood.unit_weights
-        scores = problem.likelihood.unit_scores(theta)(slice(None))
-        return (
-            scores if weights is None else scores * weights
-        ).T @ problem.theta_slopes(theta)
+        layout = self._regression.layout
+        theta = layout.to_theta(params)
+        scores = self._regression.own_likelihood.unit_scores(theta)(ALL)
+        return self._weighted(scores).T @ layout.theta_slopes(theta)
 
-    def hessian(self, params: Any, observed: bool | None = True) -> Array:
+    def hessian(self, params: Any, observed: bool | None = None) -> Array:
         """The log-likelihood's Hessian, or with ``observed=False`` its expectation."""
-        problem = self._problem
-        theta = problem.to_theta(params)
-        slopes = problem.theta_slopes(theta)
-        return (
-            -slopes.T @ problem.likelihood.at(theta, self._want(observed))[2] @ slopes
-        )
+        regression, want = self._regression, self._want(observed)
+        theta = regression.layout.to_theta(params)
+        if regression.random:
+            # Their parameters are not linear in θ, so the gradient itself bends it.
+            return _derived("hessian", AnalyticLikelihood.score)(self, params)
+        slopes = regression.layout.theta_slopes(theta)
+        return -slopes.T @ regression.own_likelihood.at(theta, want)[2] @ slopes
 
     def information(self, params: Any) -> Array:
         """The expected (Fisher) information at `params`."""
+        self._want(observed=False)
         return -self.hessian(params, observed=False)
 
     def _want(self, observed: bool | None) -> Want:
-        if observed is False and not self._problem.has_expected_information:
+        if observed or (observed is None and self.hess_type != "eim"):
+            return Want.OBSERVED
+        if not self._regression.has_expected_information:
             raise NotAvailableError(
-                f"{type(self).__name__} has no expected information."
+                f"This {type(self).__name__} has no expected information; use hessian."
             )
-        return Want.EXPECTED if observed is False else Want.OBSERVED
+        return Want.EXPECTED
+
+    def _row_terms(self, params: Any, want: Want) -> Terms:
+        regression = self._regression
+        if regression.random or regression.override:
+            raise NotAvailableError(
+                "This likelihood has no terms by row and predictor; use score_obs."
+            )
+        likelihood: Any = regression.likelihood
+        terms = likelihood.row_terms(regression.layout.to_theta(params), ALL, want)
+        return terms if likelihood.weights is None else terms.times(likelihood.weights)
 
     def score_factor(self, params: Any) -> tuple[Array, ...]:
         """For each linear predictor, the derivative of every row's term in it."""
-        terms = self._problem.weighted_row_terms(params, Want.SCORE)
-        return tuple(row for score in terms.scores for row in score)
+        return tuple(np.concatenate(self._row_terms(params, Want.SCORE).scores))
 
     def hessian_factor(
         self, params: Any, scale: None = None, observed: bool = True
     ) -> tuple[Array, ...]:
         """Every row's second derivatives in the predictors, for the pairs i ≤ j."""
-        terms = self._problem.weighted_row_terms(params, self._want(observed))
-        edges = np.cumsum([0, *map(len, terms.scores)])
-        full = np.zeros((edges[-1], edges[-1], len(terms.loglike)))
-        for (e, f), block in (terms.information or {}).items():
-            full[edges[e] : edges[e + 1], edges[f] : edges[f + 1]] = -dense(block)
-        return tuple(full[np.triu_indices(edges[-1])])
+        matrix = self._row_terms(params, self._want(observed)).matrix()
+        return tuple(-matrix[np.triu_indices(len(matrix))])
+
+    @property
+    def start_params(self) -> Array:
+        """Where a search starts, unless it is told otherwise."""
+        regression = self._regression
+        given = vars(self).get("start_params")
+        return (
+            regression.layout.to_params(regression.own_likelihood.start())
+            if given is None
+            else given
+        )
+
+    @start_params.setter
+    def start_params(self, params: Any) -> None:
+        self.__dict__["start_params"] = params
 
     def initialize(self) -> None:
         """Do nothing: the constructor has set everything up."""
 
-    def expandparams(self, params: Any) -> Array:
+    def expandparams(self, params: Any, *_: Any, **__: Any) -> Array:
         """Refuse: parameters cannot be fixed, other than through an offset."""
         raise NotAvailableError(
-            "Parameters cannot be fixed; use offset= for a known term."
+            "Parameters cannot be fixed; leave the term out, or use offset= for a "
+            "known one."
         )
 
-    reduceparams = expandparams
+    reduceparams = _fit_zeros = expandparams
+
+
+def _derived(name: str, source: Callable[..., Any]) -> Callable[..., Any]:
+    """A method as it follows from `source`."""
+
+    def method(
+        self: AnalyticLikelihood, params: Any, observed: bool | None = None
+    ) -> Any:
+        if name == "loglikeobs":
+            return -source(self, params)
+        if name == "loglike":
+            return float(np.sum(source(self, params)))
+        regression = self._regression
+        theta = regression.layout.to_theta(params)
+        steps = 0.02 * regression.own_likelihood.rough_errors(theta)
+        directions = regression.layout.params_slopes(theta) * steps
+        directions /= np.maximum(
+            1, 20 * abs(directions[regression.system.size :]).max(0, initial=0)
+        )
+        point = regression.layout.to_params(theta)
+        slopes = central_differences(lambda p: source(self, p), point, directions)
+        return (slopes + slopes.T) / 2 if name == "hessian" else slopes
+
+    method.__doc__ = getattr(AnalyticLikelihood, name).__doc__
+    return method

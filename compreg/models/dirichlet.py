@@ -5,9 +5,8 @@ from typing import Any
 from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
-from compreg._families.dirichlet_alpha import DirichletAlpha
 from compreg.models.base import ShareModel
-from compreg.models.options import PARTS_ADVICE, dirichlet_options, mean_link
+from compreg.models.options import dirichlet_family, dirichlet_options
 
 
 class DirichletModel(ShareModel):
@@ -43,7 +42,7 @@ class DirichletModel(ShareModel):
     0  0.173  0.531  0.296
     """
 
-    _advice_for_parts = PARTS_ADVICE.format("Dirichlet")
+    _family = Dirichlet
     _model_for_share = "BetaModel"
 
     def __init__(
@@ -70,6 +69,4 @@ class DirichletModel(ShareModel):
         )
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
-        link = mean_link(spec, options)
-        is_alpha = options["parametrization"] == "alpha"
-        return DirichletAlpha(spec.n_parts) if is_alpha else Dirichlet(link)
+        return dirichlet_family(spec, options)

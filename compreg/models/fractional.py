@@ -44,6 +44,8 @@ class FractionalModel(HasLinks, ShareModel):
     'HC0'
     """
 
+    _family = Fractional
+
     def __init__(
         self,
         endog: Any,
@@ -68,4 +70,4 @@ class FractionalModel(HasLinks, ShareModel):
         )
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
-        return Fractional(mean_link(spec, options))
+        return Fractional(spec.parts, mean_link(spec, options))

@@ -4,39 +4,22 @@ from typing import Any
 
 from compreg._data.sample import Specification
 from compreg._families.base import Family
-from compreg._families.dirichlet import Dirichlet
-from compreg._families.dirichlet_alpha import DirichletAlpha
-from compreg._families.inflated import InflatedDirichlet, InflatedDirichletAlpha
+from compreg._families.inflated import Inflated
 from compreg.models.base import ShareModel
 from compreg.models.options import (
     HasLinks,
+    dirichlet_family,
     dirichlet_options,
     link_options,
-    mean_link,
-    precision_link,
 )
 
 
 class _InflatedModel(ShareModel):
-    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
-        links = mean_link(spec, options), precision_link(options)
-        if options.get("parametrization") == "alpha":
-            n = spec.n_parts
-            return (
-                InflatedDirichletAlpha(spec.sparse, n)
-                if spec.sparse
-                else DirichletAlpha(n)
-            )
-        return (
-            InflatedDirichlet(spec.sparse, *links) if spec.sparse else Dirichlet(*links)
-        )
+    _family = Inflated
 
-    def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
-        names = (
-            ["zero", "one"] if spec.one_share else [f"zero[{p}]" for p in spec.parts]
-        )
-        own = [[names[j] for j in spec.sparse]] if spec.sparse else []
-        return super()._predictor_labels(spec, family) + own
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        present, zeros = dirichlet_family(spec, options), spec.parts_with_zeros
+        return Inflated(present, zeros) if zeros else present
 
 
 class InflatedBetaModel(HasLinks, _InflatedModel):

@@ -3,15 +3,11 @@
 from typing import Any
 
 from compreg._checks.messages import check_option
-from compreg._checks.parts import ilr_names
 from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.logistic_normal import LogisticNormal, LogRatioLink
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
-from compreg._problem.logratio import LogRatioProblem
 from compreg.models.base import ShareModel
-from compreg.models.options import PARTS_ADVICE, SHARE_ADVICE
-from compreg.results.logratio import LogRatioResults
 
 
 class LogRatioModel(ShareModel):
@@ -47,10 +43,7 @@ class LogRatioModel(ShareModel):
     ['sand:Intercept', 'sand:depth', 'silt:Intercept', 'silt:depth']
     """
 
-    results_class = LogRatioResults
-    _problem_class = LogRatioProblem
-    _advice_for_share = SHARE_ADVICE.format("log-ratio")
-    _advice_for_parts = PARTS_ADVICE.format("log-ratio")
+    _family = LogisticNormal
 
     def __init__(
         self,
@@ -76,13 +69,6 @@ class LogRatioModel(ShareModel):
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         reference = spec.reference(options["reference"])
-        if options["transform"] == "ilr":
-            return LogisticNormal(LogRatioLink("ilr", ilr_contrasts(spec.n_parts)))
-        return LogisticNormal(
-            LogRatioLink("alr", alr_contrasts(spec.n_parts, reference))
-        )
-
-    def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
-        if family.link.name == "ilr" and not spec.one_share:
-            return [ilr_names(spec.n_parts)]
-        return super()._predictor_labels(spec, family)
+        name, n = options["transform"], spec.n_parts
+        contrasts = ilr_contrasts(n) if name == "ilr" else alr_contrasts(n, reference)
+        return LogisticNormal(spec.parts, LogRatioLink(name, contrasts))

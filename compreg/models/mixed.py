@@ -2,85 +2,20 @@
 
 from typing import Any
 
-import numpy as np
-from statsmodels.tools.numdiff import approx_fprime
-
 from compreg._data.sample import Specification
-from compreg._families.base import Family, NotAvailableError
+from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
-from compreg._numerics import Array
-from compreg._problem.mixed import MixedProblem
-from compreg.models.integrated import IntegratedModel
-from compreg.models.options import (
-    PARTS_ADVICE,
-    SHARE_ADVICE,
-    HasLinks,
-    link_options,
-    mean_link,
-    precision_link,
-)
-from compreg.results.mixed import MixedResults
-
-_MOST_NODES = 2_500
-_MOST_PARTS = 20
+from compreg.models.base import ShareModel
+from compreg.models.options import HasLinks, dirichlet_family, link_options
 
 
-class _MixedModel(IntegratedModel):
-    results_class = MixedResults
-    _problem_class = MixedProblem
-    _problem: MixedProblem
+class _MixedModel(ShareModel):
+    _family = Dirichlet
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
-        if "prob_weights" in spec.extras:
-            raise NotAvailableError(
-                "A mixed model takes no prob_weights, as it would need them for both "
-                "rows and groups. Use a pooled model with cov_type='cluster'."
-            )
-        if "groups" not in spec.extras:
+        if not spec.random:
             raise ValueError("A mixed model needs groups=, a label for each row.")
-        n_groups, name = len(spec.group_levels), spec.extras["groups"] or "groups"
-        if n_groups < 2:
-            raise ValueError(
-                f"{name} has only one group, {spec.group_levels[0]!r}, so nothing "
-                "shows how groups vary. Use BetaModel or DirichletModel."
-            )
-        if options.get("link") == "log":
-            raise ValueError(
-                "Under the log link a random intercept gives shares above 1."
-            )
-        if spec.n_parts > _MOST_PARTS:
-            raise ValueError(
-                f"A mixed model takes at most {_MOST_PARTS} parts, and there are "
-                f"{spec.n_parts}. Merge some, or use DirichletModel with cluster "
-                "errors."
-            )
-        return Dirichlet(mean_link(spec, options), precision_link(options))
-
-    def _predictor_labels(self, spec: Specification, family: Family) -> list[list[str]]:
-        mean, precision = super()._predictor_labels(spec, family)
-        if spec.one_share:
-            return [mean, precision, ["log_sd"]]
-        pairs = [
-            f"{mean[j]},{mean[i]}"
-            for i, j in zip(*np.tril_indices(len(mean), -1), strict=True)
-        ]
-        own = [f"log_sd[{part}]" for part in mean] + [f"atanh_corr[{p}]" for p in pairs]
-        return [mean, precision, own]
-
-    def _most_points(self) -> int:
-        dimension = self._problem.spec.n_parts - 1
-        return min(100, int(_MOST_NODES ** (1 / dimension) + 1e-9))
-
-    def hessian(self, params: Any, observed: bool | None = True) -> Array:
-        """The Hessian of the log-likelihood, by differences of its exact gradient."""
-        self._want(observed)
-        params = np.asarray(params, dtype=float)
-        steps = self._problem.params_slopes(self._problem.to_theta(params))
-        slopes = approx_fprime(
-            0 * params, lambda h: self.score(params + steps @ h), 2e-5, centered=True
-        )
-        hessian = np.linalg.solve(steps.T, slopes.T)
-        return (hessian + hessian.T) / 2
+        return dirichlet_family(spec, options)
 
 
 class MixedBetaModel(HasLinks, _MixedModel):
@@ -118,7 +53,6 @@ class MixedBetaModel(HasLinks, _MixedModel):
     (10, 1)
     """
 
-    _advice_for_share = SHARE_ADVICE.format("Beta")
     _model_for_parts = "MixedDirichletModel"
 
     def __init__(
@@ -183,7 +117,6 @@ class MixedDirichletModel(_MixedModel):
     ['log_sd[sand]', 'log_sd[silt]', 'atanh_corr[sand,silt]']
     """
 
-    _advice_for_parts = PARTS_ADVICE.format("Dirichlet")
     _model_for_share = "MixedBetaModel"
 
     def __init__(

@@ -7,22 +7,15 @@ from statsmodels.genmod.families import links as statsmodels_links
 
 from compreg._checks.messages import check_option
 from compreg._data.sample import Specification
-from compreg._numerics.links import (
+from compreg._families.dirichlet import Dirichlet
+from compreg._families.dirichlet_alpha import DirichletAlpha
+from compreg._families.links import (
     PRECISION_LINKS,
     SHARE_LINKS,
     Link,
     MultinomialLogit,
-    PrecisionLink,
 )
 
-SHARE_ADVICE = (
-    "a {} response lies strictly between 0 and 1. Use InflatedBetaModel, "
-    "ExtendedBetaModel or FractionalModel, or move them with compreg.simplex.squeeze."
-)
-PARTS_ADVICE = (
-    "every part of a {} response is positive. Use InflatedDirichletModel or "
-    "FractionalModel, or replace them with compreg.simplex.replace_zeros."
-)
 _LINK_CLASSES = {
     "logit": statsmodels_links.Logit,
     "probit": statsmodels_links.Probit,
@@ -67,37 +60,42 @@ def mean_link(spec: Specification, options: dict[str, Any]) -> Link:
         return SHARE_LINKS[name]
     if name != "logit" or "offset" in spec.extras:
         raise ValueError(
-            "Parts take the logit link and no offset; those are for one share."
-        )
-    if (
-        options.get("parametrization") == "alpha"
-        and not spec.designs["precision"].is_constant
-    ):
-        raise ValueError(
-            "The alpha parametrization has no precision equation. Leave its terms "
-            "out, or use parametrization='mean'."
+            "Parts take the logit link and no offset; those are for one share. Leave "
+            "them out."
         )
     if spec.n_parts == 2 and position == 1:
         return SHARE_LINKS["logit"]
     return MultinomialLogit(spec.n_parts, position)
 
 
-def precision_link(options: dict[str, Any]) -> PrecisionLink:
-    """The precision's link."""
-    return PRECISION_LINKS[options.get("link_precision", "log")]
+def dirichlet_family(spec: Specification, options: dict[str, Any]) -> Dirichlet:
+    """The Beta or Dirichlet law, in the parametrization and with the links chosen."""
+    link = mean_link(spec, options)
+    if options.get("parametrization") != "alpha":
+        return Dirichlet(
+            spec.parts, link, PRECISION_LINKS[options.get("link_precision", "log")]
+        )
+    if not spec.designs["precision"].is_constant or any(
+        t.section == "precision" for t in spec.random
+    ):
+        raise ValueError(
+            "The alpha parametrization has no precision equation. Write 1 for that "
+            "section of the formula, or use parametrization='mean'."
+        )
+    return DirichletAlpha(spec.parts)
 
 
 class HasLinks:
     """Shows a model's links as statsmodels' objects."""
 
-    _problem: Any
+    _regression: Any
 
     @property
     def link(self) -> Any:
         """The mean's link."""
-        return _LINK_CLASSES[self._problem.options["link"]]()
+        return _LINK_CLASSES[self._regression.options["link"]]()
 
     @property
     def link_precision(self) -> Any:
         """The precision's link."""
-        return _LINK_CLASSES[self._problem.options["link_precision"]]()
+        return _LINK_CLASSES[self._regression.options["link_precision"]]()

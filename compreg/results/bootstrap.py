@@ -1,14 +1,24 @@
-"""The outcome of a bootstrap."""
+"""The bootstrap."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import check_probability
-from compreg._numerics import Array
+from compreg._checks.messages import check_count, check_probability, warn
+from compreg._inference.resampling import (
+    coefficients,
+    replicate,
+    resampler_of,
+    simulator,
+)
+from compreg._numerics import Array, Seed
 from compreg._report import Grid, Summary, number
 from compreg.results.tables import limit_names
+
+if TYPE_CHECKING:
+    from compreg.results.results import ShareResults
 
 
 class Bootstrap:
@@ -74,3 +84,77 @@ class Bootstrap:
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
+
+
+def bootstrap(
+    self: "ShareResults",
+    nrep: int = 1000,
+    groups: Any = None,
+    n_jobs: int = 1,
+    rng: Seed = None,
+    *,
+    parametric: bool = False,
+    progress: bool = True,
+) -> Bootstrap:
+    """Refit the model to resampled data.
+
+    Parameters
+    ----------
+    nrep : int
+        The number of refits.
+    groups : str or array_like, optional
+        Clusters to resample whole. By default, the fit's own clusters or a mixed
+        model's groups, and otherwise single rows.
+    n_jobs : int
+        Workers on joblib's active backend. The result does not depend on them.
+    rng : int or Generator, optional
+        The source of randomness.
+    parametric : bool
+        Whether to draw responses from the fitted law instead.
+    progress : bool
+        Whether to show a progress bar on slow work.
+
+    Returns
+    -------
+    Bootstrap
+        Refits that fail are counted, reported and left out.
+
+    Examples
+    --------
+    >>> from compreg import DirichletModel, datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> fit.bootstrap(50, rng=0).draws.shape
+    (50, 5)
+    """
+    check_count("nrep", nrep, least=2)
+    fit = self._fit
+    if parametric and groups is not None:
+        raise ValueError(
+            "A parametric bootstrap draws rows apart, so it takes no groups. Pass one "
+            "or the other."
+        )
+    if parametric:
+        resampler, scheme = simulator(fit), "drawn from the fitted model"
+    else:
+        resampler, unit = resampler_of(fit, groups)
+        scheme = f"resampled by {unit}"
+    generator = np.random.default_rng(rng)
+    found = replicate(resampler, coefficients, nrep, generator, n_jobs, progress)
+    draws = [fit.layout.to_params(theta) for theta in found if theta is not None]
+    if len(draws) < nrep:
+        can_draw = fit.family.has_likelihood and not parametric
+        message = (
+            f"{nrep - len(draws)} of {nrep} refits failed and are left out, as happens "
+            "when a resample lacks a rare level or is fitted exactly. "
+        ) + (
+            "parametric=True keeps every level."
+            if can_draw
+            else "Merge rare levels, or use fewer terms."
+        )
+        if len(draws) < 2:
+            raise ValueError(message)
+        warn(message)
+    return Bootstrap(
+        self.params, pd.DataFrame(draws, columns=fit.layout.names), nrep, scheme
+    )

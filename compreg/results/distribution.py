@@ -1,6 +1,7 @@
 """The fitted law of the response, for the models that SciPy has no class for."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ import pandas as pd
 from scipy import stats
 
 from compreg._checks.messages import check_count, check_probability
-from compreg._checks.numbers import as_pandas
+from compreg._checks.numbers import as_pandas, in_order
 from compreg._families.base import Family, Predictors
-from compreg._families.dirichlet import Dirichlet
-from compreg._inference.fitted import Fitted
+from compreg._inference.predictors import Fitted, draw_shares
 from compreg._numerics import Array, Seed
+from compreg._numerics.logratios import close
 from compreg.results.rows import Rows
 
 
@@ -23,36 +24,31 @@ class Distribution:
     ``law[i]`` is SciPy's distribution for the row at position i.
     """
 
-    def __init__(self, rows: Rows, rows_for_mean: Rows) -> None:
-        self._rows, self._rows_for_mean, self._count = (
-            rows,
-            rows_for_mean,
-            len(rows.spec.parts),
-        )
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._parts = rows, rows.fit.family.parts
 
     def _each(self, rows: Rows, function: Callable[[Any, Predictors], Array]) -> Any:
-        values = rows.values(
-            lambda fit: fit.each(lambda eta: function(fit.family, eta))
-        )
-        return rows.labelled(values[: self._count])
+        return rows.labelled(rows.values(lambda fitted: fitted.each(function)))
 
     def _given(
         self, y: Any, function: Callable[[Family, Predictors, Array], Array]
     ) -> Array:
         """Apply a function to the predictors, and to shares as parts × rows."""
-        y, rows = as_pandas(y), self._rows
-        if isinstance(y, pd.DataFrame) and set(rows.spec.parts) <= set(y.columns):
-            y = y[rows.spec.parts]
+        y, rows, count = as_pandas(y), self._rows, len(self._parts)
+        if isinstance(y, pd.DataFrame) and set(self._parts) <= set(y.columns):
+            y = y[self._parts]
+        if count > 1:
+            y = in_order(y, self._parts, "y", "the parts")
+        if np.ndim(y) == min(count, 2) and len(y) == len(rows.index) > 1:
+            y = in_order(y, rows.index, "y", "the rows", axis=0)
         y = np.asarray(y, dtype=float)
-        y = np.broadcast_to(
-            y.reshape(-1, 1) if self._count == 1 else y, (len(rows.index), self._count)
-        ).T
+        y = np.broadcast_to(y.reshape(-1, 1) if count == 1 else y, (len(self), count)).T
 
-        def piece(fit: Fitted, own: Array) -> Array:
-            return fit.rows(lambda eta, at: function(fit.family, eta, own[:, at]))
+        def piece(fitted: Fitted, own: Array) -> Array:
+            return fitted.rows(lambda eta, at: function(fitted.family, eta, own[:, at]))
 
         return rows.gather(
-            [piece(fit, y[:, rows.positions(at)]) for at, fit in rows.pieces]
+            [piece(own, y[:, rows.positions(at)]) for at, own in rows.pieces]
         )
 
     @property
@@ -62,7 +58,9 @@ class Distribution:
 
     def mean(self) -> Any:
         """The expected shares."""
-        return self._each(self._rows_for_mean, lambda family, eta: family.mean(eta))
+        return self._each(
+            replace(self._rows, which="mean"), lambda family, eta: family.mean(eta)
+        )
 
     def var(self) -> Any:
         """The variance of each share."""
@@ -76,7 +74,7 @@ class Distribution:
         """The `q`-quantile of each share."""
         check_probability("q", q)
         return self._rows.labelled(
-            self._rows.values(lambda fit: fit.quantile(q, self._count))
+            self._rows.values(lambda fit: fit.quantile(q, len(self._parts)))
         )
 
     def median(self) -> Any:
@@ -101,7 +99,7 @@ class Distribution:
         """The log-density of each row's shares, with the chance of exact values."""
 
         def density(family: Family, eta: Predictors, y: Array) -> Array:
-            shares = np.concatenate([y, 1 - y]) if len(y) == 1 else y / y.sum(axis=0)
+            shares = close(y)
             possible = (shares >= 0 if family.has_point_masses else shares > 0).all(
                 axis=0
             )
@@ -112,7 +110,7 @@ class Distribution:
                 -np.inf,
             )[None]
 
-        return self._rows.labelled(self._given(y, density), ["logpdf"], as_series=True)
+        return self._rows.labelled(self._given(y, density), ["logpdf"])
 
     def pdf(self, y: Any) -> pd.Series:
         """The exponential of `logpdf`."""
@@ -124,19 +122,18 @@ class Distribution:
         """Draw shares for every row, as an array; with `size`, so many times over."""
         generator = np.random.default_rng(random_state if rng is None else rng)
         check_count("size", times := 1 if size is None else size)
-        draws = np.array(
-            [self._rows.values(lambda fit: fit.draw(generator)).T for _ in range(times)]
-        )
-        draws = draws[..., 0] if self._count == 1 else draws
+        rows = self._rows
+        draws = np.full((times, len(self), rows.fit.family.n_parts), np.nan)
+        for one in draws if rows.pieces else ():
+            shares = draw_shares(rows.fit, rows.new, generator, rows.random)
+            one[rows.positions(slice(None))] = shares.T
+        draws = draws[..., 0] if len(self._parts) == 1 else draws
         return draws[0] if size is None else draws
 
     def __len__(self) -> int:
         return len(self._rows.index)
 
     def __getitem__(self, position: int) -> Any:
-        families = [fit.family for _, fit in self._rows.pieces]
-        if not all(
-            isinstance(f, Dirichlet) and not f.has_point_masses for f in families
-        ):
+        if not all(own.family.known_to_scipy for _, own in self._rows.pieces):
             raise TypeError("Only a Dirichlet model's rows have a SciPy distribution.")
         return stats.dirichlet(self.alpha.iloc[position].to_numpy())

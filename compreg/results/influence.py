@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from compreg._families.base import NotAvailableError
-from compreg._inference.influence import deletion_effects, leverage
+from compreg._checks.messages import NotAvailableError
+from compreg._inference import influence
+from compreg._inference.residuals import standardized_residuals
 from compreg._numerics import Array
-from compreg.results.residuals import Residuals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from compreg.results.results import ShareResults
 
 
 class Influence:
@@ -22,44 +24,27 @@ class Influence:
     With frequency weights, the figures are for one copy of the row.
     """
 
-    def __init__(self, results: Residuals) -> None:
-        self.results, problem = results, results._problem
-        self._likelihood, self._sample = problem.likelihood, problem.rows
-        self._by_group = problem.rows.groups is not None
-        self._index = (
-            pd.Index(problem.spec.group_levels)
-            if self._by_group
-            else problem.rows.index
+    def __init__(self, results: "ShareResults") -> None:
+        self.results, self._fit = results, results._fit
+        regression = self._fit.regression
+        self._by_group, self._index = bool(regression.random), regression.unit_labels()
+        self._has_leverage = influence.has_leverage(self._fit)
+        self._is_classical = (
+            regression.spec.one_share and regression.has_expected_information
         )
-        self._has_leverage = not self._by_group and 1 not in results._family.mean_slots
-        self._is_classical = problem.spec.one_share and problem.has_expected_information
 
     @cached_property
     def _deletions(self) -> Array:
-        fit = self.results._estimate
-        scaled = self.results._slopes / self.results._se[:, None]
-        found = deletion_effects(
-            self._likelihood, fit.theta, np.linalg.inv(fit.information), scaled
-        )
-        if self._sample.prob_weights is not None:
-            found *= self._sample.prob_weights
-            found[0] *= self._sample.prob_weights
-        return found
+        return influence.deletion_effects(self._fit)
 
     @cached_property
     def hat_matrix_diag(self) -> Array:
         """Each row's leverage; they add up to the mean's number of parameters."""
         if not self._has_leverage:
             raise NotAvailableError(
-                f"{self.results._problem.model_name} has no leverage; see "
-                "cooks_distance."
+                f"This {self._fit.regression.name} has no leverage; see cooks_distance."
             )
-        found = leverage(self._likelihood, self.results._estimate.theta)
-        return (
-            found
-            if self._sample.prob_weights is None
-            else found * self._sample.prob_weights
-        )
+        return influence.leverage(self._fit)
 
     @cached_property
     def resid_studentized(self) -> Array:
@@ -67,10 +52,10 @@ class Influence:
         if not self._is_classical:
             raise NotAvailableError(
                 "Studentized residuals are for one share with no point masses or "
-                "groups."
+                "groups. Use the results' resid_pseudo."
             )
         room = 1 - self.hat_matrix_diag
-        return self.results._influence_residuals() / np.sqrt(
+        return standardized_residuals(self._fit)[0] / np.sqrt(
             np.where(room > 1e-10, room, np.nan)
         )
 
@@ -84,7 +69,7 @@ class Influence:
             return self._deletions[0], special.chdtrc(
                 len(self._deletions) - 1, self._deletions[0]
             )
-        hat, k = self.hat_matrix_diag, self._likelihood.system.equations[0].size
+        hat, k = self.hat_matrix_diag, len(self._fit.layout.predictors[0].columns)
         distance = self.resid_studentized**2 * hat / (k * (1 - hat))
         return distance, special.fdtrc(k, self.results.df_resid, distance)
 
@@ -96,7 +81,24 @@ class Influence:
     @property
     def d_params(self) -> Array:
         """`dfbetas` in the parameters' own units."""
-        return self.dfbetas * self.results._se
+        return self.dfbetas * self._fit.se
+
+    @cached_property
+    def _changes(self) -> list[Array]:
+        if self._by_group:
+            raise NotAvailableError("A group has no one fitted value; see d_params.")
+        found = influence.changes_in_fitted(self._fit, self.d_params)
+        return [own[0] if self._fit.family.one_share else own.T for own in found]
+
+    @property
+    def d_fittedvalues(self) -> Array:
+        """How far each row pulls its own fitted shares."""
+        return self._changes[0]
+
+    @property
+    def d_fittedvalues_scaled(self) -> Array:
+        """`d_fittedvalues` in standard errors."""
+        return self._changes[0] / self._changes[1]
 
     def summary_frame(self) -> pd.DataFrame:
         """A row for each row or group.
@@ -104,7 +106,7 @@ class Influence:
         The columns are ``dfb_<parameter>`` and ``cooks_d``, then ``standard_resid`` and
         ``hat_diag`` where they are defined.
         """
-        names = [f"dfb_{name}" for name in self.results._problem.names]
+        names = [f"dfb_{name}" for name in self._fit.layout.names]
         table = pd.DataFrame(self.dfbetas, self._index, names, copy=False)
         table["cooks_d"] = self.cooks_distance[0]
         if self._is_classical:
@@ -141,3 +143,22 @@ class Influence:
         )
 
     plot_influence = plot
+
+
+def get_influence(self: "ShareResults") -> Influence:
+    """How much each row bears on the fit; for a mixed model, each group.
+
+    Returns
+    -------
+    Influence
+        See its ``summary_frame`` and ``plot``.
+
+    Examples
+    --------
+    >>> from compreg import DirichletModel, datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> int(fit.get_influence().summary_frame()["cooks_d"].idxmax())
+    11
+    """
+    return Influence(self)

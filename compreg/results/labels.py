@@ -2,22 +2,38 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from compreg._fit.record import Fit
+from compreg._numerics import Array
+
 
 @lru_cache(maxsize=64)
-def names_index(names: tuple[str, ...]) -> pd.Index:
+def _names_index(names: tuple[str, ...]) -> pd.Index:
     """An index of strings, which is as slow to build as a small Newton step."""
     return pd.Index(names)
 
 
+def by_param(fit: Fit, values: Array) -> pd.Series:
+    """A value for each parameter."""
+    kind = pd.Series if fit.regression.spec.labelled else ArraySeries
+    return kind(values.copy(), _names_index(tuple(fit.layout.names)).view(), copy=False)
+
+
+def param_table(fit: Fit, values: Array, square: bool = True) -> pd.DataFrame:
+    """A row for each parameter, and if `square` a column too."""
+    kind = pd.DataFrame if fit.regression.spec.labelled else ArrayFrame
+    names = _names_index(tuple(fit.layout.names))
+    return kind(values, names.view(), names.view() if square else None)
+
+
 class ArraySeries(pd.Series):
-    """Parameters of a model from bare arrays, which can also be read by position."""
+    """Values from a model of bare arrays, where a number in [] is a position."""
 
     def __getitem__(self, key: Any) -> Any:
         by_position = np.asarray(key).dtype.kind == "i"
@@ -25,12 +41,29 @@ class ArraySeries(pd.Series):
 
 
 class ArrayFrame(pd.DataFrame):
-    """A table from a model of bare arrays, which also takes `table[:, 0]`."""
+    """A table from a model of bare arrays, which [] and loops read as an array."""
 
     def __getitem__(self, key: Any) -> Any:
-        return (
-            self.to_numpy()[key] if isinstance(key, tuple) else super().__getitem__(key)
-        )
+        if isinstance(key, tuple) or np.asarray(key).dtype.kind == "i":
+            return self.to_numpy()[key]
+        return super().__getitem__(key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_numpy())
+
+    @property
+    def T(self) -> "ArrayFrame":
+        """The transpose, of the same kind."""
+        return ArrayFrame(self.transpose())
+
+    @property
+    def loc(self) -> Any:
+        """By label; pandas would look a numbered column up with []."""
+        return pd.DataFrame(self).loc
+
+    def items(self) -> Any:
+        """Each column with its label."""
+        return pd.DataFrame(self).items()
 
 
 class NotedFrame(pd.DataFrame):

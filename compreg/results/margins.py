@@ -1,13 +1,18 @@
 """The table of marginal effects."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
-from compreg._inference.covariance import cov_of, se_of
+from compreg._inference.reference import law_of, wald_table
 from compreg._numerics import Array
+from compreg._numerics.roots import cov_of, se_of
 from compreg._report import Facts, Summary
-from compreg.results.estimates import Estimates
-from compreg.results.tables import coefficient_grid, response_name
+from compreg.results.tables import coefficient_grid, notes_on_errors, response_name
+
+if TYPE_CHECKING:
+    from compreg.results.results import ShareResults
 
 METHODS = {
     "dydx": "dy/dx",
@@ -30,10 +35,11 @@ class MarginalEffects:
 
     def __init__(
         self,
-        results: Estimates,
+        results: "ShareResults",
         variables: list[str],
         values: Array,
         root: Array,
+        gradients: Array,
         method: str,
         at: str,
         notes: list[str],
@@ -45,13 +51,15 @@ class MarginalEffects:
             se_of(root),
         )
         self._method, self._at, self._notes = method, at, notes
-        self._spec = results._problem.spec
+        self._spec = results._fit.regression.spec
+        self._law = law_of(results._fit, gradients)
+        self._notes += notes_on_errors(results._fit)
         table = self._table(0.05).reshape(len(self._spec.parts), len(variables), -1).T
         columns = table[:4, :, 0] if self._spec.one_share else table[:4]
         self.margeff, self.margeff_se, self.tvalues, self.pvalues = columns
 
     def _table(self, alpha: float) -> Array:
-        return self.results._inference(self._values, self._se, alpha)
+        return wald_table(self._values, self._se, self._law, alpha)
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The two limits of each effect, in the order of `summary_frame`."""
@@ -77,7 +85,7 @@ class MarginalEffects:
     def summary(self, alpha: float = 0.05) -> Summary:
         """The effects as a printed table, with a block for each part."""
         top = Facts(
-            f"{self.results._problem.model_name} Marginal Effects",
+            f"{type(self.results.model).__name__} Marginal Effects",
             [("Dep. Variable", response_name(self._spec)), ("At", self._at)],
             [("Method", self._method), ("Covariance Type", self.results.cov_type)],
         )

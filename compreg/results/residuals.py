@@ -1,111 +1,100 @@
-"""Residuals, and how much of the variation a fit explains."""
+"""Residuals, and the test of whether they look as the model says."""
 
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import check_option
-from compreg._inference.fitted import Fitted
-from compreg._numerics import Array, Seed
-from compreg.results.predictions import Predictions
+from compreg._checks.messages import check_count
+from compreg._inference import residuals
+from compreg._inference.resampling import simulator
+from compreg._inference.residual_checks import check_residuals
+from compreg._numerics import Seed
+from compreg.results.labels import noted
+from compreg.results.rows import Rows
 
-# Not a number that users pick, lest their simulated data share its random stream.
-_RESIDUAL_SEED = 0x5EED_C0DA
+if TYPE_CHECKING:
+    from compreg.results.results import ShareResults
 
 
-class Residuals(Predictions):
-    """The fitted rows set against their predictions."""
+def resid(self: "ShareResults") -> pd.Series | pd.DataFrame:
+    """Observed less fitted shares."""
+    gaps = self._fit.regression.rows.shares() - residuals.fitted_shares(self._fit)
+    return Rows.read(self._fit).labelled(gaps)
 
-    def _gaps(self, mean: Array) -> Array:
-        return self._problem.rows.shares()[: len(mean)] - mean
 
-    @cached_property
-    def resid(self) -> pd.Series | pd.DataFrame:
-        """Observed less fitted shares."""
-        return self._rows(None).labelled(
-            self._gaps(np.atleast_2d(self.fittedvalues.to_numpy().T))
-        )
+def resid_pearson(self: "ShareResults") -> pd.Series | pd.DataFrame:
+    """Observed less mean shares, over the standard deviation.
 
-    @cached_property
-    def resid_pearson(self) -> pd.Series | pd.DataFrame:
-        """Observed less mean shares, over the standard deviation.
+    A fractional model, which has none, uses the root of μ (1 - μ).
+    """
+    return Rows.read(self._fit).labelled(residuals.pearson_residuals(self._fit))
 
-        A fractional model, which has none, uses the root of μ (1 - μ).
-        """
-        sample, count = self._problem.rows, len(self._problem.spec.parts)
 
-        def scaled(fit: Fitted) -> Array:
-            def block(eta: Any, at: slice) -> Array:
-                gaps = sample.shares(at)[:count] - fit.family.mean(eta)[:count]
-                return gaps / np.sqrt(fit.family.residual_variance(eta)[:count])
+def resid_pseudo(self: "ShareResults") -> pd.Series | pd.DataFrame:
+    """Φ⁻¹ of each share's place in its fitted law: N(0, 1) if the model is right.
 
-            return fit.rows(block)
+    At an exact 0 or 1 the place is drawn across the jump, the same in every run.
+    """
+    return self.get_resid_pseudo(residuals.FIXED_SEED)
 
-        rows = self._rows("mean")
-        return rows.labelled(rows.values(scaled))
 
-    @cached_property
-    def resid_pseudo(self) -> pd.Series | pd.DataFrame:
-        """Φ⁻¹ of each share's place in its fitted law: N(0, 1) if the model is right.
+def get_resid_pseudo(
+    self: "ShareResults", rng: Seed = None
+) -> pd.Series | pd.DataFrame:
+    """`resid_pseudo`, with a fresh draw from `rng` at exact zeros and ones."""
+    return Rows.read(self._fit).labelled(residuals.pseudo_residuals(self._fit, rng))
 
-        At an exact 0 or 1 the place is drawn across the jump, the same in every run.
-        """
-        return self.get_resid_pseudo(_RESIDUAL_SEED)
 
-    def get_resid_pseudo(self, rng: Seed = None) -> pd.Series | pd.DataFrame:
-        """`resid_pseudo`, with a fresh draw from `rng` at exact zeros and ones."""
-        rows, count, data = (
-            self._rows(None),
-            len(self._problem.spec.parts),
-            self._problem.data,
-        )
-        family, uniform = self._family, None
-        if family.has_point_masses:
-            uniform = 1 - np.random.default_rng(rng).random((count, data.shape[1]))
+def test_residuals(
+    self: "ShareResults",
+    nrep: int = 199,
+    rng: Seed = None,
+    *,
+    max_rows: int = 2000,
+    n_jobs: int = 1,
+) -> pd.DataFrame:
+    """Test the pseudo-residuals against those of data simulated from the fit.
 
-        def block(eta: Any, at: slice) -> Array:
-            return family.normal_scores(
-                data[:, at], eta, count, None if uniform is None else uniform[:, at]
-            )
+    Each part is tested for being standard normal, by Anderson and Darling's
+    distance. With three parts or more, the last row tests the dependence between
+    the parts, by how far the residuals' correlations are from the model's.
 
-        return rows.labelled(rows.values(lambda fit: fit.rows(block)))
+    Parameters
+    ----------
+    nrep : int
+        The number of data sets to simulate and refit.
+    rng : int or Generator, optional
+        The source of randomness.
+    max_rows : int
+        Larger data are tested on a sample of about this many rows.
+    n_jobs : int
+        Workers on joblib's active backend.
 
-    def _influence_residuals(self) -> Array:
-        """Residuals of about unit variance, for Cook's distance."""
-        residuals = self.resid_pearson.to_numpy()
-        if self._family.has_likelihood:
-            return residuals
-        dispersion = np.average(residuals**2, weights=self._problem.rows.weights)
-        return residuals / np.sqrt(dispersion * self.nobs / self.df_resid)
+    Returns
+    -------
+    DataFrame
+        ``statistic`` and ``pvalue``, for each part's normality and for
+        "dependence".
 
-    def pseudo_rsquared(self, kind: str = "cs") -> float:
-        """A pseudo-R²: "cs" or "lr" (Cox and Snell), "mcf" (McFadden) or "correlation".
-
-        The last is the squared correlation of observed and fitted values on the link's
-        scale, pooled over centred log-ratios for parts. With exact zeros or ones, it is
-        taken on the shares themselves.
-        """
-        check_option("kind", kind, ("cs", "lr", "mcf", "correlation"))
-        if kind == "mcf":
-            return -self.llr / (2 * self.llnull)
-        if kind != "correlation":
-            return self.prsquared
-        problem = self._problem
-        fitted = self._rows(None).values(lambda fit: fit.each(fit.family.mean))
-        pair = np.array([problem.rows.shares(), fitted])
-        if not problem.spec.sparse:
-            pair = np.log(pair)
-            if problem.spec.one_share:
-                pair = np.array([self._family.link.predictors(logs) for logs in pair])
-            else:
-                pair -= pair.mean(axis=1, keepdims=True)
-        weights = problem.rows.weights
-        pair -= np.average(pair, axis=2, weights=weights, keepdims=True)
-        moments = np.einsum(
-            "ajn,bjn->ab", pair if weights is None else pair * weights, pair
-        )
-        if moments[1, 1] <= 1e-20 * moments[0, 0]:
-            return 0.0
-        return float(moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1]))
+    Examples
+    --------
+    >>> from compreg import DirichletModel, datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> list(fit.test_residuals(19, rng=0).index)
+    ['normality: sand', 'normality: silt', 'normality: clay', 'dependence']
+    """
+    check_count("nrep", nrep, least=9)
+    check_count("max_rows", max_rows, least=10)
+    parts, generator = self._fit.family.parts, np.random.default_rng(rng)
+    found = check_residuals(
+        simulator(self._fit), len(parts), nrep, max_rows, generator, n_jobs
+    )
+    index = [*(f"normality: {part}" for part in parts), "dependence"]
+    columns = {"statistic": found.statistics, "pvalue": found.pvalues}
+    note = (
+        f"P-values come from {found.n_refits} refits of data simulated on "
+        f"{found.n_rows:,} rows, so none is below {1 / (found.n_refits + 1):.2g}."
+    )
+    return noted(pd.DataFrame(columns, index[: len(found.pvalues)]), [note])

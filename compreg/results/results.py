@@ -1,11 +1,34 @@
-"""The results of a fit."""
+"""The results of a fit: every attribute and method, and the topic that holds it."""
 
-from compreg.results.nested import NestedTests
-from compreg.results.plotting import Plots
-from compreg.results.summary import Summarised
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from statsmodels.base.model import GenericLikelihoodModelResults
+
+from compreg import storage
+from compreg._checks.messages import NotAvailableError
+from compreg._fit.record import Fit
+from compreg._inference.reference import df_inference
+from compreg._numerics import Array
+from compreg.results import (
+    bootstrap,
+    effects,
+    estimates,
+    influence,
+    measures,
+    nested,
+    plotting,
+    predictions,
+    random_effects,
+    residuals,
+    summary,
+    wald,
+)
 
 
-class ShareResults(Summarised, NestedTests, Plots):
+class ShareResults(GenericLikelihoodModelResults):
     """What a model's ``fit`` returns.
 
     A value for each row keeps the data's index: a Series for one share, and a frame
@@ -32,3 +55,176 @@ class ShareResults(Summarised, NestedTests, Plots):
     >>> fit.params.round(3).head(2).to_dict()
     {'sand:Intercept': 2.276, 'sand:depth': -0.056}
     """
+
+    scale = 1.0
+
+    def __init__(self, model: Any, fit: Any) -> None:
+        # statsmodels' own `fit` passes its own kind of result.
+        self._fit: Fit = fit if isinstance(fit, Fit) else model._adopt(fit)
+        fit, self.model = self._fit, model
+        self._cache: dict[str, Any] = {}
+        self.nobs, self.k_constant = model.nobs, model.k_constant
+        self.df_model, self.df_resid = model.df_model, fit.df_resid
+        self.bias, self.converged, self.cov_type = (
+            fit.bias,
+            fit.estimate.converged,
+            fit.errors.kind,
+        )
+        self.cov_kwds = {"description": f"Standard errors {fit.errors.describe()}."}
+        self.mle_retvals = {
+            "converged": self.converged,
+            "iterations": fit.estimate.iterations,
+        }
+        if fit.errors.cluster_counts:
+            self.df_resid_inference = df_inference(fit)
+
+    params = property(estimates.params)
+    bse = property(estimates.bse)
+    tvalues = property(estimates.tvalues)
+    pvalues = property(estimates.pvalues)
+    conf_int = estimates.conf_int
+    cov_params = estimates.cov_params
+    normalized_cov_params = property(estimates.normalized_cov_params)
+    covjac = property(estimates.covjac)
+    covjhj = property(estimates.covjhj)
+    summary = summary.summary
+
+    llf = property(measures.llf)
+    llnull = property(measures.llnull)
+    k_null = property(measures.k_null)
+    df_resid_null = property(measures.df_resid_null)
+    set_null_options = measures.set_null_options
+    llr = property(measures.llr)
+    llr_pvalue = property(measures.llr_pvalue)
+    df_modelwc = property(measures.df_modelwc)
+    aic = property(measures.aic)
+    bic = property(measures.bic)
+    prsquared = property(measures.prsquared)
+    pseudo_rsquared = measures.pseudo_rsquared
+
+    t_test = wald.t_test
+    wald_test = wald.wald_test
+    wald_test_terms = wald.wald_test_terms
+    t_test_pairwise = wald.t_test_pairwise
+    compare_lr_test = nested.compare_lr_test
+    score_test = nested.score_test
+    test_link = nested.test_link
+
+    odds_ratios = effects.odds_ratios
+    get_margeff = effects.get_margeff
+
+    predict = predictions.predict
+    fittedvalues = cached_property(predictions.fittedvalues)
+    fitted_precision = cached_property(predictions.fitted_precision)
+    get_prediction = predictions.get_prediction
+    get_distribution = predictions.get_distribution
+    get_distribution_params = predictions.get_distribution_params
+    simulate = predictions.simulate
+
+    resid = cached_property(residuals.resid)
+    resid_pearson = cached_property(residuals.resid_pearson)
+    resid_pseudo = cached_property(residuals.resid_pseudo)
+    get_resid_pseudo = residuals.get_resid_pseudo
+    test_residuals = residuals.test_residuals
+    get_influence = influence.get_influence
+    bootstrap = bootstrap.bootstrap
+
+    plot_fit = plotting.plot_fit
+    plot_ternary = plotting.plot_ternary
+    plot_odds_ratios = plotting.plot_odds_ratios
+    plot_qq = plotting.plot_qq
+    plot_diagnostics = plotting.plot_diagnostics
+
+    @property
+    def use_t(self) -> bool:
+        """Whether statistics are labelled t and F, in place of z and chi-squared."""
+        return self._fit.use_t
+
+    @use_t.setter
+    def use_t(self, value: bool) -> None:
+        self._fit = replace(self._fit, use_t=bool(value))
+
+    @property
+    def endog(self) -> Array:
+        """The model's response."""
+        return self.model.endog
+
+    @property
+    def exog(self) -> Array:
+        """The mean's design."""
+        return self.model.exog
+
+    def initialize(self, model: Any, params: Any, **kwargs: Any) -> None:
+        """Refuse: results are made by a model's `fit`."""
+        raise NotAvailableError(
+            "Results cannot be given other parameters; fit the model again."
+        )
+
+    def get_nlfun(self, fun: Callable[..., Any]) -> None:
+        """Refuse: there is no general delta method here."""
+        raise NotAvailableError(
+            "Use get_margeff, get_prediction or bootstrap for functions of the "
+            "parameters."
+        )
+
+    def _without_data(self) -> "ShareResults":
+        fit = self._fit.without_data()
+        model = self.model._of(fit.regression)
+        stripped = type(self)(model, replace(fit, regression=model._regression))
+        stripped._cache = {k: v for k, v in self._cache.items() if k == "llnull"}
+        return stripped
+
+    def remove_data(self) -> None:
+        """Drop the rows, so that the results are small and hold no observations.
+
+        The summary, tests of the parameters and predictions for new rows still work.
+        Other results of the same model keep their data.
+        """
+        self.__dict__ = self._without_data().__dict__
+
+    def save(self, fname: Any, remove_data: bool = False) -> None:
+        """Write the results to a file, which `load` opens in every later release.
+
+        If writing fails, neither an earlier file nor these results change.
+
+        Parameters
+        ----------
+        fname : path or binary file
+            Where to write.
+        remove_data : bool
+            Whether to drop the rows: from the file, and then from these results.
+        """
+        saved = self._without_data() if remove_data else self
+        storage.write(saved, fname)
+        self.__dict__ = saved.__dict__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return storage.reduced(self.model, self._fit, self._cache.get("llnull"))
+
+    def __repr__(self) -> str:
+        return f"<Results of {repr(self.model)[1:-1]}; see .summary()>"
+
+
+class LogRatioResults(ShareResults):
+    """`ShareResults` for a log-ratio model, whose fitted values are the centre.
+
+    The centre is the plain back-transform of the fitted log-ratios.
+    ``predict(which="mean")`` averages over the normal errors instead.
+    """
+
+    cov_resid = property(estimates.cov_resid)
+
+
+class MixedResults(ShareResults):
+    """`ShareResults` for a model with random effects.
+
+    Fitted values and residuals are given each group's estimated effects, and so are
+    predictions for rows of a fitted group. A row of any other group, or of none, gets
+    the average over the population of groups, which margins describe too.
+    """
+
+    random_effects_se = property(random_effects.random_effects_se)
+    cov_re = property(random_effects.cov_re)
+    test_random_effects = random_effects.test_random_effects
+    plot_random_effects = random_effects.plot_random_effects
+    random_effects = property(random_effects.random_effects)

@@ -1,234 +1,248 @@
 """The printed summary of a fit."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from compreg._checks.messages import count, listing
-from compreg._families.dirichlet import Dirichlet
-from compreg._problem.problem import Predictor
-from compreg._report import Facts, Grid, Summary, number
-from compreg.results.effects import Effects
-from compreg.results.tables import coefficient_grid, response_name
-from compreg.results.wald import WaldTests
+from compreg._fit.record import Fit, group_sizes
+from compreg._inference.components import spread_limits
+from compreg._inference.odds import reference_part
+from compreg._inference.reference import joint_test
+from compreg._numerics import Array
+from compreg._report import Blocks, Facts, Grid, Summary, number
+from compreg.results.estimates import coefficient_table
+from compreg.results.tables import (
+    coefficient_grid,
+    limit_names,
+    notes_on_coefficients,
+    notes_on_errors,
+    response_name,
+)
+
+if TYPE_CHECKING:
+    from compreg.results.results import ShareResults
 
 Pairs = list[tuple[str, str]]
 
 
-class Summarised(Effects, WaldTests):
-    """Results that can print themselves."""
+def summary(
+    self: "ShareResults",
+    yname: str | None = None,
+    xname: Sequence[str] | None = None,
+    title: str | None = None,
+    alpha: float = 0.05,
+) -> Summary:
+    """The fit as printed tables, with a block for each linear predictor.
 
-    def summary(
-        self,
-        yname: str | None = None,
-        xname: Sequence[str] | None = None,
-        title: str | None = None,
-        alpha: float = 0.05,
-    ) -> Summary:
-        """The fit as printed tables, with a block for each linear predictor.
+    Parameters
+    ----------
+    yname : str, optional
+        Another name for the response.
+    xname : sequence of str, optional
+        Other names for all the parameters.
+    title : str, optional
+        Another title.
+    alpha : float
+        The intervals have level 1 - `alpha`.
 
-        Parameters
-        ----------
-        yname : str, optional
-            Another name for the response.
-        xname : sequence of str, optional
-            Other names for all the parameters.
-        title : str, optional
-            Another title.
-        alpha : float
-            The intervals have level 1 - `alpha`.
+    Returns
+    -------
+    Summary
+        With ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``.
 
-        Returns
-        -------
-        Summary
-            With ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``.
-
-        Examples
-        --------
-        >>> from compreg import DirichletModel, datasets
-        >>> lake = datasets.arctic_lake()
-        >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
-        >>> print(fit.summary())
-        DirichletModel Results
-        ...
-        sand / clay        coef   std err         z     P>|z|    [0.025    0.975]
-        ...
-        """
-        problem = self._problem
-        if xname is not None and len(xname) != len(problem.names):
-            raise ValueError(
-                f"xname needs {len(problem.names)} names, and has {len(xname)}."
-            )
-        left = [
-            ("Dep. Variable", str(yname or response_name(problem.spec))),
-            *self._facts_of_model(),
-        ]
-        tables: list[Grid] = [
-            Facts(title or f"{problem.model_name} Results", left, self._facts_of_fit())
-        ]
-        table = self._inference(self._values, self._se, alpha)
-        for predictor in self._printed_predictors():
-            names = (
-                predictor.columns
-                if xname is None
-                else list(map(str, xname[predictor.at]))
-            )
-            heading = self._heading(predictor)
-            tables.append(
-                coefficient_grid(heading, names, table[predictor.at], alpha, self.use_t)
-            )
-        return Summary([*tables, *self._more_tables(alpha)], self._notes(alpha))
-
-    def _printed_predictors(self) -> list[Predictor]:
-        return self._problem.predictors
-
-    def _more_tables(self, alpha: float) -> list[Grid]:
-        return []
-
-    def _heading(self, predictor: Predictor) -> str:
-        problem, label = self._problem, predictor.label
-        if predictor.section == "mean":
-            if problem.spec.one_share:
-                return f"mean ({self._link_name()})"
-            if problem.options.get("parametrization") == "alpha":
-                return f"{label} (log alpha)"
-            if self._family.link.name == "ilr":
-                return label
-            return f"{label} / {problem.spec.parts[self._reference()]}"
-        if predictor.section == "precision":
-            return f"precision ({problem.options.get('link_precision', 'log')})"
-        return f"{label} (log-odds)" if predictor.section == "inflation" else "support"
-
-    def _link_name(self) -> str:
-        if self._problem.options.get("parametrization") == "alpha":
-            return "log"
-        name = self._family.link.name
-        return "logit" if name == "alr" and self._problem.spec.one_share else name
-
-    def _method(self) -> str:
-        if not self._problem.has_likelihood:
-            return "Quasi-ML" if not self._family.has_likelihood else "Pseudo-ML"
-        if points := self._problem.options.get("quadrature"):
-            return f"ML, {points}-point quadrature"
-        return f"Bias-{self.bias} ML" if self.bias else "Maximum Likelihood"
-
-    def _facts_of_model(self) -> Pairs:
-        spec = self._problem.spec
-        facts = [("Link", self._link_name()), ("Method", self._method())]
-        if not spec.one_share:
-            if self._link_name() not in ("log", "ilr"):
-                facts.append(("Reference part", str(spec.parts[self._reference()])))
-            low, high = (f"{value:.6g}" for value in spec.sum_range)
-            facts.append(("Row sums", low if low == high else f"{low} to {high}"))
-        return [
-            *facts,
-            ("No. Observations", f"{self.nobs:.10g}"),
-            ("Rows dropped", str(spec.n_missing + spec.n_weightless)),
-            ("Covariance Type", self.cov_type),
-        ]
-
-    def _facts_of_fit(self) -> Pairs:
-        has_likelihood = self._problem.has_likelihood
-        facts = [
-            (
-                "Log-Likelihood" if has_likelihood else "Quasi-Log-Lik.",
-                f"{self.llf:.3f}",
-            )
-        ]
-        if has_likelihood:
-            facts += [("AIC", f"{self.aic:.3f}"), ("BIC", f"{self.bic:.3f}")]
-            facts.append(("Pseudo R-squ. (CS)", f"{round(self.prsquared, 4) + 0:.4f}"))
-        if self._errors.is_sandwich or self.bias:
-            slopes = [
-                i
-                for at in self._term_positions().values()
-                for i in at
-                if not self._is_intercept(i)
-            ]
-            if slopes:
-                pvalue = self._wald_pvalue(
-                    *self._wald(self._values[slopes], self._root[slopes])
-                )
-                facts.append(("Wald p-value", f"{pvalue:.3g}"))
-        elif not np.isnan(self.llr_pvalue):
-            facts.append(("LLR p-value", f"{self.llr_pvalue:.3g}"))
-        return [
-            *facts,
-            ("Df Model", f"{self.df_model:.10g}"),
-            ("Df Residuals", f"{self.df_resid:.10g}"),
-            ("Converged", str(self.converged)),
-        ]
-
-    def _is_intercept(self, position: int) -> bool:
-        own = next(
-            p for p in self._problem.predictors if p.at.start <= position < p.at.stop
+    Examples
+    --------
+    >>> from compreg import DirichletModel, datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> print(fit.summary())
+    DirichletModel Results
+    ...
+    sand / clay        coef   std err         z     P>|z|    [0.025    0.975]
+    ...
+    """
+    fit, names = self._fit, self._fit.layout.names
+    if xname is not None and len(xname) != len(names):
+        raise ValueError(f"xname needs {len(names)} names, and has {len(xname)}.")
+    names, table = list(map(str, xname or names)), coefficient_table(fit, alpha)
+    response = str(yname or response_name(fit.regression.spec))
+    left = [("Dep. Variable", response), *_facts_of_model(fit)]
+    facts = Facts(title or f"{fit.regression.name} Results", left, _facts_of_fit(self))
+    blocks = [
+        coefficient_grid(
+            p.heading,
+            names[p.at] if xname else p.columns,
+            table[p.at],
+            alpha,
+            fit.use_t,
         )
+        for p in fit.layout.predictors
+        if p.heading
+    ]
+    whole = Blocks(
+        coefficient_grid("", names, table, alpha, fit.use_t).data, blocks=blocks
+    )
+    spreads, on_boundary = _spread_tables(fit, alpha)
+    if hasattr(self, "cov_resid"):
+        cov = self.cov_resid
+        rows = [[str(label), number(np.sqrt(cov.loc[label, label]))] for label in cov]
+        spreads.append(Grid([["errors of the log-ratios", "std dev"], *rows]))
+    notes = (
+        []
+        if self.converged
+        else ["WARNING: the fit has not converged. Do not rely on these figures."]
+    )
+    notes += [*_notes_on_scales(fit, table, alpha), *notes_on_errors(fit)]
+    notes += [*notes_on_coefficients(fit), *_notes_on_data(fit), *on_boundary]
+    return Summary([facts, whole, *spreads], notes)
+
+
+def _method(fit: Fit) -> str:
+    regression = fit.regression
+    if regression.override:
+        return "ML, own likelihood"
+    if fit.family.is_least_squares:
+        return "Least Squares"
+    if not regression.has_likelihood:
+        return "Pseudo-ML" if fit.family.has_likelihood else "Quasi-ML"
+    if points := regression.points:
         return (
-            position - own.at.start == self._problem.spec.designs[own.section].intercept
+            "ML, Laplace"
+            if regression.random and points == 1
+            else f"ML, {points}-point quadrature"
         )
+    return f"Bias-{fit.bias} ML" if fit.bias else "Maximum Likelihood"
 
-    def _notes(self, alpha: float) -> list[str]:
-        spec, notes = self._problem.spec, []
-        if not self.converged:
-            notes.append(
-                "WARNING: the fit has not converged. Do not rely on these figures."
-            )
-        notes += self._notes_on_scales(alpha)
-        notes.append(self.cov_kwds["description"])
-        notes += self._notes_on_coefficients()
-        if "inflation" in spec.designs and not spec.sparse:
-            notes.append(
-                "There are no exact zeros or ones, so there is no inflation equation."
-            )
-        if not spec.one_share:
-            if response_name(spec).endswith(" parts"):
-                notes.append(f"The parts are {listing(spec.parts, 50)}.")
-            if not np.allclose(spec.sum_range, 1, rtol=1e-9):
-                notes.append("Each row was divided by its sum.")
-        if spec.n_missing:
-            notes.append(f"{count(spec.n_missing, 'row')} dropped for missing values.")
-        if spec.n_weightless:
-            notes.append(
-                f"{count(spec.n_weightless, 'row')} dropped for a weight of 0."
-            )
-        words = {
-            "freq_weights": "Frequency weights",
-            "prob_weights": "Probability weights",
-            "offset": "Offset",
-        }
-        for key in filter(spec.extras.__contains__, words):
-            notes.append(
-                f"{words[key]}: {spec.extras[key] or 'as given'}, on "
-                f"{count(spec.n_rows, 'row')}."
-            )
-        return notes
 
-    def _notes_on_scales(self, alpha: float) -> list[str]:
-        """A constant precision, and ν, on their own scales."""
-        family, notes = self._family, []
-        table = self._inference(self._values, self._se, alpha)
-        for predictor in self._problem.predictors:
-            value, se, _, _, low, high = table[predictor.at.start]
-            design = self._problem.spec.designs.get(predictor.section)
-            with np.errstate(all="ignore"):
-                if predictor.label == "log_nu":
-                    name, ends, slope = "Exceedance ν", np.exp([value, low, high]), 1.0
-                elif predictor.section == "precision" and design and design.is_constant:
-                    assert isinstance(family, Dirichlet)
-                    link, zeta = (
-                        family.link_precision,
-                        design.constant * np.array([value, low, high]),
-                    )
-                    name, ends = (
-                        "Precision φ",
-                        np.nan_to_num(np.exp(link.log(zeta)), posinf=np.inf),
-                    )
-                    slope = abs(design.constant) * float(link.slopes(zeta[0])[0])
-                else:
-                    continue
-            notes.append(
-                f"{name} = {number(ends[0])} (std err {number(ends[0] * slope * se)}; "
-                f"{100 * (1 - alpha):g}% interval {number(ends[1])} to "
-                f"{number(ends[2])})."
+def _facts_of_model(fit: Fit) -> Pairs:
+    spec = fit.regression.spec
+    facts = [("Link", fit.family.link_name), ("Method", _method(fit))]
+    if not spec.one_share:
+        reference = str(spec.parts[reference_part(fit)])
+        if fit.layout.predictors[0].heading.endswith(f" / {reference}"):
+            facts.append(("Reference part", reference))
+        low, high = (f"{value:.6g}" for value in spec.sum_range)
+        facts.append(("Row sums", low if low == high else f"{low} to {high}"))
+    facts += [
+        ("No. Observations", f"{spec.nobs:.10g}"),
+        ("Rows dropped", str(spec.n_missing + spec.n_weightless)),
+        ("Covariance Type", fit.errors.kind),
+    ]
+    for name, sizes in (every := group_sizes(fit)).items():
+        spread = f"{sizes.min():g} to {sizes.max():g}, mean {sizes.mean():.1f}"
+        spread = f"{sizes[0]:g}" if sizes.min() == sizes.max() else spread
+        if len(every) == 1:
+            facts += [("No. Groups", str(len(sizes))), ("Group sizes", spread)]
+        else:
+            facts.append((f"Groups, {name}", f"{len(sizes)} of {spread}"))
+    return facts
+
+
+def _facts_of_fit(results: "ShareResults") -> Pairs:
+    fit = results._fit
+    facts = [("Quasi-Log-Lik.", f"{results.llf:.3f}")]
+    if fit.regression.has_likelihood:
+        facts = [
+            ("Log-Likelihood", facts[0][1]),
+            ("AIC", f"{results.aic:.3f}"),
+            ("BIC", f"{results.bic:.3f}"),
+        ]
+        if not np.isnan(results.llnull):
+            facts.append(
+                ("Pseudo R-squ. (CS)", f"{round(results.prsquared, 4) + 0:.4f}")
             )
-        return notes
+    if fit.errors.is_sandwich or fit.bias or fit.regression.override:
+        if at := fit.layout.slopes:
+            pvalue = joint_test(fit, fit.params[at], fit.slopes[at]).pvalue
+            facts.append(("Wald p-value", f"{pvalue:.3g}"))
+    elif not np.isnan(pvalue := results.llr_pvalue):
+        facts.append(("LLR p-value", f"{pvalue:.3g}"))
+    return [
+        *facts,
+        ("Df Model", f"{results.df_model:.10g}"),
+        ("Df Residuals", f"{results.df_resid:.10g}"),
+        ("Converged", str(results.converged)),
+    ]
+
+
+def _spread_tables(fit: Fit, alpha: float) -> tuple[list[Grid], list[str]]:
+    """A table for each random term, and a note on each that is on the boundary."""
+    tables, notes = [], []
+    for component, term in zip(
+        fit.layout.components, fit.regression.spec.random, strict=True
+    ):
+        values, on_boundary = spread_limits(fit, component, alpha)
+        labels = [f"sd[{v}]" for v in component.spreads] + [
+            f"corr[{v}]" for v in component.pairs
+        ]
+        labels = ["sd"] if labels == ["sd[Intercept]"] else labels
+        kind = (
+            "intercepts"
+            if fit.regression.spec.designs[term.key].is_constant
+            else "effects"
+        )
+        rows = [
+            [label, *map(number, row)]
+            for label, row in zip(labels, values, strict=True)
+        ]
+        tables.append(
+            Grid(
+                [[f"{kind} by {term.grouping}", "estimate", *limit_names(alpha)], *rows]
+            )
+        )
+        if on_boundary:
+            notes.append(
+                f"The covariance of the {kind} by {term.grouping} is on the boundary "
+                "(a variance of 0 or a correlation of 1). That is a valid estimate, "
+                "but its own interval is only a rough guide."
+            )
+    return tables, notes
+
+
+def _notes_on_scales(fit: Fit, table: Array, alpha: float) -> list[str]:
+    """Equations with no terms, such as a constant precision, on their own scales."""
+    notes = []
+    for predictor in fit.layout.predictors:
+        scale, design = fit.family.slots[predictor.equation].scale, predictor.design
+        if scale is None or (design and not design.is_constant):
+            continue
+        (name, link), size = scale, design.constant if design else 1.0
+        value, se, _, _, *ends = size * table[predictor.at.start]
+        with np.errstate(all="ignore"):
+            middle, low, high = link.inverse(np.array([value, *sorted(ends)]))
+        notes.append(
+            f"{name} = {number(middle)} (std err "
+            f"{number(middle * abs(se * link.slopes(value)[0]))}; "
+            f"{100 * (1 - alpha):g}% interval {number(low)} to {number(high)})."
+        )
+    return notes
+
+
+def _notes_on_data(fit: Fit) -> list[str]:
+    spec, notes = fit.regression.spec, []
+    if "inflation" in spec.designs and not spec.parts_with_zeros:
+        notes.append(
+            "There are no exact zeros or ones, so there is no inflation equation."
+        )
+    if not spec.one_share:
+        if response_name(spec).endswith(" parts"):
+            notes.append(f"The parts are {listing(spec.parts, 50)}.")
+        if not np.allclose(spec.sum_range, 1, rtol=1e-9):
+            notes.append("Each row was divided by its sum.")
+    if spec.n_missing:
+        notes.append(f"{count(spec.n_missing, 'row')} dropped for missing values.")
+    if spec.n_weightless:
+        notes.append(f"{count(spec.n_weightless, 'row')} dropped for a weight of 0.")
+    words = {
+        "freq_weights": "Frequency weights",
+        "prob_weights": "Probability weights",
+        "offset": "Offset",
+    }
+    return notes + [
+        f"{words[key]}: {spec.extras[key] or 'as given'}, on "
+        f"{count(spec.n_rows, 'row')}."
+        for key in words
+        if key in spec.extras
+    ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from compreg._data.sample import Specification
+from compreg._fit.record import Fit
 from compreg._numerics import Array
 from compreg._report import Grid, number
 
@@ -51,3 +52,19 @@ def coefficient_grid(
             ]
         )
     return Grid(rows)
+
+
+def notes_on_errors(fit: Fit) -> list[str]:
+    """Where the standard errors and the tests come from."""
+    return [f"Standard errors {fit.errors.describe()}."]
+
+
+def notes_on_coefficients(fit: Fit) -> list[str]:
+    """What the mean's coefficients describe, where that is not simply the mean."""
+    notes = [fit.family.note] if fit.family.note else []
+    if any(block.equation == 0 for block in fit.regression.random):
+        notes.append(
+            "Coefficients and odds ratios are within a group; get_margeff averages "
+            "over groups."
+        )
+    return notes

@@ -1,0 +1,125 @@
+"""What every objective offers: a log-likelihood, summed over independent units."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from compreg._families.base import Family, Predictors, Want
+from compreg._fit.system import System
+from compreg._numerics import Array
+from compreg._numerics.blocks import row_blocks, thread_map
+from compreg._numerics.newton import TOLERANCE
+from compreg._terms.dense import ALL, Rows
+
+# Some units in; their unweighted scores out, as θ × units.
+UnitScores = Callable[[Rows], Array]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Where a search ended. `family` carries whatever was estimated outside θ."""
+
+    theta: Array
+    llf: float
+    information: Array
+    converged: bool
+    iterations: int
+    family: Family
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """A family's log-likelihood for encoded `data`, parts × rows, and row `weights`.
+
+    The units are the rows themselves, or whole groups of them.
+    """
+
+    family: Family
+    data: Array
+    system: System
+    weights: Array | None = None
+
+    units_are_rows = True
+
+    @property
+    def n_units(self) -> int:
+        return self.system.n_rows
+
+    @property
+    def unit_weights(self) -> Array | None:
+        return self.weights if self.units_are_rows else None
+
+    @abstractmethod
+    def at(self, theta: Array, want: Want) -> tuple[Array, ...]:
+        """The value, then the gradient and the information as far as wanted."""
+
+    def value(self, theta: Array) -> float:
+        return float(self.at(theta, Want.VALUE)[0])
+
+    @abstractmethod
+    def unit_loglikes(self, theta: Array) -> Array:
+        """Each unit's log-likelihood, unweighted."""
+
+    @abstractmethod
+    def unit_scores(self, theta: Array) -> UnitScores: ...
+
+    @abstractmethod
+    def start(self) -> Array:
+        """A θ from which to search."""
+
+    @abstractmethod
+    def estimate(
+        self,
+        start: Array | None = None,
+        maxiter: int = 100,
+        tolerance: float = TOLERANCE,
+    ) -> Estimate:
+        """The maximum. Raises `NoEstimateError` where there is none."""
+
+    @abstractmethod
+    def rough_errors(self, theta: Array) -> Array:
+        """About each parameter's standard error, were the others known."""
+
+    def per_unit(self, values: Array) -> Array:
+        """Values given by row, by unit."""
+        return values
+
+    def conditional_predictors(self, theta: Array) -> Predictors:
+        """Every row's predictors, given whatever its groups add to them."""
+        return self.system.row_predictors(theta, ALL)
+
+    def take(self, rows: Array) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        data, system = self.data[:, rows], self.system.take(rows)
+        return replace(self, data=data, system=system, weights=weights)
+
+    def repeated(self, times: Array) -> Self:
+        """The likelihood with each unit counted so many `times`, which may be 0."""
+        rows = np.flatnonzero(times)
+        weights = times * (1.0 if self.weights is None else self.weights)
+        return replace(self.take(rows), weights=weights[rows])
+
+    def subsample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """About `size` rows, favouring rare levels and far values; their chances."""
+        designs = [e for e in self.system.equations if len(e.matrix) > 1]
+        n, seed = self.system.n_rows, int(rng.integers(2**63))
+
+        def block(rows: slice) -> tuple[Array, Array]:
+            importance = np.ones(rows.stop - rows.start)
+            for equation in designs:
+                importance += equation.leverage(rows) / len(equation.basis)
+            chance = np.minimum(importance * (size / n / (1 + len(designs))), 1)
+            drawn = np.random.default_rng([seed, rows.start]).random(len(chance))
+            chosen = np.flatnonzero(drawn < chance)
+            return rows.start + chosen, chance[chosen]
+
+        rows, chances = zip(*thread_map(block, row_blocks(n, 2)), strict=True)
+        return np.concatenate(rows), np.concatenate(chances)
+
+    def simulate(self, estimate: Estimate, rng: np.random.Generator) -> Self:
+        """The likelihood of a response drawn from the fit."""
+        eta = self.system.row_predictors(estimate.theta, ALL)
+        return replace(self, data=estimate.family.draw(eta, rng))

@@ -1,0 +1,40 @@
+"""Whether two models were fitted to the same data."""
+
+import numpy as np
+
+from compreg._checks.messages import listing
+from compreg._fit.regression import Regression
+from compreg._numerics import Array
+
+
+def part_order(first: Regression, second: Regression) -> Array:
+    """Where the first's parts stand in the second: by name, if the names agree."""
+    ours, theirs = first.spec.parts, second.spec.parts
+    if len(ours) > 1 and set(ours) == set(theirs):
+        return np.array([theirs.index(part) for part in ours])
+    return np.arange(second.spec.n_parts)
+
+
+def check_same_data(
+    first: Regression, second: Regression, one: str, other: str
+) -> None:
+    """Refuse models, named `one` and `other`, if rows, weights or responses differ."""
+    a, b = first.rows, second.rows
+    both_labelled = first.spec.labelled and second.spec.labelled
+    if len(a.index) != len(b.index) or (both_labelled and not a.index.equals(b.index)):
+        raise ValueError(
+            f"The models were fitted to different rows: {len(a.index):,} for {one} and "
+            f"{len(b.index):,} for {other}. Missing values may have dropped some; fit "
+            "both to the same complete rows, in the same order."
+        )
+    weights = [np.ones(1) if w is None else w for w in (a.weights, b.weights)]
+    if not np.allclose(weights[0], weights[1], 1e-12, 0):
+        raise ValueError(f"The weights differ between {one} and {other}; use the same.")
+    ours, theirs = a.shares(), b.shares()[part_order(first, second)]
+    if ours.shape != theirs.shape or not np.allclose(ours, theirs, 1e-9, 1e-15):
+        raise ValueError(
+            f"The models have different responses: {listing(first.spec.parts)} for "
+            f"{one} and {listing(second.spec.parts)} for {other} do not hold the same "
+            "shares. Squeezed or replaced zeros make other data, whose likelihood "
+            "cannot be compared with that of the original."
+        )

@@ -1,0 +1,142 @@
+"""A fit, as one frozen record. Everything that results report is a function of it."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from compreg._checks.messages import NotAvailableError
+from compreg._families.base import Family
+from compreg._fit.cov_types import CovarianceType
+from compreg._fit.effects import Effects
+from compreg._fit.layout import Layout
+from compreg._fit.likelihood import Estimate, Likelihood
+from compreg._fit.regression import Regression
+from compreg._numerics import Array
+from compreg._numerics.roots import root_of, se_of
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`cov` is θ's covariance, of the kind that `errors` names.
+
+    `memo` holds what has been worked out from the rows, and outlasts them.
+    """
+
+    regression: Regression
+    estimate: Estimate
+    errors: CovarianceType
+    cov: Array
+    df_resid: float
+    bias: str | None = None
+    use_t: bool = False
+    memo: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def at_params(cls, regression: Regression, params: Any) -> "Fit":
+        """A fit with no covariance, through which a model predicts."""
+        theta, family = regression.layout.to_theta(params), regression.family
+        if family.is_least_squares and regression.sample:
+            family = regression.likelihood.family
+        unknown = np.full((len(theta), len(theta)), np.nan)
+        estimate = Estimate(theta, np.nan, unknown, False, 0, family)
+        return cls(regression, estimate, CovarianceType(), unknown, regression.df_resid)
+
+    @property
+    def layout(self) -> Layout:
+        return self.regression.layout
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.regression.likelihood
+
+    @property
+    def theta(self) -> Array:
+        return self.estimate.theta
+
+    @cached_property
+    def family(self) -> Family:
+        """The law of a row, as predictions use it."""
+        family: Any = self.estimate.family
+        if not family.is_least_squares:
+            return family
+        unbiased = self.regression.spec.nobs / self.df_resid
+        return family.with_root(family.root * np.sqrt(unbiased))
+
+    @cached_property
+    def params(self) -> Array:
+        return self.layout.to_params(self.theta)
+
+    @cached_property
+    def slopes(self) -> Array:
+        """The derivatives of the parameters in θ."""
+        return self.layout.params_slopes(self.theta)
+
+    @cached_property
+    def root(self) -> Array:
+        """A root of `cov`."""
+        return root_of(self.cov)
+
+    @cached_property
+    def se(self) -> Array:
+        return se_of(self.slopes @ self.root)
+
+    def need_likelihood(self, what: str) -> None:
+        if not self.family.has_likelihood:
+            raise self.family.lacks(what)
+        if not self.regression.has_likelihood:
+            raise NotAvailableError(
+                "With prob_weights the likelihood is only a pseudo-likelihood, so "
+                f"there is no {what}. Use wald_test or score_test."
+            )
+
+    def keep_lasting(self) -> None:
+        """Work out, while there are rows, all that must outlast them."""
+        for function in _LASTING if self.regression.sample else ():
+            with contextlib.suppress(NotAvailableError):
+                function(self)
+
+    def without_data(self) -> "Fit":
+        self.keep_lasting()
+        regression = replace(self.regression, sample=None)
+        errors = replace(self.errors, clusters=())
+        return replace(self, regression=regression, errors=errors, memo=dict(self.memo))
+
+
+_LASTING: list[Callable[[Fit], Any]] = []
+
+
+def lasting(function: Callable[[Fit], Value]) -> Callable[[Fit], Value]:
+    """Compute a function of a fit once, when asked, and before its rows are removed."""
+
+    @wraps(function)
+    def remembered(fit: Fit) -> Value:
+        if function.__name__ not in fit.memo:
+            fit.memo[function.__name__] = function(fit)
+        return fit.memo[function.__name__]
+
+    _LASTING.append(remembered)
+    return remembered
+
+
+@lasting
+def random_effects(fit: Fit) -> Effects | None:
+    if not fit.regression.random:
+        return None
+    likelihood: Any = fit.regression.own_likelihood
+    return likelihood.effects(fit.theta)
+
+
+@lasting
+def group_sizes(fit: Fit) -> dict[str, Array]:
+    if not fit.regression.random:
+        return {}
+    sample = fit.regression.rows
+    return {
+        n: np.bincount(codes, sample.freq_weights) for n, codes in sample.groups.items()
+    }

@@ -1,0 +1,206 @@
+"""A family and its term blocks on one sample: a model, before it is fitted."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import NotAvailableError
+from compreg._data.design import Design
+from compreg._data.sample import Sample, Specification
+from compreg._families.base import Family
+from compreg._fit.integrated import IntegratedLikelihood
+from compreg._fit.layout import Layout
+from compreg._fit.least_squares import LeastSquares
+from compreg._fit.likelihood import Likelihood
+from compreg._fit.rows import RowLikelihood
+from compreg._fit.system import System
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows
+from compreg._terms.dense import ONE, DenseBlock
+from compreg._terms.random import RandomBlock
+
+# Adaptive Gauss–Hermite points in each dimension, by the number of dimensions.
+_DEFAULT_POINTS = {1: 15, 2: 7, 3: 3, 4: 3}
+_MOST_NODES = 2_500
+
+
+@dataclass(frozen=True)
+class Regression:
+    """`sample` is None once the data are removed; `bases` has each design's basis.
+
+    `options` are the model's own keywords. `override` wraps the likelihood, for a
+    subclass that has changed it.
+    """
+
+    name: str
+    spec: Specification
+    sample: Sample | None
+    options: dict[str, Any]
+    family: Family
+    bases: dict[str, Array]
+    override: Callable[[Likelihood], Likelihood] | None = None
+
+    @property
+    def rows(self) -> Sample:
+        if self.sample is None:
+            raise NotAvailableError(
+                "This needs the fitted rows, which remove_data has removed. Tables, "
+                "tests of the parameters and predictions for new rows still work."
+            )
+        return self.sample
+
+    def _block(
+        self, key: str, e: int, matrices: Mapping[str, Array], offset: Any = None
+    ) -> DenseBlock:
+        """A design that is not among `matrices` gives predictors of NaN."""
+        basis, slot = self.bases.get(key, ONE), self.family.slots[e]
+        matrix = matrices.get(key) if key in self.bases else ONE
+        matrix = np.full((1, len(basis)), np.nan) if matrix is None else matrix
+        return DenseBlock(matrix, basis, slot.width, slot.max_step, offset)
+
+    def system_for(self, matrices: Mapping[str, Array], n: int, offset: Any) -> System:
+        """The dense blocks on some n rows."""
+        slots = enumerate(self.family.slots)
+        blocks = (
+            self._block(s.section, e, matrices, None if e else offset) for e, s in slots
+        )
+        return System(blocks, n)
+
+    def random_for(
+        self, matrices: Mapping[str, Array], groups: Mapping[str, Array], n: int
+    ) -> tuple[RandomBlock, ...]:
+        """The random blocks on some n rows; without codes, each is a new group."""
+        sections, blocks = [slot.section for slot in self.family.slots], []
+        for term in self.spec.random:
+            e = sections.index(term.section)
+            codes = groups.get(term.grouping)
+            codes = -1 - np.arange(n) if codes is None else codes
+            shape = None if term.correlated else self.family.isotropic_root(e)
+            design = self._block(term.key, e, matrices)
+            blocks.append(RandomBlock(e, term.grouping, design, codes, shape))
+        return tuple(blocks)
+
+    @cached_property
+    def system(self) -> System:
+        matrices = self.sample.matrices if self.sample else {}
+        offset = self.sample and self.sample.offset
+        return self.system_for(matrices, self.spec.n_rows, offset)
+
+    @cached_property
+    def random(self) -> tuple[RandomBlock, ...]:
+        if self.sample is None:
+            return self.random_for({}, {}, 0)
+        return self.random_for(self.sample.matrices, self.sample.groups, 0)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.spec, self.family.slots, self.system, self.random)
+
+    @cached_property
+    def data(self) -> Array:
+        """The response, as the family reads it."""
+        sample, family = self.rows, self.family
+        return fill_rows(
+            lambda rows: family.encode(sample.response[:, rows]),
+            self.spec.n_rows,
+            family.n_parts,
+            axis=1,
+        )
+
+    @cached_property
+    def own_likelihood(self) -> Likelihood:
+        """The family's likelihood, whatever a subclass has made of it."""
+        pieces = self.data, self.system, self.rows.weights
+        if self.random:
+            return IntegratedLikelihood(
+                self.family, *pieces, random=self.random, points=self.points or 1
+            )
+        if self.family.is_least_squares:
+            return LeastSquares(self.family, *pieces).solved()
+        return RowLikelihood(self.family, *pieces)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        own = self.own_likelihood
+        return self.override(own) if self.override else own
+
+    @property
+    def _dimension(self) -> int:
+        """Of the integral over a group; infinite unless groups stand apart."""
+        effects = sum(block.q for block in self.random)
+        return effects if len(self.spec.groupings) == 1 else 10**9
+
+    @property
+    def points(self) -> int | None:
+        """The quadrature points for the random effects, or else for the family."""
+        chosen = self.options.get("quadrature")
+        if self.random:
+            return chosen or _DEFAULT_POINTS.get(self._dimension, 1)
+        return chosen
+
+    @property
+    def most_points(self) -> int:
+        if self.random:
+            return min(100, int(_MOST_NODES ** (1 / self._dimension) + 1e-9))
+        return self.family.most_points
+
+    def intercepts_only(self) -> "Regression":
+        """The null model, which keeps the offset and the random effects."""
+        sections = [s.section for s in self.family.slots if s.section in self.bases]
+        flat = Design.of_columns(["Intercept"], [None])
+        ones = dict.fromkeys(sections, ONE)
+        spec = replace(
+            self.spec, designs=self.spec.designs | dict.fromkeys(sections, flat)
+        )
+        sample = replace(self.rows, matrices=self.rows.matrices | ones)
+        return replace(self, spec=spec, sample=sample, bases=self.bases | ones)
+
+    def unit_labels(self) -> pd.Index:
+        """The labels of the independent units: the rows, or the outermost groups."""
+        likelihood: Any = self.own_likelihood
+        if not self.random:
+            return self.rows.index
+        for name, grouping in self.spec.groupings.items():
+            if len(grouping.levels) == likelihood.n_units:
+                return pd.Index(grouping.levels)[
+                    likelihood.per_unit(self.rows.groups[name])
+                ]
+        raise NotAvailableError(
+            "Crossed groups cannot be left out one at a time, so they have no "
+            "influence measures. Look at get_random_effects and resid_pseudo."
+        )
+
+    def with_family(self, family: Family) -> "Regression":
+        """The same, with a refinement of its family."""
+        key = "family_points" if self.random else "quadrature"
+        return replace(self, family=family, options=self.options | {key: family.points})
+
+    @property
+    def has_expected_information(self) -> bool:
+        plain = not self.random and not self.override
+        return self.family.has_expected_information and plain
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether likelihood ratios and information criteria mean what they should."""
+        return self.family.has_likelihood and "prob_weights" not in self.spec.extras
+
+    @property
+    def n_estimated(self) -> int:
+        """The parameters that an information criterion counts."""
+        d = self.family.slots[0].width * self.family.is_least_squares
+        return len(self.layout.names) + d * (d + 1) // 2
+
+    @property
+    def df_model(self) -> int:
+        return self.system.size - len(self.layout.predictors)
+
+    @property
+    def df_resid(self) -> float:
+        if self.family.is_least_squares:
+            return self.spec.nobs - len(self.bases["mean"])
+        return self.spec.nobs - len(self.layout.names)

@@ -1,0 +1,152 @@
+"""The log-likelihood of independent rows, and its maximum."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from compreg._families.base import Terms, Want
+from compreg._fit.likelihood import Estimate, Likelihood, UnitScores
+from compreg._fit.runaway import check_maximum
+from compreg._fit.starts import best_start
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows, row_blocks, thread_sum
+from compreg._numerics.newton import CONVERGED, TOLERANCE, Maximum, maximize
+from compreg._terms.dense import ALL, Rows
+
+_PILOT_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class RowLikelihood(Likelihood):
+    """Σ weights × a family's row terms, summed over cache-sized blocks.
+
+    For many responses on one design, `data` and `weights` have a batch axis before
+    the rows.
+    """
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        # A wide design needs tall blocks, or adding up their matrices would dominate.
+        width = self.family.n_parts * self.family.cost
+        return row_blocks(
+            self.system.n_rows, min(width, 20_000 // self.system.size + 1)
+        )
+
+    def evaluate(self, theta: Array, members: Rows, want: Want) -> tuple[Array, ...]:
+        """The value, then the gradient and the information if wanted, for a batch."""
+
+        def block(rows: slice) -> tuple[Array, ...]:
+            columns = self.system.columns(rows)
+            eta = self.system.predictors(theta, columns, rows)
+            batch = members if self.data.ndim == 3 else None
+            terms = self.family.terms(self.data[:, batch, rows], eta, want)
+            if self.weights is not None:
+                terms = terms.times(self.weights[batch, rows])
+            value, scores, blocks = terms
+            out = [value.sum(axis=-1)]
+            if want >= Want.SCORE:
+                out.append(self.system.gradient(scores, columns))
+            if want >= Want.OBSERVED and blocks:
+                out.append(self.system.information(blocks, columns, value.shape))
+            return tuple(out)
+
+        return thread_sum(block, self.blocks)
+
+    def at(self, theta: Array, want: Want) -> tuple[Array, ...]:
+        with np.errstate(all="ignore"):
+            return tuple(part[0] for part in self.evaluate(theta[None], ALL, want))
+
+    def rough_errors(self, theta: Array) -> Array:
+        return abs(self.at(theta, Want.EXPECTED)[2].diagonal()) ** -0.5
+
+    def row_terms(self, theta: Array, rows: Rows, want: Want) -> Terms:
+        """The family's unweighted terms on some rows."""
+        eta = self.system.row_predictors(theta, rows)
+        with np.errstate(all="ignore"):
+            return self.family.terms(self.data[:, rows], eta, want)
+
+    def unit_loglikes(self, theta: Array) -> Array:
+        return fill_rows(
+            lambda rows: self.row_terms(theta, rows, Want.VALUE).loglike,
+            self.n_units,
+            self.family.n_parts * self.family.cost,
+        )
+
+    def unit_scores(self, theta: Array) -> UnitScores:
+        def scores(rows: Rows) -> Array:
+            by_predictor = self.row_terms(theta, rows, Want.SCORE).scores
+            return self.system.row_gradients(by_predictor, self.system.columns(rows))
+
+        return scores
+
+    def maximize(
+        self,
+        start: Array | None = None,
+        maxiter: int = 100,
+        tolerance: float = TOLERANCE,
+    ) -> Maximum:
+        """Run Newton's method for each member of the batch."""
+
+        def objective(theta: Array, members: Array, exact: bool) -> tuple[Array, ...]:
+            return self.evaluate(
+                theta, members, Want.OBSERVED if exact else Want.EXPECTED
+            )
+
+        limit = self.family.last_limit
+        return maximize(
+            objective,
+            self._starts() if start is None else start,
+            maxiter=maxiter,
+            tolerance=tolerance,
+            step_ratio=self.system.step_ratio,
+            escaped=None if limit is None else lambda theta: theta[:, -1] > limit,
+        )
+
+    def start(self) -> Array:
+        return self._starts()[0]
+
+    def _starts(self) -> Array:
+        size = max(_PILOT_ROWS, 30 * len(self.system.equations[0].basis))
+        if self.data.ndim == 2 and self.system.n_rows > 3 * size:
+            rows, chance = self.subsample(size, np.random.default_rng(0))
+            pilot = self.take(rows).repeated(chance.min() / chance)
+            guess = pilot._guess()
+            found = pilot.maximize(guess, maxiter=25, tolerance=1)
+            # A pilot that is still moving has met a separation that the rest may lack.
+            settled = (
+                found.status == CONVERGED
+                and pilot.system.step_ratio(found.step * 10) <= 1
+            )
+            start = found.point if settled else guess
+            # Under an identity or log link, the other rows may fall out of range.
+            if not self.family.limits() or np.isfinite(self.value(start[0])):
+                return start
+        return self._guess()
+
+    def _guess(self) -> Array:
+        return best_start(
+            self.family, self.data, self.system, self.weights, self._values
+        )
+
+    def _values(self, theta: Array, members: Array) -> Array:
+        return self.evaluate(theta, members, Want.VALUE)[0]
+
+    def estimate(
+        self,
+        start: Array | None = None,
+        maxiter: int = 100,
+        tolerance: float = TOLERANCE,
+    ) -> Estimate:
+        found = self.maximize(
+            None if start is None else start[None], maxiter, tolerance
+        )
+        check_maximum(self.family, self.system, found)
+        return Estimate(
+            found.point[0],
+            float(found.value[0]),
+            found.information[0],
+            bool(found.status[0] == CONVERGED),
+            int(found.iterations[0]),
+            self.family,
+        )

@@ -1,0 +1,54 @@
+"""From a maximum to the record of a fit: its bias, and its covariance."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from compreg._checks.messages import listing, warn
+from compreg._families.base import Want
+from compreg._fit.cov_types import CovarianceType
+from compreg._fit.likelihood import Estimate
+from compreg._fit.record import Fit
+from compreg._fit.regression import Regression
+from compreg._inference.sandwich import sandwich_of
+from compreg._numerics import Array
+from compreg._numerics.newton import invert_definite
+
+
+def record(
+    regression: Regression,
+    estimate: Estimate,
+    errors: CovarianceType,
+    bias: str | None = None,
+    use_t: bool | None = None,
+) -> Fit:
+    """The fit at an estimate, with the covariance that `errors` asks for."""
+    theta, df_resid = estimate.theta, regression.df_resid
+    cov = None if errors.kind == "eim" else invert_definite(estimate.information)
+    if cov is None and regression.has_expected_information:
+        # Away from the maximum, the observed information may not be definite.
+        cov = invert_definite(regression.likelihood.at(theta, Want.EXPECTED)[2])
+        errors = errors if errors.is_sandwich else CovarianceType("eim")
+    if cov is None:
+        cov = np.full(estimate.information.shape, np.nan)
+    is_exact = regression.family.is_least_squares and not errors.is_sandwich
+    if is_exact:
+        cov *= regression.spec.nobs / df_resid
+    use_t = is_exact if use_t is None else use_t
+    fit = Fit(regression, estimate, errors, cov, df_resid, bias, use_t)
+    if errors.is_sandwich:
+        fit = replace(fit, cov=cov @ score_variance(fit, errors) @ cov)
+    if len(errors.clusters) == 2 and (negative := np.isnan(fit.se)).any():
+        warn(
+            f"Two-way clustering gives {listing(np.array(fit.layout.names)[negative])} "
+            "a negative variance, and so no standard error. That is usual for terms "
+            "that are constant within clusters, or with few clusters; cluster one way "
+            "for those."
+        )
+    return fit
+
+
+def score_variance(fit: Fit, errors: CovarianceType) -> Array:
+    """The middle of a sandwich: the variance of the total score, as θ × θ."""
+    scores = fit.likelihood.unit_scores(fit.theta)
+    return sandwich_of(fit.regression, errors).meat(scores, len(fit.theta))

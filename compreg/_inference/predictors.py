@@ -1,0 +1,268 @@
+"""A fit on some rows: their predictors, and whatever follows from those."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from compreg._data.new_rows import NewRows
+from compreg._families.averaged import Averaged
+from compreg._families.base import Family, Predictors
+from compreg._fit.effects import GivenEffects
+from compreg._fit.record import Fit, random_effects
+from compreg._fit.system import System
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows, thread_map
+from compreg._terms.dense import ALL, ONE, DenseBlock
+from compreg._terms.random import RandomBlock
+
+# Blocks for draws have their own size, so that a seed always gives the same values.
+_DRAWN_AT_ONCE = 16_384
+
+# Predictors in; m quantities × rows out, and by equation their derivatives in its
+# predictors, as m × predictors × rows.
+Quantity = Callable[[Family, Predictors], tuple[Array, dict[int, Array]]]
+
+
+def mean_shares(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
+    """The mean, as a `Quantity`."""
+    mean, jacobian = family.mean_jacobian(eta)
+    edges = [0, *accumulate(len(eta[e]) for e in family.mean_slots)]
+    slots = enumerate(family.mean_slots)
+    return mean, {e: jacobian[:, edges[i] : edges[i + 1]] for i, e in slots}
+
+
+def predictors_of(equation: int) -> Quantity:
+    """An equation's own predictors, as a `Quantity`."""
+
+    def quantity(_: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
+        width, n = eta[equation].shape
+        unit = np.broadcast_to(np.eye(width)[:, :, None], (width, width, n))
+        return eta[equation], {equation: unit}
+
+    return quantity
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A family on a system's rows, at `theta` with covariance `cov`.
+
+    The system may have more equations than the fit, for what the family averages over.
+    `to_fit` then holds the derivatives of `theta` in the fit's θ, and `squares` names
+    the design whose products each added equation takes. `given` are the effects of the
+    rows' own groups.
+    """
+
+    fit: Fit
+    family: Family
+    system: System
+    theta: Array
+    cov: Array
+    to_fit: Array | None = None
+    squares: dict[int, str] = field(default_factory=dict)
+    given: GivenEffects | None = None
+
+    def eta(self, rows: slice) -> Predictors:
+        eta = self.system.row_predictors(self.theta, rows)
+        return self.given.add_to(eta, rows) if self.given else eta
+
+    @property
+    def width(self) -> int:
+        """About how many intermediate values a row takes."""
+        return self.family.n_parts * self.family.cost
+
+    def rows(
+        self, function: Callable[[Predictors, slice], Array], width: float = 1
+    ) -> Array:
+        """Join `function(eta, rows)` over blocks; rows are on the last axis."""
+
+        def block(rows: slice) -> Array:
+            with np.errstate(all="ignore"):
+                return function(self.eta(rows), rows)
+
+        return fill_rows(block, self.system.n_rows, self.width * width, axis=-1)
+
+    def each(self, function: Callable[[Family, Predictors], Array]) -> Array:
+        return self.rows(lambda eta, _: function(self.family, eta))
+
+    def mean(self) -> Array:
+        return self.rows(lambda eta, _: self.family.mean(eta))
+
+    def in_fit(self, gradients: Array) -> Array:
+        """Gradients in `theta`, on the last axis, as gradients in the fit's θ."""
+        return gradients if self.to_fit is None else gradients @ self.to_fit
+
+    def gradients(self, by_eta: dict[int, Array], rows: slice) -> tuple[Array, Array]:
+        """A quantity's gradients in the fit's θ, m × rows × θ, and its variance."""
+        m, _, n = next(iter(by_eta.values())).shape
+        own = np.zeros((m, n, self.system.size))
+        for e, slopes in by_eta.items():
+            columns = self.system.equations[e].columns(rows).T
+            product = slopes.swapaxes(1, 2)[..., None] * columns[:, None]
+            own[:, :, self.system.slices[e]] = product.reshape(m, n, -1)
+        if not self.given:
+            return self.in_fit(own), ((own @ self.cov) * own).sum(axis=2)
+        slopes, variance = self.given.error(by_eta, rows)
+        total = self.in_fit(own) + slopes
+        return total, ((total @ self.fit.cov) * total).sum(axis=2) + variance
+
+    def with_se(self, quantity: Quantity) -> Array:
+        """A quantity, and below it its standard errors by the delta method."""
+        is_plain = quantity is mean_shares and not self.given and not self.squares
+
+        def block(eta: Predictors, rows: slice) -> Array:
+            if is_plain:
+                cov = self.system.predictor_cov(self.cov, rows, self.family.mean_slots)
+                values, variance = self.family.mean_variance(eta, cov)
+            else:
+                values, by_eta = quantity(self.family, eta)
+                variance = self.gradients(by_eta, rows)[1]
+            is_rounding = abs(variance) < 1e-16 * values**4
+            se = np.sqrt(np.where(is_rounding, abs(variance), variance))
+            return np.concatenate([values, se])
+
+        parts = self.family.n_parts
+        return self.rows(block, parts // 2 if is_plain else 1 + len(self.theta) // 8)
+
+    def quantile(self, q: float | Array, count: int) -> Array:
+        """For the first `count` parts; `q` is one level, or count × rows of them."""
+
+        def block(rows: slice) -> Array:
+            level = q[:, rows] if isinstance(q, np.ndarray) and q.ndim else q
+            with np.errstate(all="ignore"):
+                return self.family.quantile(self.eta(rows), level, count)
+
+        # A single law's quantiles come from a table, which pays best over many rows.
+        family = self.family
+        width = max(family.components * family.cost, family.n_parts / 4) / 4
+        return fill_rows(block, self.system.n_rows, width, axis=-1)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """Shares drawn for each row. Rounding never puts a density's draw on 0 or 1."""
+        n, seed = self.system.n_rows, int(rng.integers(2**63))
+
+        def block(start: int) -> Array:
+            eta = self.eta(slice(start, min(n, start + _DRAWN_AT_ONCE)))
+            with np.errstate(all="ignore"):
+                logs = self.family.draw(eta, np.random.default_rng([seed, start]))
+            inside = np.clip(
+                np.exp(logs), np.finfo(float).tiny, 1 - np.finfo(float).epsneg
+            )
+            if not self.family.has_point_masses:
+                return inside
+            present = np.isfinite(logs)
+            return np.where(present & (present.sum(axis=0) > 1), inside, present)
+
+        return np.hstack(list(thread_map(block, range(0, n, _DRAWN_AT_ONCE))))
+
+
+def blocks_on(fit: Fit, rows: NewRows | None) -> tuple[System, tuple[RandomBlock, ...]]:
+    """The dense and the random blocks on new rows, or else on the fitted ones."""
+    regression = fit.regression
+    if rows is None:
+        regression.rows  # noqa: B018
+        return regression.system, regression.random
+    n = len(rows.source.used)
+    return (
+        regression.system_for(rows.matrices, n, rows.offset),
+        regression.random_for(rows.matrices, rows.groups, n),
+    )
+
+
+def fitted_on(
+    fit: Fit, rows: NewRows | None, which: str | None = None, random: str = "given"
+) -> list[tuple[Any, Fitted]]:
+    """The fit on its own or new rows, in pieces, each with its rows' positions.
+
+    Random effects are "given" for the groups that were fitted and averaged over for
+    the rest; or they are all "averaged", or all "zero".
+    """
+    system, blocks = blocks_on(fit, rows)
+    plain = Fitted(fit, fit.family, system, fit.theta[: system.size], fit.cov)
+    if not blocks:
+        return [(ALL, _expected(plain) if which == "mean" else plain)]
+    if random != "given":
+        unknown = range(len(blocks) * (random == "averaged"))
+        return [(ALL, _with_effects(plain, blocks, [], unknown, which))]
+    patterns = sum((block.codes >= 0) << b for b, block in enumerate(blocks))
+    pieces, found = [], np.flatnonzero(np.bincount(patterns))
+    for pattern in found:
+        at = ALL if len(found) == 1 else np.flatnonzero(patterns == pattern)
+        own = plain if isinstance(at, slice) else replace(plain, system=system.take(at))
+        known = [b for b in range(len(blocks)) if pattern >> b & 1]
+        others = [b for b in range(len(blocks)) if b not in known]
+        taken = [block.take(at) for block in blocks]
+        pieces.append((at, _with_effects(own, taken, known, others, which)))
+    return pieces
+
+
+def _expected(fitted: Fitted) -> Fitted:
+    """The same rows, with a family whose mean is the expected share."""
+    family, variance = fitted.family.expectation(fitted.fit.df_resid)
+    if not variance.size:
+        return fitted
+    system, extra = fitted.system, DenseBlock(ONE, ONE, len(variance))
+    return replace(
+        fitted,
+        family=family,
+        system=System([*system.equations, extra], system.n_rows),
+        theta=np.concatenate([fitted.theta, 0 * variance]),
+        cov=block_diag(fitted.cov, np.diag(variance)),
+        to_fit=np.eye(system.size + len(variance), system.size),
+    )
+
+
+def _with_effects(
+    plain: Fitted, blocks: Any, known: Any, unknown: Any, which: str | None
+) -> Fitted:
+    fit, family = plain.fit, plain.family
+    equations, thetas = list(plain.system.equations), [plain.theta]
+    to_fit, squares = [np.eye(plain.system.size, len(fit.theta))], {}
+    if which == "mean":
+        family = family.expectation(fit.df_resid)[0]
+    for b in unknown:
+        at = fit.layout.components[b].at
+        block, theta, slopes = blocks[b].covariance_block(fit.theta[at])
+        squares[len(equations)] = fit.regression.spec.random[b].key
+        equations.append(block)
+        thetas.append(theta)
+        to_fit.append(np.zeros((len(theta), len(fit.theta))))
+        to_fit[-1][:, at] = slopes
+    if squares:
+        family = Averaged(family, [blocks[b].equation for b in unknown])
+    jacobian, effects = np.vstack(to_fit), random_effects(fit) if known else None
+    return Fitted(
+        fit,
+        family,
+        System(equations, plain.system.n_rows),
+        np.concatenate(thetas),
+        jacobian @ fit.cov @ jacobian.T,
+        jacobian,
+        squares,
+        GivenEffects(effects, {b: blocks[b] for b in known}) if effects else None,
+    )
+
+
+def draw_shares(
+    fit: Fit, rows: NewRows | None, rng: np.random.Generator, random: str
+) -> Array:
+    """Shares for each row. A group whose effects are not given gets one draw."""
+    system, blocks = blocks_on(fit, rows)
+    fitted = Fitted(fit, fit.family, system, fit.theta[: system.size], fit.cov)
+    if random == "zero" or not (effects := random_effects(fit)):
+        return fitted.draw(rng)
+    values, recoded = [], {}
+    for b, (block, component) in enumerate(
+        zip(blocks, fit.layout.components, strict=True)
+    ):
+        labels, codes = np.unique(block.codes, return_inverse=True)
+        root = block.named_root(fit.theta[component.at])
+        values.append(rng.standard_normal((len(labels), len(root))) @ root.T)
+        if random == "given":
+            values[b][labels >= 0] = effects.values[b][labels[labels >= 0]]
+        recoded[b] = replace(block, codes=codes)
+    given = GivenEffects(replace(effects, values=values), recoded)
+    return replace(fitted, given=given).draw(rng)

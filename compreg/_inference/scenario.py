@@ -1,0 +1,220 @@
+"""The rows at which margins are taken, and the change that each variable makes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import check_option, first_at, listing, show, suggestion
+from compreg._data import changes
+from compreg._data.new_rows import NewRows
+from compreg._data.source import Source
+from compreg._fit.record import Fit
+from compreg._inference.margins import Change, Effect, Margins
+from compreg._inference.predictors import fitted_on
+from compreg._numerics import Array
+from compreg._terms.random import column_products
+
+
+class Scenario:
+    """Values for every variable that the mean `which` needs, as `at` sets them."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        which: str,
+        at: Any,
+        fixed: Mapping[str, Any],
+    ) -> None:
+        sample, spec = fit.regression.rows, fit.regression.spec
+        sections = [fit.family.slots[e].section for e in fit.family.slots_for(which)]
+        keys = sections + [t.key for t in spec.random if t.section in sections]
+        self._designs = {key: spec.designs[key] for key in keys if key in spec.designs}
+        self._observed = sample.variables(spec.designs)
+        self._names = list(
+            dict.fromkeys(n for d in self._designs.values() for n in d.variables)
+        )
+        self._variables = {name: self._observed[name] for name in self._names}
+        self._index, self._offset, self._weights = (
+            sample.index,
+            sample.offset,
+            sample.weights,
+        )
+        self._pooled, self._offset_name = False, spec.extras.get("offset")
+        self.notes: list[str] = []
+
+        if isinstance(at, Mapping | pd.Series):
+            at, fixed = "overall", {**at, **fixed}
+        if isinstance(at, str):
+            check_option("at", at, ("overall", "mean", "median", "zero"))
+            self.description = at
+            self._pooled = at != "overall"
+            self._fix((self._centres(at) if self._pooled else {}) | dict(fixed))
+        else:
+            self.description = "given rows"
+            self._use_frame(Source.of_frame(at, "at"), self._offset_name)
+            self._fix(fixed)
+        if fixed:
+            self.description += "; " + listing(f"{k} = {v}" for k, v in fixed.items())
+        self._as_fitted = self.description == "overall"
+        self._matrices = {
+            section: sample.matrices[section]
+            if self._as_fitted
+            else self._pool(design.build(self._variables, self._index))
+            for section, design in self._designs.items()
+        }
+        offset = self._offset
+        offset = None if offset is None else self._pool(offset[:, None])[:, 0]
+        n = 1 if self._pooled else len(self._index)
+        self._rows = NewRows(Source(pd.RangeIndex(n)), self._matrices, offset)
+        self.fitted = fitted_on(fit, self._rows, which, "averaged")[0][1]
+        family = self.fitted.family
+        self._sections = {
+            e: self.fitted.squares.get(e, family.slots[e].section)
+            for e in family.mean_slots
+        }
+
+    def _steps(self, name: str, dummy: bool = False) -> list[tuple[str, Any, Any]]:
+        return changes.steps_of(name, self._observed[name], self._designs, dummy)
+
+    def _centres(self, at: str) -> dict[str, float]:
+        def centre(column: pd.Series) -> float:
+            if at == "mean":
+                return changes.weighted_mean(column, self._weights)
+            how: dict[str, Any] = {"weights": self._weights, "method": "inverted_cdf"}
+            values = column.to_numpy(float)
+            lower, upper = (np.nanquantile(v, 0.5, **how) for v in (values, -values))
+            return float(lower - upper) / 2
+
+        numbers = (
+            n
+            for n in self._names
+            if self._observed[n].dtype.kind in "fiu" and not self._steps(n)
+        )
+        return {n: 0.0 if at == "zero" else centre(self._observed[n]) for n in numbers}
+
+    def _use_frame(self, source: Source, offset: str | None) -> None:
+        self._index, self._weights = source.index, None
+        columns = {
+            name: source.column(name)
+            for name in [*self._names, *([offset] if offset else [])]
+        }
+        for name, column in columns.items():
+            if column.isna().any():
+                raise ValueError(
+                    f"at lacks a value of {name} "
+                    f"({first_at(column.isna().to_numpy(), self._index)})."
+                )
+        if self._offset is not None:
+            self._offset = (
+                columns[offset].to_numpy(float)
+                if offset
+                else self._offset.mean(keepdims=True)
+            )
+        self._variables = {name: columns[name] for name in self._names}
+
+    def _fix(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if name not in self._observed:
+                raise ValueError(
+                    f"at names {show(name)}, which is not a variable. "
+                    f"{suggestion(name, self._observed)}"
+                )
+            if np.ndim(value) or pd.isna(value):
+                raise ValueError(
+                    f"at needs one value for {name}; for several, call it once for "
+                    "each."
+                )
+        if set(values) >= set(self._names) and self._offset is None:
+            self._index, self._weights = pd.RangeIndex(1), None
+        self._variables |= {
+            name: changes.filled(value, self._index) for name, value in values.items()
+        }
+        if self._offset_name and self._offset_name in values:
+            self._offset = self._variables[self._offset_name].to_numpy(float)
+
+    def _pool(self, matrix: Array) -> Array:
+        """With `at` a centre, the rows of a design become their average."""
+        if not self._pooled or len(matrix) == 1:
+            return matrix
+        return np.average(matrix, axis=0, weights=self._weights, keepdims=True)
+
+    @property
+    def weights(self) -> Array | None:
+        return None if self._pooled else self._weights
+
+    def _entered(self, name: str) -> Iterator[tuple[int, str, Array]]:
+        for e, section in self._sections.items():
+            if section in self._designs and name in self._designs[section].variables:
+                yield e, section, np.array(self._designs[section].variables[name])
+
+    def _change(
+        self, e: int, at: Array, change: Array, size: int
+    ) -> tuple[Array, Array]:
+        """A change in a design's columns, of full `size` 1 or infinitesimal 0.
+
+        An equation for a covariance takes the products of those columns.
+        """
+        if e not in self.fitted.squares:
+            return at, change.T
+        design = self._matrices[self._sections[e]]
+        full = np.zeros((max(len(design), len(change)), design.shape[1]))
+        full[:, at] = change
+        products = column_products(full, design + size * full) + column_products(
+            design, full
+        )
+        return np.arange(products.shape[1]), products.T
+
+    def _setting(self, name: str, value: Any) -> Change:
+        variables, columns = (
+            self._variables | {name: changes.filled(value, self._index)},
+            {},
+        )
+        for e, section, at in self._entered(name):
+            built = self._pool(
+                self._designs[section].build(variables, self._index, name)
+            )
+            columns[e] = self._change(e, at, built - self._matrices[section][:, at], 1)
+        return Change(
+            columns, value - self._rows.offset if name == self._offset_name else None
+        )
+
+    def _nudging(self, name: str, in_logs: bool) -> Change:
+        x, columns = self._variables[name].to_numpy(float)[:, None], {}
+        for e, section, at in self._entered(name):
+            slopes = changes.slopes(
+                self._designs[section], self._variables, name, self._observed[name]
+            )
+            slopes = np.where(abs(x) > 0, slopes * x, 0) if in_logs else slopes
+            if np.isnan(slopes).any():
+                self.notes.append(
+                    f"The slope in {name} is infinite at the end of its range; use at= "
+                    "or method='dyex'."
+                )
+            columns[e] = self._change(e, at, self._pool(slopes), 0)
+        offset = self._pool(x)[:, 0] if in_logs else np.ones(1)
+        return Change(columns, offset if name == self._offset_name else None)
+
+    def effects(
+        self, margins: Margins, in_logs: bool, dummy: bool
+    ) -> Iterator[tuple[str, Effect]]:
+        """Each variable's slope, or each level's difference from its base, by name."""
+        for name in self._names:
+            if steps := self._steps(name, dummy):
+                (label, base, value), *others = steps
+                self.notes.append(
+                    f"For {label.removesuffix(f'[T.{base}]')}, the change is from "
+                    f"{base}."
+                )
+                start = margins.level(self._setting(name, value))
+                for label, _, value in others:
+                    yield label, margins.level(self._setting(name, value)) - start
+            elif self._observed[name].dtype.kind in "mM":
+                self.notes.append(f"{name} is a date, and is left out.")
+            else:
+                if any(design.steps_in(name) for design in self._designs.values()):
+                    self.notes.append(
+                        f"{name} enters in steps, whose jumps a slope leaves out."
+                    )
+                yield name, margins.slope(self._nudging(name, in_logs))

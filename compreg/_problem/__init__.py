@@ -1,1 +1,0 @@
-"""Where the user's named data meet the likelihood's bare arrays."""

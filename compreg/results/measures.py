@@ -1,0 +1,117 @@
+"""Measures of fit: the likelihood, its criteria, and the null model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from compreg._checks.messages import check_option
+from compreg._inference.nested import null_model, overall_pvalue
+from compreg._inference.residuals import squared_correlation
+
+if TYPE_CHECKING:
+    from compreg.results.results import ShareResults
+
+
+def llf(self: "ShareResults") -> float:
+    """The log-likelihood; only a quasi one if fractional or survey-weighted."""
+    return self._fit.estimate.llf
+
+
+def llnull(self: "ShareResults") -> float:
+    """The log-likelihood with just an intercept in each equation, and offset."""
+    return (
+        self._cache["llnull"] if "llnull" in self._cache else null_model(self._fit)[0]
+    )
+
+
+def k_null(self: "ShareResults") -> int:
+    """The number of parameters of the intercept-only model."""
+    return len(self._fit.layout.names) - self.df_model
+
+
+def df_resid_null(self: "ShareResults") -> float:
+    """The residual degrees of freedom of the intercept-only model."""
+    return self.df_resid + self.df_model
+
+
+def set_null_options(
+    self: "ShareResults",
+    llnull: float | None = None,
+    attach_results: bool = True,
+    **fit_options: Any,
+) -> None:
+    """Give `llnull` a value of your own, or keep its fit as ``res_null``.
+
+    Parameters
+    ----------
+    llnull : float, optional
+        The value, which `llr` and the pseudo-R² then use.
+    attach_results : bool
+        Otherwise, whether to keep the intercept-only fit.
+    **fit_options
+        Keywords for that fit.
+    """
+    self._cache.clear()
+    self.__dict__.pop("res_null", None)
+    if llnull is None:
+        null = self.model._of(self._fit.regression.intercepts_only()).fit(**fit_options)
+        llnull = null.llf
+        if attach_results:
+            self.res_null = null
+    self._cache["llnull"] = llnull
+
+
+def llr(self: "ShareResults") -> float:
+    """The likelihood-ratio statistic against the intercept-only model."""
+    self._fit.need_likelihood("likelihood ratio")
+    return 2 * (self.llf - self.llnull)
+
+
+def llr_pvalue(self: "ShareResults") -> float:
+    """Its p-value; NaN if there are no slopes, or no intercept."""
+    self._fit.need_likelihood("likelihood ratio")
+    return overall_pvalue(self._fit, self.llnull)
+
+
+def df_modelwc(self: "ShareResults") -> int:
+    """The number of parameters that AIC and BIC count."""
+    return self._fit.regression.n_estimated
+
+
+def aic(self: "ShareResults") -> float:
+    """Akaike's information criterion."""
+    self._fit.need_likelihood("AIC")
+    return 2 * self.df_modelwc - 2 * self.llf
+
+
+def bic(self: "ShareResults") -> float:
+    """The Bayesian information criterion."""
+    self._fit.need_likelihood("BIC")
+    return float(np.log(self.nobs) * self.df_modelwc - 2 * self.llf)
+
+
+def prsquared(self: "ShareResults") -> float:
+    """Cox and Snell's pseudo-R²."""
+    return float(-np.expm1(-self.llr / self.nobs))
+
+
+def pseudo_rsquared(self: "ShareResults", kind: str = "mcf") -> float:
+    """A pseudo-R².
+
+    Parameters
+    ----------
+    kind : {"mcf", "cs", "correlation"}
+        McFadden's, which is statsmodels' default but means little for a density. Cox
+        and Snell's, also called "lr". Or the squared correlation of observed and fitted
+        values on the link's scale, pooled over centred log-ratios for parts; with exact
+        zeros or ones, it is taken on the shares themselves.
+
+    Returns
+    -------
+    float
+    """
+    kind = {"mcf": "mcf", "cox": "cs"}.get(str(kind).lower()[:3], kind)
+    check_option("kind", kind, ("mcf", "cs", "lr", "correlation"))
+    if kind == "correlation":
+        return squared_correlation(self._fit)
+    return -self.llr / (2 * self.llnull) if kind == "mcf" else self.prsquared
