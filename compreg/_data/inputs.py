@@ -84,12 +84,16 @@ def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
     inputs.tables = {
         key: read_array(inputs.source, key, v) for key, v in arrays.items()
     }
+    extras = dict(extras)
+    correlated = extras.pop("correlated", True)
     inputs.extras = {key: inputs.source.series(v, key) for key, v in extras.items()}
     if (groups := inputs.extras.pop("groups", None)) is not None:
         given = extras["groups"]
         column = given if isinstance(given, str) else column_of(groups, inputs.source)
         name = "group" if column is None else str(column)
-        term = RandomTerm("mean", name, f"(1 | {name})")
+        term = RandomTerm(
+            "mean", name, f"(1 {'|' if correlated else '||'} {name})", correlated
+        )
         inputs.labels[column], inputs.groupings[name] = groups, (column,)
         inputs.random.insert(0, term)
         inputs.terms[term.key] = INTERCEPT_ONLY
@@ -112,6 +116,16 @@ def _of_formula(
             )
     source = source if given.subset is None else source.subset(given.subset)
     inputs = Inputs(source, given.formula, parsed.responses, terms, scope=given.scope)
+    for section, varying in parsed.random:
+        name = ":".join(varying.variables)
+        random = RandomTerm(sections[section], name, varying.text, varying.correlated)
+        if random not in inputs.random:
+            inputs.random.append(random)
+        terms[random.key], inputs.groupings[name] = varying.terms, varying.variables
+        for name in varying.variables:
+            labels = source.column_or_level(name)
+            labels = source.column(name) if labels is None else labels
+            inputs.labels[name] = labels.rename(name)
     pieces = (piece for section in terms.values() for term in section for piece in term)
     for piece in dict.fromkeys([*parsed.responses, *pieces]):
         expression, outside = Expression.bind(piece, names, given.scope, source.index)

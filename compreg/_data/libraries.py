@@ -47,9 +47,12 @@ def _subtract(terms: Any, removed: Any, context: Any) -> Any:
 
 
 def split_formula(
-    formula: str, columns: Iterable[str]
+    formula: str, columns: Iterable[str], written: str
 ) -> tuple[list[list[RawTerm]], list[list[RawTerm]]]:
-    """The terms of each section left of the ~, and of each one right of it."""
+    """The terms of each section left of the ~, and of each one right of it.
+
+    An error quotes the formula as the user had `written` it.
+    """
     try:
         parsed = Formula(
             formula.strip(),
@@ -59,7 +62,7 @@ def split_formula(
     except (FormulaicError, SyntaxError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m|[⧛⧚]", "", str(error)).splitlines()[0]
         raise ValueError(
-            f"The formula {formula!r} cannot be read: {reason} Put names that hold "
+            f"The formula {written!r} cannot be read: {reason} Put names that hold "
             "spaces or signs in backticks, and arithmetic in I(...)."
         ) from None
     left, right = (), parsed

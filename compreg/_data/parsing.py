@@ -1,6 +1,7 @@
 """Split a formula into its responses and the terms of each section."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,6 +11,8 @@ _QUOTED = re.compile(r"`[^`]*`|'[^']*'|\"[^\"]*\"")
 _CALL_OR_GROUP = re.compile(r"([\w\]]?)[({]([^(){}]*)[)}]")
 # formulaic takes a column named 1 for the intercept, so it goes by this name instead.
 _COLUMN_ONE = "__column_named_1"
+# formulaic would split the sections at a random term's bar, so a name stands in for it.
+_RANDOM = "__random_term_"
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,38 @@ INTERCEPT_ONLY: tuple[Term, ...] = ((),)
 
 
 @dataclass(frozen=True)
+class Varying:
+    """Terms whose coefficients vary by the combinations of some `variables`."""
+
+    text: str
+    terms: tuple[Term, ...]
+    variables: tuple[str, ...]
+    correlated: bool
+
+
+@dataclass(frozen=True)
 class ParsedFormula:
+    """`random` has each random term, with the position of its section."""
+
     responses: tuple[Piece, ...]
     sections: tuple[tuple[Term, ...], ...]
+    random: tuple[tuple[int, Varying], ...]
 
 
 @lru_cache(maxsize=256)
 def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
     """Parse "a + b ~ x | z". The left may be absent; a dot is the other `columns`."""
-    _refuse_lookalikes(formula)
+    _refuse_powers(formula)
+    text, varying = formula, dict[Piece, list[Varying]]()
+    for start, bar, stop in reversed(list(_random_spans(formula))):
+        name = f"{_RANDOM}{start}"
+        own = _varying(formula[start + 1 : bar], formula[bar + 1 : stop - 1])
+        text, varying[Piece(name, False)] = text[:start] + name + text[stop:], list(own)
+    grouping = {v for each in varying.values() for one in each for v in one.variables}
     left, right = split_formula(
-        formula.replace("`1`", _COLUMN_ONE),
-        (_COLUMN_ONE if name == "1" else name for name in columns),
+        text.replace("`1`", _COLUMN_ONE),
+        (_COLUMN_ONE if v == "1" else v for v in columns if v not in grouping),
+        formula,
     )
     if len(left) > 1:
         raise ValueError(f"Join the parts of {formula!r} with +, not |.")
@@ -46,9 +69,61 @@ def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
             f"The left of {formula!r} must list shares or parts, joined by +. "
             "Put arithmetic in I(...), as in I(food / income)."
         )
+    sections = [list(map(_term, section)) for section in right]
+    found = [(s, t) for s, own in enumerate(sections) for t in own if varying.keys() & t]
+    if len(found) != len(varying) or any(len(term) > 1 for _, term in found):
+        raise ValueError(
+            f"In {formula!r}, a random term must stand alone, right of ~ and joined by "
+            "+. Put a slope inside it, as in x + (1 + x | site)."
+        )
     return ParsedFormula(
         tuple(term[0] for term in responses),
-        tuple(tuple(map(_term, section)) for section in right),
+        tuple(tuple(t for t in own if not varying.keys() & t) for own in sections),
+        tuple((s, one) for s, (piece,) in found for one in varying[piece]),
+    )
+
+
+def _random_spans(formula: str) -> Iterator[tuple[int, int, int]]:
+    """The start, first bar and end of each (... | ...) that is not part of any code."""
+    text = _QUOTED.sub(lambda found: "_" * len(found[0]), formula)
+    opened, bars = list[tuple[int, bool]](), dict[int, int]()
+    for found in re.finditer(r"(\w\s*)?[({\[]|[)}\]|]", text):
+        sign, at = found[0][-1], found.end() - 1
+        if sign in "({[":
+            opened.append((at, found[0] != "(" or bool(opened and opened[-1][1])))
+        elif opened and sign == "|":
+            bars.setdefault(opened[-1][0], at)
+        elif opened:
+            start, is_code = opened.pop()
+            if start in bars and not is_code:
+                yield start, bars[start], at + 1
+
+
+def _varying(effects: str, by: str) -> Iterator[Varying]:
+    """One term for each grouping right of the bar; a/b stands for a and a:b."""
+    bar, by = "||" if by.startswith("|") else "|", by.removeprefix("|").strip()
+    effects = " ".join(effects.split())
+    if not effects or not by or "|" in _QUOTED.sub("", by) or parse(effects).random:
+        raise ValueError(
+            f"({effects} {bar} {by}) cannot be read. A random term has terms, one bar "
+            "and a grouping, as in (1 + x | site); nest groups as in (1 | site/plot)."
+        )
+    (terms,), (groupings,) = parse(effects).sections, parse(f"0 + {by}").sections
+    if not groupings or not all(groupings):
+        raise ValueError(f"({effects} {bar} {by}) needs a column of groups after {bar}.")
+    for pieces in groupings:
+        names = tuple(map(_grouping_variable, pieces))
+        yield Varying(f"({effects} {bar} {':'.join(names)})", terms, names, bar == "|")
+
+
+def _grouping_variable(piece: Piece) -> str:
+    if not piece.is_code:
+        return piece.text
+    if found := re.fullmatch(r"C\((\w+)\)|C\(`(.*)`\)|Q\(['\"](.*)['\"]\)", piece.text):
+        return found[found.lastindex or 0]
+    raise ValueError(
+        f"Groups must be a column, and {piece.text} is code. Add it to the data as a "
+        "column, and name that."
     )
 
 
@@ -65,20 +140,11 @@ def _term(factors: RawTerm) -> Term:
     return ()
 
 
-def _refuse_lookalikes(formula: str) -> None:
-    """Refuse random effects and bare powers, which would be read as something else."""
+def _refuse_powers(formula: str) -> None:
+    """Refuse a bare power, which would be read as something else."""
     text = _QUOTED.sub("name", formula)
     while found := _CALL_OR_GROUP.search(text):
-        outside = text[: found.start()]
-        in_code = found[1] or "{" in found[0] or re.search(r"\w\([^)]*$|\{", outside)
-        if "|" in found[2] and not in_code:
-            group = found[2].rpartition("|")[2].strip()
-            raise ValueError(
-                f"{found[0]} is a random effect, which a formula here does not take. "
-                "For random intercepts, use MixedBetaModel or MixedDirichletModel "
-                f"with groups={group!r}; for fixed ones, add C({group})."
-            )
-        text = f"{outside}{found[1]} {text[found.end() :]}"
+        text = f"{text[: found.start()]}{found[1]} {text[found.end() :]}"
     if found := re.search(r"(\w+)\s*(?:\^|\*\*)\s*(\d+)", text):
         raise ValueError(
             f"In {formula!r}, a power of one term is just that term again. For the "

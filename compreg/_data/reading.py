@@ -92,6 +92,12 @@ def read_covariates(
 ) -> tuple[Source, dict[str, Design], dict[str, Array]]:
     """The complete rows of a right-hand side, and each section's design and matrix."""
     inputs = gather(given, dict.fromkeys(sections), {})
+    if inputs.random:
+        raise ValueError(
+            f"Many responses at once take no random term such as "
+            f"{inputs.random[0].text}. Make the groups a fixed factor, or fit each "
+            "response with BetaModel."
+        )
     were_dropped = any(drop_rows(inputs, drop_missing))
     index = inputs.source.used
     rows = FittedRows(inputs.columns, index, inputs.scope, frequency, were_dropped)

@@ -153,9 +153,14 @@ class Source:
             and all(isinstance(v, str) and v in self.names for v in value)
         ):
             if len(value) != 1:
+                terms = " + ".join(f"(1 | {v})" for v in value)
+                advice = (
+                    f" For several groupings, write them in a model's formula: {terms} "
+                    f"if they are crossed, or (1 | {'/'.join(value)}) if nested."
+                )
                 raise ValueError(
-                    f"{name} takes one column, not {listing(value)}; combine them into "
-                    "one."
+                    f"{name} takes one column, not {listing(value)}."
+                    + advice * (name == "groups")
                 )
             value = value[0]
         value = self.align(value, name, or_used)

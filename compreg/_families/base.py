@@ -112,6 +112,8 @@ class Family:
     known_to_scipy = False
     # Whether the maximum is that of least squares, with a covariance outside θ.
     is_least_squares = False
+    # Whether the mean's predictors have normal errors, which makes Laplace exact.
+    has_normal_errors = False
     default_prediction = "mean"
     coefficients_describe: str | None = None
 
@@ -278,6 +280,19 @@ class Family:
         """
         return self, np.zeros(0)
 
+    def averaged(self, targets: Sequence[int]) -> "Family":
+        """The law in a new group, which shifts the equations `targets` at random."""
+        from compreg._families.averaged import Averaged
+
+        return Averaged(self, targets)
+
+    def error_variance(self, eta: Predictors) -> float:
+        """One row's variance: of its centred logs in all, or else of its link."""
+        raise self.lacks("variance")
+
+    def error_cov(self, eta: Predictors) -> Array:
+        raise self.lacks("covariance of normal errors")
+
     def precision(self, eta: Predictors) -> Array:
         raise self.lacks("precision")
 
@@ -359,6 +374,9 @@ class Compound(Family):
 
     def tightness(self, eta: Predictors) -> Array:
         return self.inner.tightness(eta)
+
+    def error_variance(self, eta: Predictors) -> float:
+        return self.inner.error_variance(eta)
 
 
 def shifted(eta: Predictors, slot: int, k: int, step: Array | float) -> Predictors:

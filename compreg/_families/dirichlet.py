@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from compreg._families.base import (
     Family,
@@ -183,6 +184,12 @@ class Dirichlet(Family):
     def variance(self, eta: Predictors) -> Array:
         mu = self.shares(eta).value
         return mu * sum_of_others(mu) / (1 + self.precision(eta))
+
+    def error_variance(self, eta: Predictors) -> float:
+        of_logs = special.polygamma(1, self.alpha(eta)).sum()
+        if self.embedding is not None:
+            return float(of_logs * (1 - 1 / self.n_parts))
+        return float(of_logs / np.ptp(self.shares(eta).gradients()) ** 2)
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         alpha = np.maximum(self.alpha(eta), 1e-300)

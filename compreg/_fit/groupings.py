@@ -1,6 +1,6 @@
 """The random blocks on some rows, as one sparse design Z that is never formed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, combinations_with_replacement
 
@@ -15,12 +15,14 @@ from compreg._terms.dense import ALL
 from compreg._terms.random import RandomBlock, is_nested
 
 
-def elimination_order(blocks: Sequence[RandomBlock]) -> tuple[list[str], int]:
+def elimination_order(
+    codes: Mapping[str, Array], effects: Mapping[str, int]
+) -> tuple[list[str], int]:
     """The groupings, a chain of nested ones first; and the length of that chain.
 
-    The chain is chosen so as to leave the fewest effects to a dense matrix.
+    Each has the rows' `codes`, and so many `effects` a level. The chain is chosen so
+    as to leave the fewest effects to a dense matrix.
     """
-    codes = {block.grouping: block.codes for block in blocks}
     levels = {name: len(_compact(own)[0]) for name, own in codes.items()}
     names = sorted(codes, key=levels.__getitem__, reverse=True)
 
@@ -31,16 +33,16 @@ def elimination_order(blocks: Sequence[RandomBlock]) -> tuple[list[str], int]:
         return chain
 
     def effects_in(chain: list[str]) -> int:
-        return sum(levels[b.grouping] * b.q for b in blocks if b.grouping in chain)
+        return sum(levels[name] * effects[name] for name in chain)
 
     chain = max(map(chain_from, range(len(names))), key=effects_in)
     return chain + [name for name in names if name not in chain], len(chain)
 
 
-def independent_units(blocks: Sequence[RandomBlock]) -> Array:
+def independent_units(
+    codes: Mapping[str, Array], names: list[str], chain: int
+) -> Array:
     """A code for each row, shared by all the rows that groups link together."""
-    names, chain = elimination_order(blocks)
-    codes = {block.grouping: block.codes for block in blocks}
     units = codes[names[chain - 1]]
     for name in names[chain:]:
         ends = units, codes[name] + units.max() + 1

@@ -26,8 +26,8 @@ def checked_bases(
     """Each design's orthonormal basis, once the data are known to allow a fit."""
     _check_response(spec, sample, family)
     _check_rows(spec, family)
-    check_random_terms(spec, sample, family)
     bases = design_bases(spec, sample, family)
+    check_random_terms(spec, sample, family, bases)
     rows = np.arange(0)
     if family.inflation_slot is not None:
         rows = _check_rows_between(spec, sample, bases)

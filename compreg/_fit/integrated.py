@@ -1,5 +1,6 @@
 """The likelihood of grouped rows, with their random effects integrated out."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -35,7 +36,7 @@ class IntegratedLikelihood(Likelihood):
     @cached_property
     def units(self) -> Array:
         """Each row's unit: its group, or for several groupings all that they link."""
-        return independent_units(self.random)
+        return independent_units(self._codes, *self._order)
 
     @cached_property
     def n_units(self) -> int:
@@ -53,7 +54,12 @@ class IntegratedLikelihood(Likelihood):
 
     @cached_property
     def _order(self) -> tuple[list[str], int]:
-        return elimination_order(self.random)
+        effects = Counter(b.grouping for b in self.random for _ in range(b.q))
+        return elimination_order(self._codes, effects)
+
+    @property
+    def _codes(self) -> dict[str, Array]:
+        return {block.grouping: block.codes for block in self.random}
 
     def _integrand(self, rows: Rows) -> Integrand:
         own = self if isinstance(rows, slice) else self.take(rows)
@@ -245,7 +251,7 @@ class IntegratedLikelihood(Likelihood):
 
     def subsample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Whole groups as far as they go, and at least 50 of them."""
-        codes = next(b.codes for b in self.random if b.grouping == self._order[0][0])
+        codes = self._codes[self._order[0][0]]
         share = size / self.system.n_rows
         of_groups = min(1, max(share, 50 / (codes.max() + 1)))
         rows, _ = super().subsample(int(size / of_groups), rng)
@@ -315,7 +321,8 @@ class IntegratedLikelihood(Likelihood):
             not found.converged
             and (rows := self._fitted_exactly(found.point, ALL)).any()
         ):
-            at = self.system.slices[self.family.precision_slot or 0]
+            slot = self.family.precision_slot
+            at = self.system.slices[-1 if slot is None else slot]
             direction = np.zeros_like(start)
             direction[at] = found.point[at]
             raise NoMaximumError(direction, rows, exact=True)

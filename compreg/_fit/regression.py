@@ -138,6 +138,8 @@ class Regression:
     def points(self) -> int | None:
         """The quadrature points for the random effects, or else for the family."""
         chosen = self.options.get("quadrature")
+        if self.family.has_normal_errors:
+            return chosen or 1
         if self.random:
             return chosen or _DEFAULT_POINTS.get(self._dimension, 1)
         return chosen

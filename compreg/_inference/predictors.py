@@ -9,7 +9,6 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from compreg._data.new_rows import NewRows
-from compreg._families.averaged import Averaged
 from compreg._families.base import Family, Predictors
 from compreg._fit.effects import GivenEffects
 from compreg._fit.record import Fit, random_effects
@@ -223,7 +222,8 @@ def _with_effects(
     to_fit, squares = [np.eye(plain.system.size, len(fit.theta))], {}
     if which == "mean":
         family = family.expectation(fit.df_resid)[0]
-    for b in unknown:
+    # A centre averages log-ratios, to which a group of unknown effects adds nothing.
+    for b in () if which == "center" else unknown:
         at = fit.layout.components[b].at
         block, theta, slopes = blocks[b].covariance_block(fit.theta[at])
         squares[len(equations)] = fit.regression.spec.random[b].key
@@ -232,7 +232,7 @@ def _with_effects(
         to_fit.append(np.zeros((len(theta), len(fit.theta))))
         to_fit[-1][:, at] = slopes
     if squares:
-        family = Averaged(family, [blocks[b].equation for b in unknown])
+        family = family.averaged([blocks[b].equation for b in unknown])
     jacobian, effects = np.vstack(to_fit), random_effects(fit) if known else None
     return Fitted(
         fit,

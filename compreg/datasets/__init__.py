@@ -8,6 +8,8 @@ from compreg.datasets._published import (
     glacial_tills,
     household_expenditure,
     loss_aversion,
+    rocky_shore,
+    seed_loss,
     skye_lavas,
 )
 
@@ -20,5 +22,7 @@ __all__ = [
     "glacial_tills",
     "household_expenditure",
     "loss_aversion",
+    "rocky_shore",
+    "seed_loss",
     "skye_lavas",
 ]

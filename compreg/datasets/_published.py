@@ -153,3 +153,47 @@ def loss_aversion() -> pd.DataFrame:
     (570, 7)
     """
     return _read("loss_aversion")
+
+
+def seed_loss() -> pd.DataFrame:
+    """The share of seeds lost, for plant species that are crossed with sites.
+
+    Returns
+    -------
+    DataFrame
+        ``site`` and ``species``; ``loss``, a share with exact zeros and ones; and
+        ``log10_seed_mg``, the log of the seed's mass in milligrams.
+
+    References
+    ----------
+    The Palmer seed-loss data of P. Hahn's course, github.com/hahnp13/ALS6502C-LMANR
+    (MIT licence, © 2025 Phil Hahn): the complete rows of the species that it analyses.
+
+    Examples
+    --------
+    >>> seed_loss().shape
+    (1662, 4)
+    """
+    return _read("seed_loss")
+
+
+def rocky_shore() -> pd.DataFrame:
+    """The cover of algae on experimental pads on rocky shores, over time.
+
+    Returns
+    -------
+    DataFrame
+        ``site``, ``region``, the pad's ``colour`` and its number ``pad``; ``days``
+        from the first survey; and ``cover``, a share.
+
+    References
+    ----------
+    R. Wilson's rocky-shore experiment, doi:10.5281/zenodo.18121767 (CC BY 4.0). The
+    columns are renamed, and the dates are given as days.
+
+    Examples
+    --------
+    >>> rocky_shore().shape
+    (168, 6)
+    """
+    return _read("rocky_shore")

@@ -6,6 +6,7 @@ from compreg._checks.messages import check_option
 from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.logistic_normal import LogisticNormal, LogRatioLink
+from compreg._families.normal_errors import NormalErrors
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
 from compreg.models.base import ShareModel
 
@@ -15,7 +16,8 @@ class LogRatioModel(ShareModel):
 
     Its log-likelihood is of the shares, so its AIC compares with a Beta or Dirichlet
     model's. It predicts the centre by default, and the mean with ``which="mean"``.
-    `loglike` and its derivatives hold the covariance at its estimate.
+    `loglike` and its derivatives hold the covariance at its estimate. With random
+    terms, that covariance is among the parameters, as ``resid:...``.
 
     Parameters
     ----------
@@ -71,4 +73,5 @@ class LogRatioModel(ShareModel):
         reference = spec.reference(options["reference"])
         name, n = options["transform"], spec.n_parts
         contrasts = ilr_contrasts(n) if name == "ilr" else alr_contrasts(n, reference)
-        return LogisticNormal(spec.parts, LogRatioLink(name, contrasts))
+        family = LogisticNormal(spec.parts, LogRatioLink(name, contrasts))
+        return NormalErrors(family) if spec.random else family

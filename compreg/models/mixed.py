@@ -21,6 +21,8 @@ class _MixedModel(ShareModel):
 class MixedBetaModel(HasLinks, _MixedModel):
     """Beta regression with a normal random intercept for each group.
 
+    It is `BetaModel` with ``(1 | groups)`` in the formula, and also takes arrays.
+
     Parameters
     ----------
     endog : array_like
@@ -85,7 +87,8 @@ class MixedBetaModel(HasLinks, _MixedModel):
 class MixedDirichletModel(_MixedModel):
     """Dirichlet regression with correlated random intercepts for each group.
 
-    Their covariance is unstructured, so the choice of reference part does not matter.
+    It is `DirichletModel` with ``(1 | groups)`` in the formula, and also takes arrays.
+    The choice of reference part does not matter.
 
     Parameters
     ----------
@@ -97,6 +100,8 @@ class MixedDirichletModel(_MixedModel):
         The precision's design; a constant by default.
     groups : array_like
         Each row's group, by any labels and in any order.
+    correlated : bool
+        False gives ``(1 || groups)``: one variance, which few groups can support.
     reference : label or int, optional
         The part that the others are set against; the last by default.
     freq_weights : array_like, optional
@@ -126,6 +131,7 @@ class MixedDirichletModel(_MixedModel):
         exog_precision: Any = None,
         *,
         groups: Any,
+        correlated: bool = True,
         reference: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
@@ -138,6 +144,7 @@ class MixedDirichletModel(_MixedModel):
             {"reference": reference},
             missing,
             groups=groups,
+            correlated=correlated,
             freq_weights=freq_weights,
             prob_weights=prob_weights,
         )

@@ -1,0 +1,167 @@
+"""The logistic-normal family with its covariance among the parameters.
+
+Least squares cannot give that covariance once there are random effects. A constant
+equation holds it as a triangle, row by row: the slopes of each log-ratio's error on
+the earlier ones', then the log of the standard deviation that is left.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from compreg._families.averaged import Averaged
+from compreg._families.base import (
+    CONSTANT,
+    Compound,
+    Family,
+    Predictors,
+    RowOperator,
+    Slot,
+    Terms,
+    Want,
+)
+from compreg._families.links import Coordinate
+from compreg._families.logistic_normal import LogisticNormal
+from compreg._families.mixtures import Mixture
+from compreg._numerics import Array
+from compreg._numerics.lowrank import lower_triangle
+
+
+class NormalErrors(Compound):
+    """Equations for the log-ratios, and for the covariance of their errors."""
+
+    name = LogisticNormal.name
+    inner: LogisticNormal
+    has_normal_errors = True
+    default_prediction = LogisticNormal.default_prediction
+
+    def __init__(self, inner: LogisticNormal) -> None:
+        super().__init__(inner)
+        labels = [c.label for c in inner.slots[0].coordinates]
+        self.entries = i, j = np.tril_indices(len(labels))
+        self.components, self.cost = inner.components, 1 + len(i) ** 2 // 50
+        names = (
+            f"log_sd[{labels[a]}]" if a == b else f"slope[{labels[a]},{labels[b]}]"
+            for a, b in zip(i, j, strict=True)
+        )
+        own = (Coordinate(f"resid:{v}".removesuffix("[]"), "") for v in names)
+        runaway = "the terms and the groups give a perfect fit. Use fewer terms."
+        self.slots = (*self.slots, Slot(CONSTANT, tuple(own), runaway=runaway))
+
+    @property
+    def note(self) -> str:
+        return self.inner.note
+
+    def nests(self, other: Family, varies: bool) -> bool:
+        return self.name == other.name
+
+    def whitener(self, entries: Array) -> tuple[Array, Array]:
+        """W, for which W e is standard normal; and by entry, the slope of its row."""
+        (i, j), d = self.entries, self.n_parts - 1
+        scale, unit = np.exp(-entries[i == j]), -lower_triangle(entries, d)
+        unit[range(d), range(d)] = 1
+        matrix, slopes = scale[:, None] * unit, np.zeros((len(i), *unit.shape[1:]))
+        slopes[range(len(i)), j] = -scale[i]
+        slopes[i == j] = -matrix
+        return matrix, slopes
+
+    def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
+        (i, j), errors = self.entries, self.link.predictors(data) - eta[0]
+        matrix, slopes = self.whitener(eta[1])
+        white = np.einsum("ab...,b...->a...", matrix, errors)
+        value = self.inner.log_normalizer() - eta[1][i == j].sum(axis=0)
+        value = value - (white * white).sum(axis=0) / 2 - data.sum(axis=0)
+        if want == Want.VALUE:
+            return Terms(value)
+        over_rows = (..., *[None] * value.ndim)
+        is_sd, same_row = (i == j)[over_rows], (i == i[:, None])[over_rows]
+        moves = np.einsum("kb...,b...->k...", slopes, errors)
+        by_entry = -white[i] * moves
+        scores = [np.einsum("ab...,a...->b...", matrix, white), by_entry - is_sd]
+        if want == Want.SCORE:
+            return Terms(value, scores)
+        mean = np.einsum("ab...,ac...->bc...", matrix, matrix) + 0 * value
+        cross = -(slopes * white[i, None] + matrix[i] * moves[:, None]).swapaxes(0, 1)
+        both = is_sd[:, None] * is_sd
+        if want == Want.EXPECTED:
+            cross, bend = 0 * cross, both
+        else:
+            bend = is_sd[:, None] * by_entry + (is_sd & ~both) * by_entry[:, None]
+        own = (moves[:, None] * moves + bend) * same_row
+        return Terms(value, scores, {(0, 0): mean, (0, 1): cross, (1, 1): own})
+
+    def starts(
+        self, data: Array, smooth: RowOperator, average: RowOperator
+    ) -> Predictors:
+        (i, j), ratios = self.entries, self.link.predictors(data)
+        mean = smooth(ratios)
+        entries = np.zeros((len(i), *mean.shape[1:-1], 1))
+        entries[i == j] = np.log(average((ratios - mean) ** 2) + 1e-40) / 2
+        return [mean, entries]
+
+    def tightness(self, eta: Predictors) -> Array:
+        return np.exp(-2 * eta[1][np.equal(*self.entries)].min(axis=0))
+
+    def error_root(self, eta: Predictors) -> Array:
+        """A root of the errors' covariance, which all rows share."""
+        return np.tril(np.linalg.inv(self.whitener(eta[1][:, 0])[0]))
+
+    def _law(self, eta: Predictors) -> LogisticNormal:
+        return self.inner.with_root(self.error_root(eta))
+
+    def error_cov(self, eta: Predictors) -> Array:
+        return self.error_root(eta) @ self.error_root(eta).T
+
+    def error_variance(self, eta: Predictors) -> float:
+        return float(((self.inner.link.embedding @ self.error_root(eta)) ** 2).sum())
+
+    def expectation(self, df: float) -> tuple[Family, Array]:
+        return ExpectedShares(self, []), np.zeros(0)
+
+    def mean(self, eta: Predictors) -> Array:
+        return self.inner.mean(eta)
+
+    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
+        return self.inner.mean_jacobian(eta)
+
+    def variance(self, eta: Predictors) -> Array:
+        return self._law(eta).variance(eta)
+
+    def marginal(self, eta: Predictors, part: int) -> Mixture:
+        return self._law(eta).marginal(eta, part)
+
+    def normal_scores(
+        self, data: Array, eta: Predictors, count: int, uniform: Array | None
+    ) -> Array:
+        return self._law(eta).normal_scores(data, eta, count, uniform)
+
+    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        return self._law(eta).draw(eta, rng)
+
+
+class ExpectedShares(Averaged):
+    """The centre, averaged over the errors as over one more normal shift."""
+
+    def __init__(self, family: NormalErrors, targets: Sequence[int]) -> None:
+        super().__init__(family.inner, [0, *targets])
+        self._family = family
+
+    def averaged(self, targets: Sequence[int]) -> Family:
+        return ExpectedShares(self._family, targets)
+
+    def _roots(self, eta: Predictors, slots: Sequence[int]) -> dict[int, Array]:
+        cov = self._family.error_cov(eta)[self._family.entries]
+        return super()._roots([eta[0], cov[:, None], *eta[2:]], slots)
+
+    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
+        (mean, jacobian), family = super().mean_jacobian(eta), self._family
+        (i, j), slopes = family.entries, family.whitener(eta[1][:, 0])[1]
+        # With Σ = (W' W)⁻¹, a change in W makes -W⁻¹ dW Σ, and its transpose.
+        half = -family.error_root(eta).T[i, :, None] * (slopes @ family.error_cov(eta))[:, None]
+        own = slice(len(eta[0]), len(eta[0]) + len(i))
+        jacobian[:, own] = (half + half.mT)[:, i, j] @ jacobian[:, own]
+        return mean, jacobian
+
+    def variance(self, eta: Predictors) -> Array:
+        square = self._average(lambda own: self.inner.mean(own) ** 2, eta, (0,))
+        return np.maximum(square - self.mean(eta) ** 2, 0)
