@@ -121,8 +121,12 @@ class Dirichlet(Family):
     def information_slope(
         self, data: Array, eta: Predictors, cov: Array, slots: tuple[int, ...]
     ) -> list[Array]:
-        if slots != (0,) or self.precision_slot != 1 or self.allows_absent_parts:
+        loses_parts = self.allows_absent_parts and self.n_parts > 2
+        if slots != (0,) or self.precision_slot != 1 or loses_parts:
             return super().information_slope(data, eta, cov, slots)
+        if self.allows_absent_parts:
+            # A lone part has no density, and so no information.
+            cov = cov * np.isfinite(data).all(axis=0)
         shares, kernel = self._kernel(data, eta, 3)
         variance, bias = shares.delta_terms(cov)
         q = kernel.of_alpha[2] - kernel.score

@@ -57,8 +57,9 @@ class Inflated(Compound):
     def _chances(self, eta: Predictors) -> tuple[Array, Array, Array]:
         """Logs of each part's chance of absence and presence, and of any presence."""
         odds = self._log_odds(eta)
-        absent = special.log_expit(odds)
-        return absent, special.log_expit(-odds), log_complement(absent.sum(axis=0))
+        shared = np.log1p(np.exp(-abs(odds)))
+        absent, present = np.minimum(odds, 0) - shared, np.minimum(-odds, 0) - shared
+        return absent, present, log_complement(absent.sum(axis=0))
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         value, scores, information = self.inner.terms(data, eta, want)
@@ -82,6 +83,26 @@ class Inflated(Compound):
                 dense(block) if len(score) <= 2 else block
             )
         return Terms(value, [*scores, score], information)
+
+    def information_slope(
+        self, data: Array, eta: Predictors, cov: Array, slots: tuple[int, ...]
+    ) -> list[Array]:
+        """The information has no block between the absences and the rest."""
+        inner = tuple(e for e in slots if e != self.inflation_slot)
+        k = sum(len(eta[e]) for e in inner)
+        slopes = [np.zeros((len(own), data.shape[-1])) for own in eta]
+        if inner:
+            slopes[:-1] = self.inner.information_slope(
+                data, eta[:-1], cov[:k, :k], inner
+            )
+        if inner != slots:
+            log_absent, log_present, log_any = self._chances(eta)
+            a, p = (np.exp(v[self.with_zeros]) for v in (log_absent, log_present))
+            none, cov = np.expm1(-log_any), cov[k:, k:]
+            own, cov_p = np.einsum("aan->an", cov) * a * p, (cov * p).sum(axis=1)
+            by_none = (own - (1 + 2 * none) * p * cov_p).sum(axis=0) + 2 * a * cov_p
+            slopes[-1] = (1 + none) * (own * (p - a) + none * p * by_none)
+        return slopes
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator

@@ -91,7 +91,7 @@ class IntegratedLikelihood(Likelihood):
 
         Each call starts from the modes of the last.
         """
-        starts = [chunk.groups.zeros() for chunk in self._chunks]
+        starts: list[Mode | None] = [None] * len(self._chunks)
 
         def joined(theta: Array) -> Array:
             roots = self._chunks[0].groups.roots(self.split(theta))
@@ -100,7 +100,7 @@ class IntegratedLikelihood(Likelihood):
                 chunk = self._chunks[i]
                 if (mode := chunk.mode(theta, roots, starts[i])) is None:
                     return np.full((chunk.groups.n_units, 1 + len(theta)), np.nan)
-                starts[i] = mode.v
+                starts[i] = mode
                 return reduce(chunk, chunk.integrate(mode, roots, points))
 
             with np.errstate(all="ignore"):
@@ -183,7 +183,7 @@ class IntegratedLikelihood(Likelihood):
         groups = self.whole.groups
         roots = groups.roots(self.split(theta))
         with np.errstate(all="ignore"):
-            mode = self.whole.mode(theta, roots, start.v if start else groups.zeros())
+            mode = self.whole.mode(theta, roots, start)
         if mode is None:
             raise NoEstimateError(
                 "The groups' effects have no most likely value at these parameters. "

@@ -14,7 +14,7 @@ The gradient follows W, the mode and the nodes as they move with the parameters.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -28,7 +28,8 @@ from compreg._numerics.quadrature import hermite_grid
 from compreg._terms.dense import ALL, pick
 
 _MOST_STEPS = 100
-_SETTLED_BELOW = 1e-8
+# Changes in a predictor: one that is arrival, and one that a tangent still follows.
+_SETTLED_BELOW, _LINEAR_BELOW = 1e-8, 0.5
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Integrand:
             found = function(self.data[:, rows], [pick(v, rows) for v in eta], rows)
             return found if self.weights is None else found * self.weights[rows]
 
-        width = self.family.n_parts * self.family.cost
+        width = 4 * self.family.n_parts * self.family.cost
         return fill_rows(block, self.system.n_rows, width, axis=-1)
 
     def row_terms(self, eta: Predictors, want: Want) -> tuple[Array, Array, Array]:
@@ -116,11 +117,26 @@ class Integrand:
         }
         return curvature, BlockCholesky(self.groups.pattern, scaled)
 
-    def mode(self, theta: Array, roots: list[Array], start: list[Array]) -> Mode | None:
+    def _guess(self, near: Mode, fixed: Predictors, roots: list[Array]) -> list[Array]:
+        """The mode to first order, from one at other parameters, with no new pass."""
+        groups = self.groups
+        eta = self.shifted(fixed, groups.shift(near.v, roots))
+        change = [new - old for new, old in zip(eta, near.eta, strict=True)]
+        if not max(abs(own).max() for own in change) < _LINEAR_BELOW:
+            return near.v
+        scores = near.scores[groups.active]
+        for p, own in enumerate(chain.from_iterable(change)):
+            scores -= near.information[:, p] * own
+        slopes = zip(groups.collect(scores), roots, near.v, strict=True)
+        step = _solve(near.factor, [total @ root - v for total, root, v in slopes])
+        return [v + own for v, own in zip(near.v, step, strict=True)]
+
+    def mode(self, theta: Array, roots: list[Array], near: Mode | None) -> Mode | None:
         """Newton's method, halving each unit's step on its own; None if it fails."""
         groups, fixed = self.groups, self.fixed_predictors(theta)
         limit = min(self.family.slots[e].max_step for e in groups.slots)
-        origin, step = [np.zeros_like(v) for v in start], start
+        origin = groups.zeros()
+        step = self._guess(near, fixed, roots) if near else origin
         best, length = np.full(groups.n_units, -np.inf), np.ones(groups.n_units)
         for attempt in range(_MOST_STEPS):
             moves = zip(origin, step, groups.unit_of_level, strict=True)
@@ -150,7 +166,7 @@ class Integrand:
             slopes = zip(sums, roots, v, strict=True)
             step = _solve(factor, [total @ root - own for total, root, own in slopes])
             change = abs(groups.shift(step, roots)).max(axis=0)
-            if is_concave and change.max() < (_SETTLED_BELOW if attempt else 1e-13):
+            if is_concave and change.max() < (_SETTLED_BELOW if attempt else 1e-10):
                 return Mode(
                     v, eta, values, scores, information, sums, curvature, factor, step
                 )
