@@ -1,12 +1,15 @@
 """Set several fits of the same data side by side."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_count, count
+from compreg._fit.cov_types import read_clusters
 from compreg._fit.matching import check_same_data, part_order
+from compreg._fit.regression import Regression
 from compreg._inference.residuals import fitted_shares
 from compreg._inference.validation import held_out
 from compreg._numerics import Array, Seed
@@ -18,6 +21,8 @@ def compare(
     results: Mapping[str, ShareResults] | Sequence[ShareResults],
     cv: int | None = None,
     rng: Seed = None,
+    *,
+    groups: Any = None,
 ) -> pd.DataFrame:
     """Compare fits by their likelihood and by the errors of their fitted values.
 
@@ -29,6 +34,9 @@ def compare(
         A number of folds, to add the same measures on held-out rows.
     rng : int or Generator, optional
         The source of randomness for the folds, which all the fits share.
+    groups : str or array_like, optional
+        Groups to hold out whole, which measures prediction for new ones. `cv` is then
+        10 by default, or their number if that is smaller.
 
     Returns
     -------
@@ -67,13 +75,8 @@ def compare(
         )
     spec, sample = first._fit.regression.spec, first._fit.regression.rows
     shares, folds = sample.shares(), None
-    if cv is not None:
-        check_count("cv", cv, least=2)
-        if cv > spec.n_rows:
-            raise ValueError(
-                f"cv={cv} is more folds than the {count(spec.n_rows, 'row')}."
-            )
-        folds = np.random.default_rng(rng).permutation(spec.n_rows) % cv
+    if cv is not None or groups is not None:
+        folds = _folds([fit._fit.regression for fit in results.values()], cv, groups, rng)
 
     def errors(fitted: Array, fit: ShareResults, prefix: str = "") -> dict[str, float]:
         fitted = fitted[part_order(first._fit.regression, fit._fit.regression)]
@@ -109,3 +112,20 @@ def compare(
     if spec.parts_with_zeros:
         notes.append("Aitchison distances are not defined with exact zeros.")
     return noted(pd.DataFrame.from_dict(rows, orient="index"), notes)
+
+
+def _folds(models: list[Regression], cv: int | None, groups: Any, rng: Seed) -> Array:
+    """Each row's fold."""
+    units, what = np.arange(models[0].spec.n_rows), "row"
+    if groups is not None:
+        own = (m.rows.groups.get(groups) for m in models if isinstance(groups, str))
+        ways = [codes for codes in own if codes is not None][:1]
+        ways = ways or [codes for _, codes in read_clusters(models[0].rows, groups)]
+        if len(ways) > 1:
+            raise ValueError("Groups are held out one way; give groups one column.")
+        units, what = ways[0], "group"
+    size = int(units.max()) + 1
+    check_count("cv", cv := min(10, size) if cv is None else cv, least=2)
+    if cv > size:
+        raise ValueError(f"cv={cv} is more folds than the {count(size, what)}.")
+    return (np.random.default_rng(rng).permutation(size) % cv)[units]

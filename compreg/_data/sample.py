@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from compreg._checks.messages import show, suggestion
 from compreg._checks.parts import find_part
 from compreg._data.design import Design
 from compreg._data.source import Source
@@ -22,6 +23,10 @@ class Grouping:
 
     variables: tuple[Any, ...]
     levels: list[Any]
+
+    @property
+    def index(self) -> pd.Index:
+        return pd.Index(self.levels).set_names(list(self.variables))
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,14 @@ class Specification:
     @property
     def n_parts(self) -> int:
         return max(2, len(self.parts))
+
+    def grouping(self, name: str) -> Grouping:
+        if name not in self.groupings:
+            raise ValueError(
+                f"No random term has the grouping {show(name)}. "
+                f"{suggestion(name, self.groupings)}"
+            )
+        return self.groupings[name]
 
     def reference(self, chosen: Any) -> int:
         """The position of the part that the others are set against."""

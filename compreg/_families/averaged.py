@@ -34,6 +34,8 @@ class Averaged(Compound):
         self.components = _MARGINAL_NODES * inner.components
         self.has_point_masses = inner.has_point_masses
         self.inflation_slot, self.cost = inner.inflation_slot, 10 * inner.cost
+        is_integral = inner.has_point_masses and inner.cost * inner.components > 1
+        self._mean_nodes = _MARGINAL_NODES if is_integral else _MEAN_NODES
         for e in targets:
             entries = inner.slots[e].width * (inner.slots[e].width + 1) // 2
             self.slots = (*self.slots, Slot(CONSTANT, (Coordinate("", ""),) * entries))
@@ -91,59 +93,92 @@ class Averaged(Compound):
         function: Callable[[Predictors], Array],
         eta: Predictors,
         slots: Sequence[int],
+        times_shifts: bool = False,
     ) -> Array:
-        """The average of an inner function that depends on the equations `slots`."""
-        size = _MEAN_NODES if self.inner.cost == 1 else _MARGINAL_NODES
-        shifts, weights = self._shifts(eta, slots, size)
+        """The average of an inner function that depends on the equations `slots`.
+
+        With `times_shifts`, a first axis is for its product with 1 and with each shift.
+        """
+        shifts, weights = self._shifts(eta, slots, self._mean_nodes)
         found = []
         for rows in row_blocks(eta[0].shape[1], len(weights) * self.inner.cost):
             values = function(self._at_nodes(eta, shifts, len(weights), rows))
-            found.append(weights @ values.reshape(*values.shape[:-1], len(weights), -1))
+            values = values.reshape(*values.shape[:-1], len(weights), -1)
+            each = (s if s.shape[-1] == 1 else s[:, rows] for own in shifts.values() for s in own)
+            found.append(
+                [weights @ values, *(weights @ (values * s) for s in each)]
+                if times_shifts
+                else weights @ values
+            )
         return np.concatenate(found, axis=-1)
 
-    def _moments(self, eta: Predictors, kind: str) -> Array | None:
-        """`softmax_moments`, where the mean is a softmax and every row shifts alike."""
+    def _is_plain(self, eta: Predictors) -> bool:
+        """Whether the mean is a softmax, and every row shifts alike."""
         if self.inner.mean_slots != (0,) or self.embedding is None:
-            return None
+            return False
+        return [root.shape[-1] for root in self._roots(eta, (0,)).values()] == [1]
+
+    def _moments(self, eta: Predictors, kind: str) -> Array:
         shifts, weights = self._shifts(eta, (0,), _MEAN_NODES)
-        if 0 not in shifts or shifts[0].shape[-1] > 1:
-            return None
         logs = self.embedding @ eta[0], self.embedding @ shifts[0][:, :, 0]
         return softmax_moments(*logs, weights, kind)
 
     def mean(self, eta: Predictors) -> Array:
-        if (mean := self._moments(eta, "mean")) is not None:
-            return mean
+        if self._is_plain(eta):
+            return self._moments(eta, "mean")
         return self._average(self.inner.mean, eta, self.inner.mean_slots)
 
-    def _inner_jacobian(self, eta: Predictors) -> Array:
-        if (products := self._moments(eta, "products")) is None:
-            return self._average(
-                lambda own: self.inner.mean_jacobian(own)[1], eta, self.inner.mean_slots
-            )
-        assert self.embedding is not None
-        own = products.sum(axis=1)[:, None] * self.embedding[:, :, None]
-        return own - self.embedding.T @ products
+    def _plain_derivatives(self, eta: Predictors) -> tuple[Array, Array]:
+        """The averages of the inner mean's first and second derivatives."""
+
+        def first(own: Predictors) -> Array:
+            assert self.embedding is not None
+            products = self._moments(own, "products")
+            by_share = products.sum(axis=1)[:, None] * self.embedding[:, :, None]
+            return by_share - self.embedding.T @ products
+
+        second = [
+            first(shifted(eta, 0, a, _STEP)) - first(shifted(eta, 0, a, -_STEP))
+            for a in range(len(eta[0]))
+        ]
+        return first(eta), np.stack(second, axis=1) / (2 * _STEP)
+
+    def _derivatives(self, eta: Predictors) -> tuple[Array, Array]:
+        """The same in one pass, by Stein's lemma: E[f′ s'] = E[f″] Σ for shifts s.
+
+        That leaves E[f″] unknown where Σ is singular, but no parameter moves Σ there.
+        """
+        slots = self.inner.mean_slots
+        found = self._average(
+            lambda own: self.inner.mean_jacobian(own)[1], eta, slots, True
+        )
+        first, moments = found[0], iter(found[1:])
+        second = np.zeros((len(first), first.shape[1], *first.shape[1:]))
+        for e, root in self._roots(eta, slots).items():
+            at = self._place(e)
+            cov = np.einsum("abn,cbn->nac", root, root)
+            inverse = np.linalg.pinv(cov, 1e-12, hermitian=True)
+            # As parts × rows × predictors × shifts.
+            own = np.array([next(moments)[:, at] for _ in root]).transpose(1, 3, 2, 0)
+            half = own @ inverse - cov @ inverse @ own @ inverse / 2
+            second[:, at, at] = (half + half.mT).transpose(0, 2, 3, 1)
+        return first, second
+
+    def _place(self, e: int) -> slice:
+        """Where an equation stands among the predictors of the inner mean."""
+        start = sum(self.slots[f].width for f in self.inner.mean_slots if f < e)
+        return slice(start, start + self.slots[e].width)
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         """The slope in a covariance is half the second derivative (Price's theorem)."""
-        slots = self.inner.mean_slots
-        starts = dict(
-            zip(slots, accumulate([0, *(len(eta[e]) for e in slots)]), strict=False)
-        )
-        by_entry = {}
-        for e in {*self._targets} & {*slots}:
-            columns = []
-            for a in range(len(eta[e])):
-                up, down = (
-                    self._inner_jacobian(shifted(eta, e, a, h)) for h in (_STEP, -_STEP)
-                )
-                second = (up - down)[:, starts[e] : starts[e] + a + 1] / (2 * _STEP)
-                second[:, a] /= 2
-                columns.append(second)
-            by_entry[e] = np.concatenate(columns, axis=1)
-        added = (by_entry[e] for e in self._targets if e in slots)
-        return self.mean(eta), np.concatenate([self._inner_jacobian(eta), *added], 1)
+        find = self._plain_derivatives if self._is_plain(eta) else self._derivatives
+        first, second = find(eta)
+        columns = [first]
+        for e in self._targets:
+            if e in self.inner.mean_slots:
+                i, j = np.add(np.tril_indices(self.slots[e].width), self._place(e).start)
+                columns.append(second[:, i, j] / (1 + (i == j))[:, None])
+        return self.mean(eta), np.concatenate(columns, axis=1)
 
     def precision(self, eta: Predictors) -> Array:
         if self.precision_slot not in self._targets:

@@ -23,6 +23,9 @@ from compreg._numerics.search import Smooth, difference_information, find_peak
 from compreg._terms.dense import ALL, Rows
 from compreg._terms.random import RandomBlock
 
+# A standard deviation of log-odds past this is on its way to infinity.
+_WIDEST = 25.0
+
 
 @dataclass(frozen=True)
 class IntegratedLikelihood(Likelihood):
@@ -297,6 +300,14 @@ class IntegratedLikelihood(Likelihood):
             self.family, self.system.row_predictors(theta, rows), False
         )
 
+    def _separating(self, theta: Array) -> Array:
+        """The θ of spreads so wide that the groups alone decide the exact values."""
+        own = (
+            v * (block.equation == self.family.inflation_slot) * (abs(v) > _WIDEST)
+            for block, v in zip(self.random, self.split(theta), strict=True)
+        )
+        return np.concatenate([np.zeros(self.system.size), *own])
+
     def estimate(
         self,
         start: Array | None = None,
@@ -326,6 +337,8 @@ class IntegratedLikelihood(Likelihood):
             direction = np.zeros_like(start)
             direction[at] = found.point[at]
             raise NoMaximumError(direction, rows, exact=True)
+        if (direction := self._separating(found.point)).any():
+            raise NoMaximumError(direction)
         if not np.isfinite(found.value):
             raise NoMaximumError(None)
         outcome = found.information, found.converged, found.iterations

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from compreg._checks.messages import NotAvailableError
 from compreg._data.design import Design
@@ -21,7 +20,7 @@ from compreg._fit.system import System
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._terms.dense import ONE, DenseBlock
-from compreg._terms.random import RandomBlock
+from compreg._terms.random import RandomBlock, is_nested
 
 # Adaptive Gauss–Hermite points in each dimension, by the number of dimensions.
 _DEFAULT_POINTS = {1: 15, 2: 7, 3: 3, 4: 3}
@@ -161,20 +160,14 @@ class Regression:
         sample = replace(self.rows, matrices=self.rows.matrices | ones)
         return replace(self, spec=spec, sample=sample, bases=self.bases | ones)
 
-    def unit_labels(self) -> pd.Index:
-        """The labels of the independent units: the rows, or the outermost groups."""
-        likelihood: Any = self.own_likelihood
-        if not self.random:
-            return self.rows.index
-        for name, grouping in self.spec.groupings.items():
-            if len(grouping.levels) == likelihood.n_units:
-                return pd.Index(grouping.levels)[
-                    likelihood.per_unit(self.rows.groups[name])
-                ]
-        raise NotAvailableError(
-            "Crossed groups cannot be left out one at a time, so they have no "
-            "influence measures. Look at get_random_effects and resid_pseudo."
-        )
+    @property
+    def outer_grouping(self) -> str | None:
+        """The grouping that holds all the others; None if they are crossed."""
+        groups = self.rows.groups
+        for name, outer in groups.items():
+            if all(is_nested(codes, outer) for codes in groups.values()):
+                return name
+        return None
 
     def with_family(self, family: Family) -> "Regression":
         """The same, with a refinement of its family."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from compreg._families.base import Want
+from compreg._fit.likelihood import UnitScores
 from compreg._fit.record import Fit
 from compreg._inference.predictors import fitted_on, mean_shares
 from compreg._numerics import Array
@@ -34,9 +35,26 @@ def leverage(fit: Fit) -> Array:
     return found if weights is None else found * weights
 
 
-def deletion_effects(fit: Fit) -> Array:
-    """For each unit: s' I⁻¹ s, then the one-step changes I⁻¹ s in standard errors."""
-    scores = fit.likelihood.unit_scores(fit.theta)
+def _group_scores(fit: Fit, grouping: str) -> UnitScores:
+    """What the score loses when each group is left out."""
+    likelihood, codes = fit.likelihood, fit.regression.rows.groups[grouping]
+    if grouping == fit.regression.outer_grouping:
+        order = np.argsort(likelihood.per_unit(codes))
+        scores = likelihood.unit_scores(fit.theta)(order)
+    else:
+        rest = (np.flatnonzero(codes != code) for code in range(codes.max() + 1))
+        each = (likelihood.take(rows).at(fit.theta, Want.SCORE)[1] for rows in rest)
+        scores = -np.transpose(list(each))
+    return lambda groups: scores[:, groups]
+
+
+def deletion_effects(fit: Fit, grouping: str | None, count: int) -> Array:
+    """By row or group: s' I⁻¹ s, then the one-step changes I⁻¹ s in standard errors."""
+    scores = (
+        _group_scores(fit, grouping)
+        if grouping
+        else fit.likelihood.unit_scores(fit.theta)
+    )
     inverse, weights = (
         np.linalg.inv(fit.estimate.information),
         fit.regression.rows.prob_weights,
@@ -48,7 +66,7 @@ def deletion_effects(fit: Fit) -> Array:
         steps = inverse @ own
         return np.vstack([(own * steps).sum(axis=0), scaled @ steps])
 
-    return fill_rows(block, fit.likelihood.n_units, max(2, len(inverse) // 6), axis=1)
+    return fill_rows(block, count, max(2, len(inverse) // 6), axis=1)
 
 
 def changes_in_fitted(fit: Fit, d_params: Array) -> tuple[Array, Array]:

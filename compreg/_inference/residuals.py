@@ -12,8 +12,8 @@ from compreg._numerics import Array, Seed
 FIXED_SEED = 0x5EED_C0DA
 
 
-def fitted_shares(fit: Fit) -> Array:
-    return fitted_on(fit, None)[0][1].mean()
+def fitted_shares(fit: Fit, random: str = "given") -> Array:
+    return fitted_on(fit, None, None, random)[0][1].mean()
 
 
 def pearson_residuals(fit: Fit) -> Array:
@@ -53,7 +53,7 @@ def standardized_residuals(fit: Fit) -> Array:
 def squared_correlation(fit: Fit) -> float:
     """Of observed and fitted values: on the link's scale, unless some are 0 or 1."""
     sample, spec = fit.regression.rows, fit.regression.spec
-    pair = np.array([sample.shares(), fitted_shares(fit)])
+    pair = np.array([sample.shares(), fitted_shares(fit, "zero")])
     if not spec.parts_with_zeros:
         pair = np.log(pair)
         if spec.one_share:

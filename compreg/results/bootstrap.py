@@ -104,13 +104,14 @@ def bootstrap(
         The number of refits.
     groups : str or array_like, optional
         Clusters to resample whole. By default, the fit's own clusters or a mixed
-        model's groups, and otherwise single rows.
+        model's outermost groups, and otherwise single rows.
     n_jobs : int
         Workers on joblib's active backend. The result does not depend on them.
     rng : int or Generator, optional
         The source of randomness.
     parametric : bool
-        Whether to draw responses from the fitted law instead.
+        Whether to draw responses from the fitted law instead. Crossed groups leave no
+        independent units to resample, so for them that is the default.
     progress : bool
         Whether to show a progress bar on slow work.
 
@@ -134,6 +135,8 @@ def bootstrap(
             "A parametric bootstrap draws rows apart, so it takes no groups. Pass one "
             "or the other."
         )
+    if fit.regression.random and groups is None and not fit.errors.clusters:
+        parametric = parametric or not fit.regression.outer_grouping
     if parametric:
         resampler, scheme = simulator(fit), "drawn from the fitted model"
     else:

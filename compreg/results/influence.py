@@ -24,10 +24,15 @@ class Influence:
     With frequency weights, the figures are for one copy of the row.
     """
 
-    def __init__(self, results: "ShareResults") -> None:
+    def __init__(self, results: "ShareResults", grouping: str | None = None) -> None:
         self.results, self._fit = results, results._fit
         regression = self._fit.regression
-        self._by_group, self._index = bool(regression.random), regression.unit_labels()
+        groupings, self._index = regression.spec.groupings, regression.rows.index
+        if grouping is None and groupings:
+            grouping = min(groupings, key=lambda name: len(groupings[name].levels))
+        if grouping is not None:
+            self._index = regression.spec.grouping(grouping).index
+        self._grouping = grouping
         self._has_leverage = influence.has_leverage(self._fit)
         self._is_classical = (
             regression.spec.one_share and regression.has_expected_information
@@ -35,7 +40,7 @@ class Influence:
 
     @cached_property
     def _deletions(self) -> Array:
-        return influence.deletion_effects(self._fit)
+        return influence.deletion_effects(self._fit, self._grouping, len(self._index))
 
     @cached_property
     def hat_matrix_diag(self) -> Array:
@@ -85,7 +90,7 @@ class Influence:
 
     @cached_property
     def _changes(self) -> list[Array]:
-        if self._by_group:
+        if self._grouping:
             raise NotAvailableError("A group has no one fitted value; see d_params.")
         found = influence.changes_in_fitted(self._fit, self.d_params)
         return [own[0] if self._fit.family.one_share else own.T for own in found]
@@ -136,7 +141,7 @@ class Influence:
         else:
             x, label = (
                 np.arange(len(self._index)),
-                "Group number" if self._by_group else "Row number",
+                "Group number" if self._grouping else "Row number",
             )
         return influence_plot(
             x, label, self.cooks_distance[0], self._index, n_labels, ax
@@ -145,8 +150,13 @@ class Influence:
     plot_influence = plot
 
 
-def get_influence(self: "ShareResults") -> Influence:
+def get_influence(self: "ShareResults", grouping: str | None = None) -> Influence:
     """How much each row bears on the fit; for a mixed model, each group.
+
+    Parameters
+    ----------
+    grouping : str, optional
+        Whose groups to leave out in turn; by default the one that has the fewest.
 
     Returns
     -------
@@ -161,4 +171,4 @@ def get_influence(self: "ShareResults") -> Influence:
     >>> int(fit.get_influence().summary_frame()["cooks_d"].idxmax())
     11
     """
-    return Influence(self)
+    return Influence(self, grouping)

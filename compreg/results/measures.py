@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from compreg._checks.messages import check_option
+from compreg._checks.messages import NotAvailableError, check_option
+from compreg._inference.explained import variance_shares
 from compreg._inference.nested import null_model, overall_pvalue
 from compreg._inference.residuals import squared_correlation
 
@@ -18,7 +19,10 @@ def llf(self: "ShareResults") -> float:
 
 
 def llnull(self: "ShareResults") -> float:
-    """The log-likelihood with just an intercept in each equation, and offset."""
+    """The log-likelihood with just an intercept in each equation.
+
+    That null model keeps the offset and any random terms.
+    """
     return (
         self._cache["llnull"] if "llnull" in self._cache else null_model(self._fit)[0]
     )
@@ -100,18 +104,38 @@ def pseudo_rsquared(self: "ShareResults", kind: str = "mcf") -> float:
 
     Parameters
     ----------
-    kind : {"mcf", "cs", "correlation"}
+    kind : {"mcf", "cs", "correlation", "marginal", "conditional"}
         McFadden's, which is statsmodels' default but means little for a density. Cox
         and Snell's, also called "lr". Or the squared correlation of observed and fitted
         values on the link's scale, pooled over centred log-ratios for parts; with exact
-        zeros or ones, it is taken on the shares themselves.
+        zeros or ones, it is taken on the shares themselves. These three give random
+        effects no credit: the null model keeps them, and the fitted values omit them.
+
+        The last two are Nakagawa and Schielzeth's, for a model with random effects: the
+        share of the variance on the link's scale that is due to the mean's fixed terms,
+        and to its fixed and random terms. A row's own variance is that of the Beta,
+        Dirichlet or normal law at the average predictors, exact values aside.
 
     Returns
     -------
     float
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> shore = datasets.rocky_shore()
+    >>> fit = BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit()
+    >>> [round(fit.pseudo_rsquared(kind), 2) for kind in ("marginal", "conditional")]
+    [0.3, 0.5]
     """
     kind = {"mcf": "mcf", "cox": "cs"}.get(str(kind).lower()[:3], kind)
-    check_option("kind", kind, ("mcf", "cs", "lr", "correlation"))
+    check_option("kind", kind, ("mcf", "cs", "lr", "correlation", "marginal", "conditional"))
+    if kind in ("marginal", "conditional"):
+        if (shares := variance_shares(self._fit)) is None:
+            raise NotAvailableError(
+                f"The {kind} R² is for a model with random effects. Use 'correlation'."
+            )
+        return float(shares[0] + shares[1] * (kind == "conditional"))
     if kind == "correlation":
         return squared_correlation(self._fit)
     return -self.llr / (2 * self.llnull) if kind == "mcf" else self.prsquared

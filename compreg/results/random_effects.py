@@ -1,12 +1,11 @@
-"""The random effects of a fit, and their spread."""
+"""The random effects of a fit, and the test for them."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
-from compreg._checks.messages import NotAvailableError, listing, show, suggestion
+from compreg._checks.messages import NotAvailableError, listing
 from compreg._fit import record
 from compreg._fit.record import Fit
 from compreg._inference.nested import Test, pooled_test
@@ -19,28 +18,22 @@ if TYPE_CHECKING:
     from compreg.results.results import ShareResults
 
 
-def _blocks_of(fit: Fit, grouping: str | None) -> list[int]:
-    """The random terms of a grouping, which need not be named if it is the only one."""
-    names = list(fit.regression.spec.groupings)
-    if grouping is None and len(names) > 1:
-        raise NotAvailableError(
-            f"The model has several groupings ({listing(names)}). Use "
-            "get_random_effects(grouping) or variance_components."
-        )
-    if grouping is not None and grouping not in names:
-        raise ValueError(
-            f"There is no grouping {show(grouping)}. {suggestion(grouping, names)}"
-        )
-    blocks = enumerate(fit.regression.random)
-    return [b for b, block in blocks if grouping in (None, block.grouping)]
+def _blocks_of(fit: Fit, grouping: str) -> list[int]:
+    return [b for b, own in enumerate(fit.regression.random) if own.grouping == grouping]
 
 
 def _effects(fit: Fit, grouping: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each group: its effects, and their standard errors."""
-    blocks, effects = _blocks_of(fit, grouping), record.random_effects(fit)
+    spec = fit.regression.spec
+    if grouping is None and len(spec.groupings) > 1:
+        raise NotAvailableError(
+            f"The model has several groupings ({listing(spec.groupings)}). Use "
+            "get_random_effects(grouping)."
+        )
+    grouping = grouping or spec.random[0].grouping
+    index, effects = spec.grouping(grouping).index, record.random_effects(fit)
     assert effects
-    own = fit.regression.spec.groupings[fit.regression.random[blocks[0]].grouping]
-    index = pd.Index(own.levels).set_names(list(own.variables))
+    blocks = _blocks_of(fit, grouping)
     names = [name for b in blocks for name in fit.layout.components[b].effects]
 
     def table(each: list[Array]) -> pd.DataFrame:
@@ -60,13 +53,37 @@ def random_effects_se(self: "ShareResults") -> pd.DataFrame:
     return _effects(self._fit, None)[1]
 
 
-def cov_re(self: "ShareResults") -> pd.DataFrame:
-    """The covariance of a group's effects."""
-    fit = self._fit
-    own = [fit.layout.components[b] for b in _blocks_of(fit, None)]
-    root = block_diag(*(c.block.named_root(fit.theta[c.at]) for c in own))
-    names = [name for component in own for name in component.effects]
-    return pd.DataFrame(root @ root.T, names, names)
+def get_random_effects(
+    self: "ShareResults", grouping: str | None = None
+) -> pd.DataFrame:
+    """Each group's most likely effects, and their standard errors.
+
+    Parameters
+    ----------
+    grouping : str, optional
+        Such as "site", or "site:plot" for the plots of ``(1 | site/plot)``. By default
+        all, one below another.
+
+    Returns
+    -------
+    DataFrame
+        A row for each group; a column for each effect, then one for each ``... se``.
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> shore = datasets.rocky_shore()
+    >>> fit = BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit()
+    >>> list(fit.get_random_effects("pad"))
+    ['Intercept', 'Intercept se']
+    """
+    names = self._fit.regression.spec.groupings
+    if grouping is not None or len(names) == 1:
+        values, se = _effects(self._fit, grouping)
+        return pd.concat([values, se.add_suffix(" se")], axis=1)
+    each = {name: get_random_effects(self, name) for name in names}
+    flat = {name: v.set_axis(v.index.to_flat_index()) for name, v in each.items()}
+    return pd.concat(flat, names=["grouping", "group"])
 
 
 def test_random_effects(self: "ShareResults") -> Test:
@@ -104,7 +121,7 @@ def plot_random_effects(
     from compreg.plots.estimates import caterpillar_plot
 
     fit, titles, colors = self._fit, [], []
-    grouping = grouping or next(iter(fit.regression.spec.groupings))
+    grouping = grouping or fit.regression.spec.random[0].grouping
     values, se = _effects(fit, grouping)
     for b in _blocks_of(fit, grouping):
         design = fit.regression.spec.designs[fit.regression.spec.random[b].key]
@@ -114,5 +131,8 @@ def plot_random_effects(
                 name if design.is_constant else f"{name}: {c}" for c in design.columns
             ]
             colors += [p.part] * len(design.columns)
+    if isinstance(values.index, pd.MultiIndex):
+        labels = [":".join(map(str, level)) for level in values.index]
+        values.index = pd.Index(labels, name=grouping)
     reach = law_of(fit, np.zeros((1, len(fit.theta)))).reach(alpha)[1] * se
     return caterpillar_plot(values, reach, titles, colors, ax)
