@@ -32,7 +32,7 @@ def test_wald_tests_span_all_the_parts():
     results = fitted("dirichlet")
     names = [name for name in results.params.index if "g[" in name]
     b, cov = results.params[names], results.cov_params().loc[names, names]
-    row = results.wald_test_terms().table.loc["g"]
+    row = results.model.fit(small_sample=False).wald_test_terms().table.loc["g"]
     assert_allclose(
         row, [b @ np.linalg.solve(cov, b), stats.chi2.sf(row.statistic, 4), 4]
     )
@@ -111,7 +111,9 @@ def test_bad_clusters(groups, message):
 def test_likelihood_ratio_checks_nesting():
     full, small = fit(BetaModel, "y ~ poly(x, 2) + g | z"), fit(BetaModel, "y ~ x")
     ratio = 2 * (full.llf - small.llf)
-    assert_allclose(full.compare_lr_test(small), [ratio, stats.chi2.sf(ratio, 4), 4])
+    assert_allclose(
+        full.compare_lr_test(small, False), [ratio, stats.chi2.sf(ratio, 4), 4]
+    )
     for other, message in [
         (fit(BetaModel, "y ~ z"), "not nested"),
         (fit(BetaModel, "y ~ x | x"), "not nested"),

@@ -30,7 +30,7 @@ def test_beta_errors(cov_type, cov_kwds, monkeypatch):
         model.from_formula("y ~ x + z", FRAME, exog_precision_formula="~ z")
         for model in (compreg.BetaModel, TheirBeta)
     )
-    ours = ours.fit(cov_type=cov_type, cov_kwds=cov_kwds)
+    ours = ours.fit(cov_type=cov_type, cov_kwds=cov_kwds, small_sample=False)
     theirs = theirs.fit(
         ours.params.to_numpy(),
         cov_type=cov_type,
@@ -43,7 +43,8 @@ def test_beta_errors(cov_type, cov_kwds, monkeypatch):
 @pytest.mark.parametrize(("cov_type", "cov_kwds"), [*ERRORS, ("HC1", None)])
 def test_log_ratio_equals_ols(cov_type, cov_kwds):
     errors = {"cov_type": cov_type, "cov_kwds": cov_kwds}
-    ours = compreg.LogRatioModel.from_formula("a + b + c ~ x + z", FRAME).fit(**errors)
+    ours = compreg.LogRatioModel.from_formula("a + b + c ~ x + z", FRAME)
+    ours = ours.fit(small_sample=cov_type == "nonrobust", **errors)
     for part in "ab":
         theirs = sm.OLS.from_formula(f"np.log({part} / c) ~ x + z", FRAME).fit(**errors)
         for name in ("params", "bse", "pvalues"):
@@ -97,7 +98,7 @@ def test_a_statsmodels_script_runs_after_changing_its_import():
         formula = "gasoline ~ C(batch, Treatment(10)) + temp"
         fit = model.from_formula(
             formula, data, exog_precision=z, link=links.Probit()
-        ).fit(disp=0, method="bfgs", maxiter=2000)
+        ).fit(disp=0, method="bfgs", maxiter=2000, use_t=False)
         new = {"exog": data[:3], "exog_precision": z[:3]}
         return [
             fit.params, fit.bse, fit.llf, fit.llnull, fit.aic, fit.bic, fit.prsquared,

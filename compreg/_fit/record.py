@@ -35,6 +35,7 @@ class Fit:
     df_resid: float
     bias: str | None = None
     use_t: bool = False
+    small_sample: bool = False
     memo: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -105,7 +106,9 @@ class Fit:
         self.keep_lasting()
         regression = replace(self.regression, sample=None)
         errors = replace(self.errors, clusters=())
-        return replace(self, regression=regression, errors=errors, memo=dict(self.memo))
+        names = self.memo.keys() & {function.__name__ for function in _LASTING}
+        memo = {name: self.memo[name] for name in names}
+        return replace(self, regression=regression, errors=errors, memo=memo)
 
 
 _LASTING: list[Callable[[Fit], Any]] = []

@@ -21,21 +21,20 @@ def record(
     errors: CovarianceType,
     bias: str | None = None,
     use_t: bool | None = None,
+    small_sample: bool = False,
 ) -> Fit:
     """The fit at an estimate, with the covariance that `errors` asks for."""
-    theta, df_resid = estimate.theta, regression.df_resid
-    cov = None if errors.kind == "eim" else invert_definite(estimate.information)
-    if cov is None and regression.has_expected_information:
-        # Away from the maximum, the observed information may not be definite.
-        cov = invert_definite(regression.likelihood.at(theta, Want.EXPECTED)[2])
-        errors = errors if errors.is_sandwich else CovarianceType("eim")
-    if cov is None:
-        cov = np.full(estimate.information.shape, np.nan)
+    (cov, errors), df_resid = (
+        bread_of(regression, estimate, errors),
+        regression.df_resid,
+    )
+    # A likelihood of the user's own has no working model from which to correct it.
+    small_sample = bool(small_sample) and use_t is None and not regression.override
     is_exact = regression.family.is_least_squares and not errors.is_sandwich
     if is_exact:
         cov *= regression.spec.nobs / df_resid
     use_t = is_exact if use_t is None else use_t
-    fit = Fit(regression, estimate, errors, cov, df_resid, bias, use_t)
+    fit = Fit(regression, estimate, errors, cov, df_resid, bias, use_t, small_sample)
     if errors.is_sandwich:
         fit = replace(fit, cov=cov @ score_variance(fit, errors) @ cov)
     if len(errors.clusters) == 2 and (negative := np.isnan(fit.se)).any():
@@ -46,6 +45,20 @@ def record(
             "for those."
         )
     return fit
+
+
+def bread_of(
+    regression: Regression, estimate: Estimate, errors: CovarianceType
+) -> tuple[Array, CovarianceType]:
+    """The inverse of the information, or NaN; and the errors that it makes."""
+    cov = None if errors.kind == "eim" else invert_definite(estimate.information)
+    if cov is None and regression.has_expected_information:
+        # Away from the maximum, the observed information may not be definite.
+        cov = invert_definite(
+            regression.likelihood.at(estimate.theta, Want.EXPECTED)[2]
+        )
+        errors = errors if errors.is_sandwich else CovarianceType("eim")
+    return np.full(estimate.information.shape, np.nan) if cov is None else cov, errors
 
 
 def score_variance(fit: Fit, errors: CovarianceType) -> Array:

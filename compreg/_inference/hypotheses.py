@@ -10,6 +10,11 @@ from compreg._terms.dense import DenseBlock
 
 def spans(full: DenseBlock, restricted: DenseBlock, n_rows: int) -> bool:
     """Whether every predictor of `restricted`, with its offset, is one of `full`."""
+    return restrictions(full, restricted, n_rows) is not None
+
+
+def restrictions(full: DenseBlock, restricted: DenseBlock, n_rows: int) -> Array | None:
+    """The contrasts of `full`'s θ that `restricted` fixes; None unless it is nested."""
     p = len(full.basis)
     offsets = [
         np.zeros(1) if e.offset is None else e.offset for e in (restricted, full)
@@ -21,8 +26,11 @@ def spans(full: DenseBlock, restricted: DenseBlock, n_rows: int) -> bool:
         size = rows.stop - rows.start
         stacked = np.vstack([np.broadcast_to(v, (len(v), size)) for v in pieces])
         gram = gram + stacked @ stacked.T / n_rows
-    inside = (gram[:p, p:] * np.linalg.solve(gram[:p, :p], gram[:p, p:])).sum(axis=0)
-    return bool(np.all(gram.diagonal()[p:] - inside <= 1e-10 * gram.diagonal()[p:]))
+    inside, whole = np.linalg.solve(gram[:p, :p], gram[:p, p:]), gram.diagonal()[p:]
+    if not np.all(whole - (gram[:p, p:] * inside).sum(axis=0) <= 1e-10 * whole):
+        return None
+    fixed = np.linalg.svd(inside[:, :-1])[0][:, len(restricted.basis) :]
+    return np.kron(np.eye(full.width), fixed.T)
 
 
 def small_sample_lr(
@@ -33,17 +41,6 @@ def small_sample_lr(
     with np.errstate(over="ignore"):
         statistic = df_resid / df * np.expm1(np.maximum(lr, 0) / n_values)
     return statistic, special.fdtrc(df, df_resid, statistic)
-
-
-def wilks_lr(
-    lr: float, n: float, responses: int, columns: int, df_resid: float
-) -> tuple[float, float]:
-    """Rao's F for Wilks' Λ = exp(-lr / n), which is exact for up to three parts."""
-    df, denominator = responses * columns, responses**2 + columns**2 - 5
-    power = np.sqrt((df**2 - 4) / denominator) if denominator > 0 else 1.0
-    df_below = power * (df_resid - (responses - columns + 1) / 2) - (df - 2) / 2
-    statistic = np.expm1(lr / n / power) * df_below / df
-    return float(statistic), float(special.fdtrc(df, df_below, statistic))
 
 
 def boundary_pvalue(lr: float, dimensions: list[int], df: int) -> float:

@@ -1,19 +1,57 @@
 """Limits for predictions: of a quantity, of the mean shares, and of a new row."""
 
-import numpy as np
+from dataclasses import replace
 
+import numpy as np
+from scipy import special
+
+from compreg._families.base import Predictors
 from compreg._inference.predictors import Fitted, Quantity, mean_shares, predictors_of
 from compreg._inference.reference import law_of
+from compreg._inference.small_sample.correction import Correction, Wishart
+from compreg._inference.small_sample.fits import correction_of
+from compreg._inference.small_sample.laws import Law, student_reach
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._numerics.logratios import sum_of_others
 
 _SIDES = np.reshape([-1, 1], (2, 1, 1))
+# Rows whose limits would widen by less than this share one level, which is quicker.
+_NEGLIGIBLE = 1e-3
+
+
+def _laws(fitted: Fitted, quantity: Quantity) -> Law:
+    """The law of each value of a quantity, as m × rows; or one that serves them all."""
+    fit, found = fitted.fit, correction_of(fitted.fit)
+    if found is None:
+        return law_of(fit, np.zeros(0))
+    with np.errstate(all="ignore"):
+        equations = set(quantity(fitted.family, fitted.eta(slice(1)))[1])
+    is_uniform = all(isinstance(source, Wishart) for source in found.sources)
+    if found.is_slight or (
+        is_uniform and (equations == {0} or fit.family.is_least_squares)
+    ):
+        return law_of(
+            fit, np.eye(1, len(fit.theta), fitted.system.slices[min(equations)].start)
+        )
+
+    def block(eta: Predictors, rows: slice) -> Array:
+        gradients, variance = fitted.gradients(quantity(fitted.family, eta)[1], rows)
+        flat = gradients.reshape(variance.size, -1)
+        extra = variance.ravel() - ((flat @ fit.cov) * flat).sum(axis=1)
+        law = law_of(fit, flat, np.maximum(extra, 0) if fitted.given else 0)
+        fields = law.df, law.scale, law.shift, law.up, law.down, law.bend
+        return np.reshape(np.broadcast_arrays(*fields), (-1, *variance.shape))
+
+    size = len(fit.theta)
+    fields = fitted.rows(block, size * min(size, 24) // 8 + 1)
+    return Law(*fields, is_floored=not fit.errors.is_sandwich)  # type: ignore[misc]
 
 
 def reach(fitted: Fitted, quantity: Quantity, alpha: float) -> Array:
     """The standard errors by which limits lie below and above: 2 × m × rows, or 1s."""
-    return np.reshape(law_of(fitted.fit, np.zeros(0)).reach(alpha), (2, 1, 1))
+    ends = np.array(_laws(fitted, quantity).reach(alpha))
+    return ends if ends.ndim == 3 else ends.reshape(2, 1, 1)
 
 
 def limits(
@@ -40,12 +78,78 @@ def mean_limits(fitted: Fitted, mean: Array, se: Array, alpha: float) -> Array:
 
 def observation_limits(fitted: Fitted, alpha: float) -> Array:
     """The limits for each share of a new row, as 2 × parts × rows."""
-    family, count = fitted.family, len(fitted.family.parts)
+    family, count, found = (
+        fitted.family,
+        len(fitted.family.parts),
+        correction_of(fitted.fit),
+    )
     if not family.has_likelihood:
         return np.full((2, count, fitted.system.n_rows), np.nan)
     if family.is_least_squares and family.n_parts == 2:
         eta, se = np.split(fitted.with_se(predictors_of(0)), 2)
-        return family.exact_limits(
-            eta, se**2, reach(fitted, predictors_of(0), alpha)[0]
-        )[:, :count]
-    return np.array([fitted.quantile(q, count) for q in (alpha / 2, 1 - alpha / 2)])
+        ends = (
+            student_reach(fitted.fit.df_resid, alpha)
+            if found
+            else reach(fitted, predictors_of(0), alpha)[0]
+        )
+        return family.exact_limits(eta, se**2, ends)[:, :count]
+    if found is None:
+        return np.array([fitted.quantile(q, count) for q in (alpha / 2, 1 - alpha / 2)])
+    return _predictive_limits(fitted, found, alpha)
+
+
+def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array:
+    """Quantiles at the unbiased precision, at a level that allows for the estimates.
+
+    For normal errors, that level is Φ(t √(1 + h)), with h the new row's leverage.
+    """
+    fit, count, z = fitted.fit, len(fitted.family.parts), -special.ndtri(alpha / 2)
+    of_mean, unbiased = _laws(fitted, mean_shares), _shifted(fitted, found)
+    mean, se = (v[:count] for v in np.split(fitted.with_se(mean_shares), 2))
+    df, scale = (np.atleast_2d(v)[:count] for v in (of_mean.df, of_mean.scale))
+    df_scatter: Array | float = fit.df_resid
+    if (slot := fit.family.precision_slot) is not None:
+        law = _laws(fitted, predictors_of(slot))
+        df_scatter = 1 / np.max(np.atleast_2d(law.up + law.down + 1e-12), axis=0)
+    scale = np.nan_to_num(scale, nan=1)
+    if fitted.squares:
+        # A new group's scatter is as uncertain as the mean of the groups.
+        t = np.maximum(student_reach(np.fmin(df, df_scatter), alpha) * scale, z)
+    else:
+        t = student_reach(df_scatter, alpha)
+
+    ends = np.array([unbiased.quantile(q, count) for q in (alpha / 2, 1 - alpha / 2)])
+    with np.errstate(all="ignore"):
+        width = np.diff(special.logit(ends), axis=0)[0] * mean * (1 - mean)
+        width = np.where(np.isfinite(width), width, ends[1] - ends[0])
+        leverage = np.nan_to_num((2 * z * se * scale / width) ** 2, posinf=0)
+    wanted = t * np.sqrt(1 + leverage)
+    levels, is_wider = (
+        special.ndtr(-np.minimum(wanted, 7)),
+        (wanted > z * (1 + _NEGLIGIBLE)).any(axis=0),
+    )
+
+    def widened(eta: Predictors, rows: slice) -> Array:
+        own, at = ends[..., rows].copy(), is_wider[rows]
+        if at.any():
+            eta, level = [v[:, at] for v in eta], levels[:, rows][:, at]
+            own[..., at] = [
+                fitted.family.quantile(eta, q, count) for q in (level, 1 - level)
+            ]
+        return own
+
+    return unbiased.rows(widened, fitted.family.components) if is_wider.any() else ends
+
+
+def _shifted(fitted: Fitted, found: Correction) -> Fitted:
+    """The same rows, with the precision's bias taken out."""
+    theta, shift = fitted.theta.copy(), found.shift[: fitted.fit.regression.system.size]
+    if found.power:
+        # Scale the whole predictor, so that φ stays positive in every row.
+        at = fitted.system.slices[1]
+        pair = np.column_stack([shift, theta[: len(shift)]])[at]
+        moved, whole = np.linalg.solve(found.working[at, at], pair).T
+        theta[at] *= np.exp(moved @ whole / (whole @ whole))
+    else:
+        theta[: len(shift)] += shift
+    return replace(fitted, theta=theta)

@@ -9,20 +9,24 @@ from scipy import special
 
 from compreg._checks.messages import NotAvailableError, listing, warn
 from compreg._families.base import CONSTANT, Want
+from compreg._fit.cov_types import CovarianceType
 from compreg._fit.explanations import explained
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.matching import check_same_data
 from compreg._fit.record import Fit, lasting
 from compreg._fit.runaway import NoEstimateError
 from compreg._fit.system import System
+from compreg._inference.fitting import record
 from compreg._inference.hypotheses import (
     boundary_pvalue,
-    small_sample_lr,
+    restrictions,
     spans,
-    wilks_lr,
 )
-from compreg._inference.reference import wald_statistic
+from compreg._inference.reference import df_inference, joint_law, wald_statistic
 from compreg._inference.sandwich import Sandwich, sandwich_of
+from compreg._inference.small_sample.correction import Correction
+from compreg._inference.small_sample.fits import correction_of, model_correction
+from compreg._inference.small_sample.laws import JointLaw
 from compreg._numerics import Array
 from compreg._numerics.basis import DependentColumnError, orthonormalizer
 from compreg._numerics.newton import invert_definite
@@ -65,30 +69,48 @@ def null_model(fit: Fit) -> tuple[float, bool]:
 def overall_pvalue(fit: Fit, llnull: float) -> float:
     """Of the likelihood ratio against intercepts alone; NaN unless that is nested."""
     ratio, df = max(2 * (fit.estimate.llf - llnull), 0), fit.regression.df_model
-    return float(special.chdtrc(df, ratio)) if df and null_model(fit)[1] else np.nan
+    if not df or not null_model(fit)[1] or np.isnan(ratio):
+        return np.nan
+    return _ratio_law(fit, fit.slopes[fit.layout.slopes], df).ratio(ratio)
 
 
-def likelihood_ratio_test(fit: Fit, restricted: Fit, as_f: bool) -> Test:
-    """Test a nested fit; one with fewer random terms, allowing for the boundary."""
+def _ratio_law(fit: Fit, gradients: Array, df: int) -> JointLaw:
+    """The law of a likelihood ratio that frees these contrasts."""
+    if fit.errors.is_sandwich and fit.small_sample and fit.regression.sample:
+        fit = record(fit.regression, fit.estimate, CovarianceType(), small_sample=True)
+    found = None if fit.errors.is_sandwich else correction_of(fit)
+    return _law_at(fit, found, gradients, fit.root) if found else JointLaw(df)
+
+
+def _law_at(fit: Fit, found: Correction, gradients: Array, root: Array) -> JointLaw:
+    law = joint_law(found, gradients, root)
+    # Least squares reports the unbiased covariance, but its likelihood has the other.
+    is_exact = fit.family.is_least_squares
+    return replace(law, scale=fit.regression.spec.nobs / law.df) if is_exact else law
+
+
+def likelihood_ratio_test(fit: Fit, restricted: Fit, small_sample: bool | None) -> Test:
+    """Test a nested fit; one with fewer random terms, allowing for the boundary.
+
+    Asking for the correction by name turns the statistic into F as well.
+    """
     ratio, df = _likelihood_ratio(fit, restricted)
-    if fit.regression.random and as_f:
-        raise NotAvailableError(
-            "A model with random effects has no F form of the likelihood ratio. Leave "
-            "small_sample out."
-        )
     if added := _added_effects(fit, restricted):
         return Test(ratio, boundary_pvalue(ratio, added, df), df)
-    if not as_f:
-        return Test(ratio, float(special.chdtrc(df, ratio)), df)
-    spec, mean = fit.regression.spec, fit.regression.system.equations[0]
-    if fit.family.is_least_squares:
-        return Test(
-            *wilks_lr(ratio, spec.nobs, mean.width, df // mean.width, fit.df_resid), df
+    system, gradients = fit.regression.system, [np.zeros((0, len(fit.theta)))]
+    others = restricted.regression.system.equations
+    for own, at, other in zip(system.equations, system.slices, others, strict=False):
+        fixed: Any = restrictions(own, other, system.n_rows)
+        gradients.append(fixed @ np.eye(len(fit.theta))[at])
+    tested, law = np.vstack(gradients), JointLaw(df)
+    if small_sample is not None and small_sample != fit.small_sample:
+        fit = replace(
+            fit, small_sample=small_sample and not fit.regression.override, memo={}
         )
-    statistic, pvalue = small_sample_lr(
-        ratio, df, spec.nobs * (spec.n_parts - 1), mean.size
+    law = _ratio_law(fit, tested, df) if len(tested) == df else law
+    return Test(
+        float(law.ratio_as_f(ratio)[0]) if small_sample else ratio, law.ratio(ratio), df
     )
-    return Test(float(statistic), float(pvalue), df)
 
 
 def _likelihood_ratio(fit: Fit, restricted: Fit) -> tuple[float, int]:
@@ -187,7 +209,9 @@ def score_test_of_columns(fit: Fit, extra: dict[int, Array], observed: bool) -> 
             "The columns to be tested are collinear with the model's own, so there is "
             "nothing to add. Test other terms."
         ) from None
-    return score_test(fit, wider, theta, np.flatnonzero(added), observed)
+    return score_test(
+        fit, wider, theta, np.eye(len(theta))[np.flatnonzero(added)], observed
+    )
 
 
 def _widen(
@@ -214,12 +238,19 @@ def _widen(
 def score_test(
     fit: Fit, likelihood: Likelihood, theta: Array, tested: Array, observed: bool
 ) -> Test:
-    """Rao's test at a restricted θ; robust, if the fit's errors are."""
+    """Rao's test of some contrasts, at a restricted θ; robust, if the fit is."""
     _, score, information = likelihood.at(theta, Want.OBSERVED)
-    use_observed = observed and fit.errors.kind != "eim"
-    inverse = invert_definite(information) if use_observed else None
-    if inverse is None and fit.regression.has_expected_information:
-        inverse = invert_definite(likelihood.at(theta, Want.EXPECTED)[2])
+    inverse = (
+        None
+        if fit.errors.kind == "eim" or not observed
+        else invert_definite(information)
+    )
+    expected, q = None, len(tested)
+    if fit.regression.has_expected_information and (
+        inverse is None or fit.small_sample
+    ):
+        expected = invert_definite(likelihood.at(theta, Want.EXPECTED)[2])
+    inverse = expected if inverse is None else inverse
     if inverse is None:
         # Far from the maximum, only the scores' own scatter is sure to be definite.
         units = likelihood.n_units
@@ -227,15 +258,38 @@ def score_test(
         inverse = np.linalg.pinv(
             scatter.meat(likelihood.unit_scores(theta), len(theta))
         )
-    statistic = float(score @ inverse @ score)
     if fit.errors.is_sandwich:
-        sandwich = sandwich_of(fit.regression, fit.errors)
-        cov = (
-            inverse @ sandwich.meat(likelihood.unit_scores(theta), len(theta)) @ inverse
-        )
-        step = (inverse @ score)[tested]
-        statistic = wald_statistic(step, root_of(cov[np.ix_(tested, tested)]))[0]
-    return Test(statistic, float(special.chdtrc(len(tested), statistic)), len(tested))
+        return _robust_score_test(fit, likelihood, theta, tested @ inverse, score)
+    statistic, cov = (
+        float(score @ inverse @ score),
+        inverse if expected is None else expected,
+    )
+    if fit.small_sample:
+        with contextlib.suppress(np.linalg.LinAlgError):
+            law = _law_at(
+                fit, model_correction(likelihood, theta, cov), tested, root_of(cov)
+            )
+            return Test(
+                statistic, law.score(float(score @ cov @ score), expected is None), q
+            )
+    return Test(statistic, float(special.chdtrc(q, statistic)), q)
+
+
+def _robust_score_test(
+    fit: Fit, likelihood: Likelihood, theta: Array, steps: Array, score: Array
+) -> Test:
+    """The scores are scaled by their own scatter under the null, which is wary enough.
+
+    Only the shrinkage of the residuals is left to correct.
+    """
+    sandwich, q = sandwich_of(fit.regression, fit.errors), len(steps)
+    meat = sandwich.meat(likelihood.unit_scores(theta), len(theta))
+    statistic, rank = wald_statistic(steps @ score, root_of(steps @ meat @ steps.T))
+    if rank < q or (fit.errors.cluster_counts and q > df_inference(fit)):
+        return Test(np.nan, np.nan, q)
+    fitted = len(fit.regression.bases["mean"]) / fit.regression.spec.nobs
+    shrinkage = 1 - fitted * (fit.small_sample and not fit.errors.corrected)
+    return Test(statistic, float(special.chdtrc(q, statistic * shrinkage)), q)
 
 
 def link_test(fit: Fit, power: int) -> Test:

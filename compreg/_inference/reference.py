@@ -1,40 +1,28 @@
-"""The laws to which statistics are referred, for every p-value and interval."""
+"""The law to which each statistic is referred, for every p-value and interval."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
-from compreg._checks.messages import check_probability
 from compreg._fit.record import Fit
+from compreg._inference.small_sample.correction import Correction
+from compreg._inference.small_sample.fits import correction_of
+from compreg._inference.small_sample.laws import JointLaw, Law, f_pvalue
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, root_of, se_of
 
-
-@dataclass(frozen=True)
-class Law:
-    """The law of (estimate - truth) / standard error: Student's, on `df`."""
-
-    df: Array | float = np.inf
-
-    def pvalue(self, statistic: Array) -> Array:
-        return 2 * special.stdtr(self.df, -abs(statistic))
-
-    def reach(self, alpha: float) -> tuple[Array, Array]:
-        """How many standard errors an interval reaches below, and above."""
-        check_probability("alpha", alpha)
-        reach = -special.stdtrit(self.df, alpha / 2)
-        return reach, reach
+# A contrast has no robust test if more of its variance rests on units that stand alone.
+_MOST_LOST = 1 / 3
 
 
 @dataclass(frozen=True)
 class JointTest:
-    """A Wald statistic on the χ² scale, its degrees of freedom and its p-value."""
+    """A Wald statistic on the χ² scale, and its p-value or the `reason` for none."""
 
     statistic: float
     df: int
-    df_denom: float
     pvalue: float
+    reason: str | None = None
 
 
 def df_inference(fit: Fit) -> float:
@@ -43,9 +31,42 @@ def df_inference(fit: Fit) -> float:
     return min(clusters) - 1 if clusters else fit.df_resid
 
 
-def law_of(fit: Fit, gradients: Array) -> Law:
-    """The law of each contrast's statistic, for gradients as contrasts × θ."""
-    return Law(df_inference(fit) if fit.use_t else np.inf)
+def _squares(gradients: Array, root: Array) -> Array:
+    return ((own := gradients @ root) * own).sum(axis=1).real
+
+
+def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
+    """The law of each contrast's statistic, for gradients as contrasts × θ.
+
+    `extra` is any variance that the contrasts have for a given θ.
+    """
+    if (found := correction_of(fit)) is None:
+        return Law(df_inference(fit) if fit.use_t else np.inf)
+    with np.errstate(all="ignore"):
+        plain = _squares(gradients, fit.root) + extra + 1e-300
+        working = _squares(gradients, found.working) + extra + 1e-300
+        unit = gradients / np.sqrt(working)[:, None]
+        lost = _squares(unit, found.lost)
+        seen = np.where(lost < _MOST_LOST, 1 - lost, np.nan)
+        error = np.max(
+            [np.zeros(len(unit)), *(s.variance(unit) for s in found.sources)], axis=0
+        )
+        ratio = (_squares(gradients, found.root) + extra + 1e-300) / plain / seen
+
+        # The law s ln F has the variance 2 s² (up + down) and the bias s (up - down).
+        bias = unit @ found.bias
+        both = np.sqrt(np.maximum(2 * _squares(unit, found.excess) - bias**2, bias**2))
+        up, down = both * (both + bias), both * (both - bias)
+        bend = 2 * bias * np.sqrt(plain / working) / found.power if found.power else 0
+        return Law(
+            np.maximum(2 * seen**2 / error, 1),
+            np.sqrt(ratio),
+            gradients @ found.shift / np.sqrt(plain),
+            up,
+            down,
+            bend,
+            not fit.errors.is_sandwich,
+        )
 
 
 def wald_table(values: Array, se: Array, law: Law, alpha: float) -> Array:
@@ -80,18 +101,59 @@ def wald_statistic(gaps: Array, root: Array) -> tuple[float, int]:
     return float(whitened @ whitened), int(kept.sum())
 
 
-def plain_pvalue(statistic: float, df: int, df_denom: float) -> float:
-    """Of a statistic on the χ² scale; by F, unless `df_denom` is infinite."""
-    if np.isinf(df_denom):
-        return float(special.chdtrc(df, statistic))
-    return float(special.fdtrc(df, df_denom, statistic / df))
+def joint_law(found: Correction, gradients: Array, root: Array) -> JointLaw:
+    """The law for some contrasts at once, whose reported covariance has this `root`."""
+    unit = found.whitened(gradients)
+    moments = [(0.0, 0.0), *(source.moments(unit) for source in found.sources)]
+    # A precision's excess of variance counts as that of Student's t.
+    excess = 2 * _squares(unit, found.excess).sum()
+    trace, entries = np.add(max(moments, key=lambda pair: pair[1]), excess)
+    plain, moved = unit @ root, unit @ (found.shift + found.bias)
+    unbiased = np.column_stack([unit @ found.root, moved])
+    scale = np.trace(np.linalg.lstsq(cov_of(plain), cov_of(unbiased))[0]) / len(unit)
+    return JointLaw.from_moments(len(unit), trace, entries, scale)
 
 
 def joint_test(fit: Fit, gaps: Array, gradients: Array) -> JointTest:
     """Wald's test that some contrasts, which differ by `gaps`, are all as supposed."""
     statistic, df = wald_statistic(gaps, gradients @ fit.root)
-    # G clusters span only G - 1 directions, so more cannot be tested at once.
-    if fit.errors.cluster_counts and min(len(gaps), df + 1) > df_inference(fit):
-        statistic, df = np.nan, len(gaps)
-    df_denom = df_inference(fit) if fit.use_t else np.inf
-    return JointTest(statistic, df, df_denom, plain_pvalue(statistic, df, df_denom))
+    df_denom, found = df_inference(fit) if fit.use_t else np.inf, correction_of(fit)
+    if fit.errors.is_sandwich and (
+        reason := _why_no_test(fit, gradients, statistic, df)
+    ):
+        return JointTest(np.nan, len(gaps), np.nan, reason)
+    pvalue = f_pvalue(statistic / df, df, df_denom) if df else np.nan
+    if found is None or not df or np.isnan(statistic):
+        return JointTest(statistic, df, pvalue)
+    if df == 1:
+        j = np.argmax(se := se_of(gradients @ fit.root))
+        pvalue = law_of(fit, gradients[[j]]).pvalue(gaps[[j]] / se[j])[0]
+        return JointTest(statistic, df, float(pvalue))
+    law = joint_law(found, gradients, fit.root)
+    moved = gaps + gradients @ (found.shift - found.bias)
+    corrected = law.wald(wald_statistic(moved, gradients @ found.root)[0])
+    if not fit.errors.is_sandwich and not (gradients @ found.excess).any():
+        corrected = np.maximum(corrected, f_pvalue(statistic / df, df, np.inf))
+    reason = f"the data are too few to test {df} restrictions at once"
+    return JointTest(statistic, df, corrected, reason if np.isnan(corrected) else None)
+
+
+def _why_no_test(fit: Fit, gradients: Array, statistic: float, df: int) -> str | None:
+    """What keeps a sandwich from testing these contrasts together."""
+    rank = np.linalg.matrix_rank(
+        gradients / (np.linalg.norm(gradients, axis=1, keepdims=True) + 1e-300)
+    )
+    # G clusters span only G - 1 directions.
+    if fit.errors.cluster_counts and rank > df_inference(fit):
+        clusters = df_inference(fit) + 1
+        return f"{clusters:g} clusters cannot test {rank} restrictions at once"
+    if (found := correction_of(fit)) and found.lost.size:
+        lost = np.linalg.norm(found.whitened(gradients) @ found.lost, 2) ** 2
+        df *= bool(lost < _MOST_LOST)
+    if df < rank:
+        return (
+            f"it rests on a single {'cluster' if fit.errors.cluster_counts else 'row'}"
+        )
+    return (
+        "two-way clustering gives a negative variance" if np.isnan(statistic) else None
+    )

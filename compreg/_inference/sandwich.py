@@ -48,7 +48,17 @@ class Sandwich:
             total = _bartlett(weighted, self.n_units, self.maxlags, blocks)
         else:
             (total,) = thread_sum(lambda rows: (_square(weighted(rows)),), blocks)
-        return total * self.nobs / (self.nobs - (self.n_params or 0))
+        return total * self.factor
+
+    @property
+    def factor(self) -> float:
+        """Statsmodels' small-sample factor, for rows or for one way of clusters."""
+        return self._factor(self.clusters[0].max() + 1 if self.clusters else self.nobs)
+
+    def _factor(self, units: float) -> float:
+        if self.n_params is None:
+            return 1.0
+        return units / (units - 1) * (self.nobs - 1) / (self.nobs - self.n_params)
 
     def _clustered(
         self, scores: UnitScores, codes: Array, blocks: list[slice]
@@ -69,12 +79,7 @@ class Sandwich:
                 part[:, :1] += unfinished
             total, unfinished = total + _square(part[:, :-1]), part[:, -1:]
         total = total + _square(part[:, -1:])
-        if self.n_params is None:
-            return total
-        count = opens.sum()
-        return (
-            total * count / (count - 1) * (self.nobs - 1) / (self.nobs - self.n_params)
-        )
+        return total * self._factor(opens.sum())
 
 
 def sandwich_of(regression: Regression, errors: CovarianceType) -> Sandwich:

@@ -189,6 +189,7 @@ class ShareModel(AnalyticLikelihood):
         cov_kwds: Mapping[str, Any] | None = None,
         bias: str | None = None,
         *,
+        small_sample: bool = True,
         use_t: bool | None = None,
         quadrature: int | None = None,
         full_output: bool = True,
@@ -220,8 +221,13 @@ class ShareModel(AnalyticLikelihood):
             (False).
         bias : {"corrected", "reduced"}, optional
             Remove the leading bias of a Beta or Dirichlet fit.
+        small_sample : bool
+            Whether p-values and intervals are corrected to keep their level with few
+            rows, clusters or groups. False gives the large-sample ones of R and Stata.
+            Estimates, standard errors and statistics are the same either way.
         use_t : bool, optional
-            Whether tests use t and F in place of the normal and chi-squared.
+            If given, tests are uncorrected, and use t and F on the residual degrees of
+            freedom (True) or the normal and chi-squared (False).
         quadrature : int, optional
             With random effects, adaptive Gauss–Hermite points in each dimension, where
             1 is Laplace's approximation. For one grouping the default is 15 for one
@@ -299,7 +305,7 @@ class ShareModel(AnalyticLikelihood):
             )
         model = self if regression is self._regression else self._of(regression)
         results = model.results_class(
-            model, record(regression, estimate, errors, bias, use_t)
+            model, record(regression, estimate, errors, bias, use_t, small_sample)
         )
         results.mle_settings = {"optimizer": method, "maxiter": maxiter, **options}
         return results
@@ -332,7 +338,7 @@ class ShareModel(AnalyticLikelihood):
         )
         with explained(regression):
             estimate = optimizers.estimate_at(regression.likelihood, theta, steps)
-        return record(regression, estimate, errors, None, settings.get("use_t"))
+        return record(regression, estimate, errors, None, settings.get("use_t"), True)
 
     def _at(self, params: Any) -> ShareResults:
         """Results with no covariance, through which the model predicts."""

@@ -55,7 +55,7 @@ def odds_ratios(
     >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
     >>> ratios = fit.odds_ratios(per={"depth": 10})
     >>> ratios.loc["sand:depth"].round(3).to_dict()
-    {'odds_ratio': 0.57, 'ci_lower': 0.508, 'ci_upper': 0.64, 'pvalue': 0.0}
+    {'odds_ratio': 0.57, 'ci_lower': 0.505, 'ci_upper': 0.643, 'pvalue': 0.0}
     """
     fit, spec = self._fit, self._fit.regression.spec
     design, base = spec.designs["mean"], reference_part(fit, reference)

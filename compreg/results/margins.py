@@ -53,8 +53,9 @@ class MarginalEffects:
         self._method, self._at, self._notes = method, at, notes
         self._spec = results._fit.regression.spec
         self._law = law_of(results._fit, gradients)
-        self._notes += notes_on_errors(results._fit)
-        table = self._table(0.05).reshape(len(self._spec.parts), len(variables), -1).T
+        table, names = self._table(0.05), variables * len(self._spec.parts)
+        self._notes += notes_on_errors(results._fit, names, table[:, 3])
+        table = table.reshape(len(self._spec.parts), len(variables), -1).T
         columns = table[:4, :, 0] if self._spec.one_share else table[:4]
         self.margeff, self.margeff_se, self.tvalues, self.pvalues = columns
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def compare_lr_test(
-    self: "ShareResults", restricted: "ShareResults", small_sample: bool = False
+    self: "ShareResults", restricted: "ShareResults", small_sample: bool | None = None
 ) -> Test:
     """Test a nested model against this one by the likelihood ratio.
 
@@ -27,9 +27,9 @@ def compare_lr_test(
     ----------
     restricted : results
         A fit of the same kind to the same rows, whose terms this model spans.
-    small_sample : bool
-        Whether to turn the ratio into an F statistic, which keeps its size with
-        few rows.
+    small_sample : bool, optional
+        Whether the p-value is corrected; by default, if this fit's are. True also
+        turns the ratio into the F statistic from which that p-value comes.
 
     Returns
     -------
@@ -103,8 +103,12 @@ def score_test(
             "A robust score test needs the restricted fit and exog_extra."
         )
     theta = fit.layout.to_theta(params_constrained)
+    # The restrictions are not named, so they count as the last ones of the mean.
+    tested = np.roll(
+        np.eye(len(theta)), k_constraints - fit.layout.positions(0).stop, 0
+    )
     return nested.score_test(
-        fit, fit.likelihood, theta, np.arange(k_constraints), observed
+        fit, fit.likelihood, theta, tested[:k_constraints], observed
     )
 
 

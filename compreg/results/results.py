@@ -45,7 +45,9 @@ class ShareResults(GenericLikelihoodModelResults):
     nobs : float
         The rows used, counted with their frequency weights.
     df_model, df_resid : float
-        The parameters other than intercepts; and `nobs` less all the parameters.
+        The parameters other than intercepts; and the free values, `nobs` for each
+        log-ratio, less all the parameters. For a log-ratio model, `nobs` less the
+        columns.
 
     Examples
     --------
@@ -142,7 +144,12 @@ class ShareResults(GenericLikelihoodModelResults):
 
     @use_t.setter
     def use_t(self, value: bool) -> None:
-        self._fit = replace(self._fit, use_t=bool(value))
+        self._fit = replace(self._fit, use_t=bool(value), small_sample=False)
+
+    @property
+    def small_sample(self) -> bool:
+        """Whether p-values and intervals are corrected for the size of the sample."""
+        return self._fit.small_sample
 
     @property
     def endog(self) -> Array:

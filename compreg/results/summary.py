@@ -69,7 +69,8 @@ def summary(
     names, table = list(map(str, xname or names)), coefficient_table(fit, alpha)
     response = str(yname or response_name(fit.regression.spec))
     left = [("Dep. Variable", response), *_facts_of_model(fit)]
-    facts = Facts(title or f"{fit.regression.name} Results", left, _facts_of_fit(self))
+    right, untested = _facts_of_fit(self)
+    facts = Facts(title or f"{fit.regression.name} Results", left, right)
     blocks = [
         coefficient_grid(
             p.heading,
@@ -94,7 +95,11 @@ def summary(
         if self.converged
         else ["WARNING: the fit has not converged. Do not rely on these figures."]
     )
-    notes += [*_notes_on_scales(fit, table, alpha), *notes_on_errors(fit)]
+    notes += [
+        *_notes_on_scales(fit, table, alpha),
+        *notes_on_errors(fit, names, table[:, 3]),
+        *untested,
+    ]
     notes += [*notes_on_coefficients(fit), *_notes_on_data(fit), *on_boundary]
     return Summary([facts, whole, *spreads], notes)
 
@@ -140,8 +145,9 @@ def _facts_of_model(fit: Fit) -> Pairs:
     return facts
 
 
-def _facts_of_fit(results: "ShareResults") -> Pairs:
-    fit = results._fit
+def _facts_of_fit(results: "ShareResults") -> tuple[Pairs, list[str]]:
+    """The measures of fit, and a note if the overall test cannot be made."""
+    fit, notes = results._fit, []
     facts = [("Quasi-Log-Lik.", f"{results.llf:.3f}")]
     if fit.regression.has_likelihood:
         facts = [
@@ -155,8 +161,9 @@ def _facts_of_fit(results: "ShareResults") -> Pairs:
             )
     if fit.errors.is_sandwich or fit.bias or fit.regression.override:
         if at := fit.layout.slopes:
-            pvalue = joint_test(fit, fit.params[at], fit.slopes[at]).pvalue
-            facts.append(("Wald p-value", f"{pvalue:.3g}"))
+            test = joint_test(fit, fit.params[at], fit.slopes[at])
+            facts.append(("Wald p-value", f"{test.pvalue:.3g}"))
+            notes = [f"There is no overall test: {test.reason}."] if test.reason else []
     elif not np.isnan(pvalue := results.llr_pvalue):
         facts.append(("LLR p-value", f"{pvalue:.3g}"))
     return [
@@ -164,7 +171,7 @@ def _facts_of_fit(results: "ShareResults") -> Pairs:
         ("Df Model", f"{results.df_model:.10g}"),
         ("Df Residuals", f"{results.df_resid:.10g}"),
         ("Converged", str(results.converged)),
-    ]
+    ], notes
 
 
 def _spread_tables(fit: Fit, alpha: float) -> tuple[list[Grid], list[str]]:

@@ -1,9 +1,14 @@
 """Pieces that the printed tables share."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from compreg._checks.messages import listing
 from compreg._data.sample import Specification
 from compreg._fit.record import Fit
+from compreg._inference.small_sample.fits import correction_of
 from compreg._numerics import Array
 from compreg._report import Grid, number
 
@@ -54,9 +59,34 @@ def coefficient_grid(
     return Grid(rows)
 
 
-def notes_on_errors(fit: Fit) -> list[str]:
-    """Where the standard errors and the tests come from."""
-    return [f"Standard errors {fit.errors.describe()}."]
+def notes_on_errors(
+    fit: Fit, names: Sequence[str] = (), pvalues: Any = ()
+) -> list[str]:
+    """Where the errors and the tests come from, and why any of `names` has no test."""
+    notes, found = [f"Standard errors {fit.errors.describe()}."], correction_of(fit)
+    if found:
+        letter, way_out = (
+            "t" if fit.use_t else "z",
+            "fit(small_sample=False) gives R's.",
+        )
+        changed = "Joint tests" if fit.use_t else "P-values and intervals"
+        aside = "" if fit.use_t else f", so they do not follow from {letter} alone"
+        notes.append(f"{changed} allow for {found.method}{aside}; {way_out}")
+    elif fit.small_sample or fit.regression.override:
+        why = (
+            "likelihood is your own"
+            if fit.regression.override
+            else "information is singular"
+        )
+        notes.append(f"P-values and intervals are large-sample ones, since the {why}.")
+    untested = [n for n, p in zip(names, pvalues, strict=True) if np.isnan(p)]
+    if untested and found and found.lost.size:
+        unit = "cluster" if fit.errors.cluster_counts else "row"
+        notes.append(
+            f"There is no robust test of {listing(dict.fromkeys(untested))}: the "
+            f"estimate rests on a single {unit}, whose residual cannot show its error."
+        )
+    return notes
 
 
 def notes_on_coefficients(fit: Fit) -> list[str]:

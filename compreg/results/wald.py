@@ -13,7 +13,14 @@ from statsmodels.stats.multitest import multipletests
 
 from compreg._checks.messages import listing, show, suggestion
 from compreg._fit.record import Fit
-from compreg._inference.reference import contrast_table, df_inference, joint_test
+from compreg._inference.reference import (
+    contrast_table,
+    df_inference,
+    joint_test,
+    law_of,
+    wald_table,
+)
+from compreg._inference.small_sample.laws import Law
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, root_of, se_of
 from compreg.results.estimates import ordered_cov
@@ -63,8 +70,20 @@ def _as_asked(fit: Fit, cov_p: Any, use_t: bool | None) -> Fit:
     """The fit with the covariance and the law that a test's own keywords choose."""
     if cov_p is not None:
         root = fit.layout.theta_slopes(fit.theta) @ root_of(ordered_cov(fit, cov_p))
-        fit = replace(fit, cov=cov_of(root))
-    return fit if use_t is None else replace(fit, use_t=use_t)
+        fit = replace(fit, cov=cov_of(root), small_sample=False)
+    return fit if use_t is None else replace(fit, use_t=use_t, small_sample=False)
+
+
+class Contrasts(ContrastResults):
+    """statsmodels' table of contrasts, whose tests and intervals follow a `Law`."""
+
+    def __init__(self, law: Law, **given: Any) -> None:
+        super().__init__(**given)
+        self._law, self.pvalue = law, np.squeeze(law.pvalue(self.statistic))
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """The two limits of each contrast."""
+        return wald_table(self.effect, self.sd, self._law, alpha)[:, 4:]
 
 
 def t_test(
@@ -80,7 +99,8 @@ def t_test(
     cov_p : array_like, optional
         Another covariance for the parameters.
     use_t : bool, optional
-        Whether to use Student's t; by default, as the fit does.
+        If given, the test is uncorrected, and uses Student's t or the normal. So is
+        one with `cov_p`.
 
     Returns
     -------
@@ -104,7 +124,8 @@ def t_test(
         if fit.use_t
         else {"statistic": statistic, "distribution": "norm"}
     )
-    return ContrastResults(effect=effect, sd=sd, df_denom=df_inference(fit), **given)
+    law = law_of(fit, matrix @ fit.slopes)
+    return Contrasts(law, effect=effect, sd=sd, df_denom=df_inference(fit), **given)
 
 
 def wald_test(
@@ -125,7 +146,8 @@ def wald_test(
     invcov : array_like, optional
         The inverse covariance of R b, if it is known.
     use_f : bool, optional
-        Whether to use F in place of chi-squared; by default, if the fit uses t.
+        Whether the statistic is F in place of chi-squared; by default, if the fit uses
+        t. The corrected p-value is the same either way.
     df_constraints : int, optional
         The degrees of freedom; by default, the rank of the constraints.
     scalar : bool
@@ -152,14 +174,12 @@ def wald_test(
     )
     df = df_constraints or test.df
     if fit.use_t if use_f is None else use_f:
-        return ContrastResults(F=statistic / df, df_denom=df_inference(fit), df_num=df)
-    return ContrastResults(
-        chi2=statistic,
-        df_denom=df,
-        statistic=statistic,
-        distribution="chi2",
-        distargs=(df,),
-    )
+        found = ContrastResults(F=statistic / df, df_denom=df_inference(fit), df_num=df)
+    else:
+        found = ContrastResults(statistic=statistic, distribution="chi2", df_denom=df)
+    if fit.small_sample and invcov is None and df == test.df:
+        found.pvalue = np.squeeze(test.pvalue)
+    return found
 
 
 def wald_test_terms(
@@ -222,7 +242,7 @@ def wald_test_terms(
         columns=["statistic", "pvalue", "df_constraint"],
     )
     if fit.use_t:
-        table["df_denom"] = [test.df_denom for _, test in tests]
+        table["df_denom"] = df_inference(fit)
     return WaldTestResults(None, "F" if fit.use_t else "chi2", None, table=table)
 
 

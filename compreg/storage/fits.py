@@ -18,8 +18,10 @@ from compreg._fit.identification import design_bases
 from compreg._fit.likelihood import Estimate
 from compreg._fit.record import Fit, group_sizes, random_effects
 from compreg._fit.regression import Regression
+from compreg._inference.small_sample.fits import kept_correction
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, inverse_root
+from compreg.storage import corrections
 from compreg.storage.plain import State
 
 
@@ -43,6 +45,10 @@ def state(fit: Fit) -> State:
         "df_resid": fit.df_resid,
         "bias": fit.bias,
         "use_t": fit.use_t,
+        "small_sample": fit.small_sample,
+        "correction": None
+        if fit.regression.sample
+        else corrections.state(kept_correction(fit), layout),
         "errors": {
             "cov_type": errors.kind,
             "use_correction": errors.corrected,
@@ -97,6 +103,8 @@ def read(regression: Regression, saved: State) -> Fit:
     inverse = cov_of(back @ saved["inverse_information_root"])
     information = cov_of(inverse_root(inverse))
     memo = {"group_sizes": saved["group_sizes"], "random_effects": None}
+    if saved["correction"]:
+        memo["kept_correction"] = corrections.read(saved["correction"], layout)
     if saved["null_model"]:
         memo["null_model"] = saved["null_model"]
     if effects := saved["random_effects"]:
@@ -125,5 +133,6 @@ def read(regression: Regression, saved: State) -> Fit:
         saved["df_resid"],
         saved["bias"],
         saved["use_t"],
+        saved["small_sample"],
         memo=memo,
     )

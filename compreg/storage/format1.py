@@ -158,6 +158,8 @@ def _fit(old: State, grouping: str | None) -> State:
         "df_resid": spec["nobs"] - (len(bases["mean"]) if "root" in fit else size),
         "bias": fit["bias"],
         "use_t": fit["use_t"],
+        "small_sample": False,
+        "correction": None,
         "errors": {
             "cov_type": errors["kind"],
             "use_correction": errors["corrected"],

@@ -1,0 +1,318 @@
+"""How often default tests reject a true null, beside the uncorrected ones.
+
+`python -m benchmarks.levels [tables] [--runs N]` prints the tables of docs/accuracy.md.
+Every data set comes from a fixed seed.
+"""
+
+import argparse
+import itertools
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import special
+
+import compreg
+
+WAYS = (False, True)
+
+
+def frame_of(rng, eta, phi, normal=False, **columns):
+    """Shares around log-means `eta`, rows × parts; the first is `y`."""
+    if normal:
+        mixing = np.tril(np.ones((eta.shape[1],) * 2))
+        logs = eta + rng.standard_normal(eta.shape) @ mixing / np.sqrt(phi)
+    else:
+        alpha = special.softmax(eta, axis=1) * np.reshape(phi, (-1, 1))
+        logs = np.log(rng.gamma(alpha + 1)) + np.log(rng.random(eta.shape)) / alpha
+    shares = np.maximum(special.softmax(logs, axis=1), 1e-300)
+    parts = {f"p{j}": column for j, column in enumerate(shares.T)}
+    return pd.DataFrame({**parts, "y": np.minimum(shares[:, 0], 1 - 1e-16), **columns})
+
+
+def response(parts):
+    return "y" if parts == 2 else " + ".join(f"p{j}" for j in range(parts))
+
+
+def logs_of(eta, parts=2, first=0.3):
+    """Log-means whose first part has about the share `first`, moved by `eta`."""
+    out = np.zeros((len(eta), parts))
+    out[:, 0] = special.logit(first) + np.log(parts - 1) + eta
+    return out
+
+
+def covariates(rng, n, balanced=True):
+    """`t` is a treatment of half the rows, or of a fifth; `x` is even, or skewed."""
+    x = rng.standard_normal(n) if balanced else rng.exponential(size=n) - 1
+    return {"t": 1.0 * (np.arange(n) < max(2, n // (2 if balanced else 5))), "x": x}
+
+
+def term_p(results, term="t"):
+    return results.wald_test_terms().table.pvalue[term]
+
+
+def interval_p(limits, truth):
+    """0 if the 99% interval misses, 0.03 if only the 95% does, and otherwise 1."""
+    misses = [not low <= truth <= high for low, high in map(limits, (0.01, 0.05))]
+    return 0 if misses[0] else 0.03 if misses[1] else 1
+
+
+def coefficient_p(results, name, truth):
+    return float(results.t_test(f"{name} = {truth}").pvalue)
+
+
+def treatment(rng, n, parts=2, phi=30, first=0.3, balanced=True, slope=None, **options):
+    """The test of a treatment with no effect, or with `effect` standard errors."""
+    columns, effect = covariates(rng, n, balanced), options.pop("effect", 0)
+    model = options.pop(
+        "model", compreg.BetaModel if parts == 2 else compreg.DirichletModel
+    )
+    t, test = columns["t"], options.pop("test", term_p)
+    effect /= np.sqrt(n * t.var() * (phi + 1) * first * (1 - first))
+    phis = phi * np.exp((slope or 0) * (columns["x"] / 2 + t - t.mean()))
+    eta = logs_of(0.4 * columns["x"] + effect * t, parts, first)
+    is_normal = model is compreg.LogRatioModel
+    frame = frame_of(rng, eta, phi if is_normal else phis, is_normal, **columns)
+    formula = f"{response(parts)} ~ t + x" + ("" if slope is None else " | t + x")
+    model = model.from_formula(formula, frame, **options.pop("keywords", {}))
+    return [test(model.fit(small_sample=way, **options)) for way in WAYS]
+
+
+def ratio_p(results):
+    model = results.model
+    formula = model.formula.replace("~ t + x", "~ x")
+    small = type(model).from_formula(formula, model.data.frame).fit()
+    return results.compare_lr_test(small).pvalue
+
+
+def score_p(results):
+    return results.score_test("I(x**2)").pvalue
+
+
+def margin_p(results):
+    return results.get_margeff().pvalues.ravel()[0]
+
+
+def precision(rng, n, k, phi=30):
+    x = rng.standard_normal((n, k - 1))
+    y = frame_of(rng, logs_of(0.3 * x[:, 0]), phi).y
+    model = compreg.BetaModel(y.to_numpy(), np.column_stack([np.ones(n), x]))
+    fits = (model.fit(small_sample=way) for way in WAYS)
+    return [
+        interval_p(lambda a, r=r: r.conf_int(a).iloc[-1], np.log(phi)) for r in fits
+    ]
+
+
+def new_row(rng, n, parts=2, phi=30, slope=None, model=None, of_mean=False):
+    columns = covariates(rng, n + 1)
+    eta, x = logs_of(0.4 * columns["x"], parts), columns["x"]
+    is_normal = model is compreg.LogRatioModel
+    phis = phi if is_normal else phi * np.exp((slope or 0) * x)
+    frame = frame_of(rng, eta, phis, is_normal, **columns)
+    formula = f"{response(parts)} ~ t + x" + ("" if slope is None else " | x")
+    model = model or (compreg.BetaModel if parts == 2 else compreg.DirichletModel)
+    model = model.from_formula(formula, frame[:-1])
+    truth = special.softmax(eta[-1])[0] if of_mean else frame.y.iloc[-1]
+    each = (model.fit(small_sample=way).get_prediction(frame[-1:]) for way in WAYS)
+    return [
+        interval_p(lambda a, p=p: p.conf_int(a, not of_mean)[0], truth) for p in each
+    ]
+
+
+def clustered(
+    rng, sizes, treated, parts=2, model=compreg.BetaModel, sd=0.4, mixed=False
+):
+    """A treatment of whole groups, which have effects of their own."""
+    g = np.repeat(np.arange(len(sizes)), rng.permutation(sizes))
+    columns = {"g": g, "t": 1.0 * (g < treated), "x": rng.standard_normal(len(g))}
+    effects = sd / np.sqrt(2) * rng.standard_normal((len(sizes), parts))[g]
+    frame = frame_of(rng, logs_of(0.4 * columns["x"], parts) + effects, 30, **columns)
+    formula = f"{response(parts)} ~ t + x" + (f" + {mixed}" if mixed else "")
+    errors = {} if mixed else {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
+    model = model.from_formula(formula, frame)
+    return [term_p(model.fit(small_sample=way, **errors)) for way in WAYS]
+
+
+def rare_level(rng, rows, n=200, weighted=False):
+    columns = {"t": 1.0 * (np.arange(n) < rows), "x": rng.standard_normal(n)}
+    frame = frame_of(rng, logs_of(0.4 * columns["x"]), 10, **columns)
+    model = compreg.FractionalModel.from_formula("y ~ t + x", frame)
+    if weighted:
+        weights = np.exp(0.7 * rng.standard_normal(n))
+        model = compreg.BetaModel.from_formula("y ~ t + x", frame, prob_weights=weights)
+    return [term_p(model.fit(small_sample=way)) for way in WAYS]
+
+
+def series(rng, n, lags):
+    noise = np.array(
+        [np.convolve(rng.standard_normal(n + 1), [1, 0.5], "valid") for _ in "xe"]
+    )
+    frame = frame_of(rng, logs_of(0.3 * noise[1]), 100, t=noise[0])
+    model, errors = compreg.BetaModel.from_formula("y ~ t", frame), {"maxlags": lags}
+    fits = (
+        model.fit(cov_type="HAC", cov_kwds=errors, small_sample=way) for way in WAYS
+    )
+    return list(map(term_p, fits))
+
+
+def two_way(rng, first, second):
+    a, b = np.divmod(np.arange(first * second), second)
+    t, e = (
+        sum(rng.standard_normal(c.max() + 1)[c] for c in (a, b, np.arange(len(a))))
+        for _ in "te"
+    )
+    frame = frame_of(rng, logs_of(0.2 * e), 100, t=t, a=a, b=b)
+    model, errors = (
+        compreg.BetaModel.from_formula("y ~ t", frame),
+        {"groups": ["a", "b"]},
+    )
+    fits = (
+        model.fit(cov_type="cluster", cov_kwds=errors, small_sample=way) for way in WAYS
+    )
+    return list(map(term_p, fits))
+
+
+def with_zeros(rng, n, model):
+    columns = covariates(rng, n)
+    frame = frame_of(rng, logs_of(0.4 * columns["x"]), 10, **columns)
+    if model is compreg.ExtendedBetaModel:
+        u = rng.exponential(0.2, n)
+        frame["y"] = np.clip((1 + 2 * u) * frame.y - u, 0, 1)
+    else:
+        frame["y"] *= rng.random(n) > 0.25
+    model = model.from_formula("y ~ t + x", frame)
+    return [term_p(model.fit(small_sample=way)) for way in WAYS]
+
+
+def of(name, truth):
+    return partial(coefficient_p, name=name, truth=truth)
+
+
+LOG_RATIO, FRACTIONAL = compreg.LogRatioModel, compreg.FractionalModel
+UNEQUAL = [3, 4, 5, 8, 10, 12, 16, 22, 30]
+OUTPUTS = {
+    "A coefficient, 14 rows": partial(treatment, n=14),
+    "The same with a modelled precision, 30 rows": partial(treatment, n=30, slope=0.7),
+    "The precision, 14 rows": partial(precision, n=14, k=3),
+    "The precision, 32 rows and 11 coefficients": partial(
+        precision, n=32, k=11, phi=400
+    ),
+    "A slope of the precision, 30 rows": partial(
+        treatment, n=30, slope=0.7, test=of("precision:t", 0.7)
+    ),
+    "A margin, 14 rows": partial(treatment, n=14, test=margin_p),
+    "A predicted mean, 14 rows": partial(new_row, n=14, of_mean=True),
+    "A new observation, 14 rows": partial(new_row, n=14),
+    "The same with a modelled precision, 25 rows": partial(new_row, n=25, slope=0.5),
+    "The same for log-ratios, 14 rows of 4 parts": partial(
+        new_row, n=14, parts=4, model=LOG_RATIO
+    ),
+    "A Dirichlet term, 12 rows of 6 parts": partial(treatment, n=12, parts=6),
+    "The same in the alpha form": partial(
+        treatment, n=12, parts=6, slope=None, keywords={"parametrization": "alpha"}
+    ),
+    "A log-ratio term, 18 rows of 8 parts": partial(
+        treatment, n=18, parts=8, model=LOG_RATIO
+    ),
+    "A likelihood ratio, 12 rows of 6 parts": partial(
+        treatment, n=12, parts=6, test=ratio_p
+    ),
+    "The same with a modelled precision, 24 rows": partial(
+        treatment, n=24, slope=0.7, test=ratio_p
+    ),
+    "A score test, 14 rows": partial(treatment, n=14, test=score_p),
+    "Bias-reduced, 14 rows": partial(treatment, n=14, bias="reduced"),
+    "Inflated, 20 rows": partial(with_zeros, n=20, model=compreg.InflatedBetaModel),
+    "Extended, 30 rows": partial(with_zeros, n=30, model=compreg.ExtendedBetaModel),
+}
+ROBUST = {
+    "9 unequal clusters, 4 treated": partial(clustered, sizes=UNEQUAL, treated=4),
+    "6 clusters of 8, 3 treated": partial(clustered, sizes=[8] * 6, treated=3),
+    "20 clusters of 8, 3 treated": partial(clustered, sizes=[8] * 20, treated=3),
+    "12 clusters, a term of 4 parts": partial(
+        clustered, sizes=[8] * 12, treated=6, parts=4, model=FRACTIONAL
+    ),
+    "20 clusters, a term of 10 parts": partial(
+        clustered, sizes=[8] * 20, treated=10, parts=10, model=FRACTIONAL
+    ),
+    "Two ways, 10 by 12": partial(two_way, first=10, second=12),
+    "HAC, 40 rows and 3 lags": partial(series, n=40, lags=3),
+    "HC0, 14 rows": partial(treatment, n=14, cov_type="HC0"),
+    "HC0 for the precision, 30 rows": partial(
+        treatment, n=30, cov_type="HC0", test=of("precision:Intercept", np.log(30))
+    ),
+    "Fractional, a term of 6 parts, 20 rows": partial(
+        treatment, n=20, parts=6, model=FRACTIONAL
+    ),
+    **{
+        f"Fractional, a level of {k} rows": partial(rare_level, rows=k)
+        for k in (2, 3, 5)
+    },
+    **{
+        f"Weighted, a level of {k} rows": partial(rare_level, rows=k, weighted=True)
+        for k in (2, 3, 5)
+    },
+}
+GRID = {
+    f"{n} rows, {parts} parts, φ = {phi:g}, mean {first}, {'balanced' if even else 'unbalanced'}": partial(
+        treatment, n=n, parts=parts, phi=phi, first=first, balanced=even
+    )
+    for n, parts, (phi, first), even in itertools.product(
+        (8, 15, 40, 200),
+        (2, 5, 20),
+        [(2, 0.3), (30, 0.3), (1e4, 0.3), (30, 0.02)],
+        (True, False),
+    )
+}
+POWER = {f"{n} rows": partial(treatment, n=n, effect=3) for n in (8, 15, 40, 200)}
+TABLES = {"outputs": OUTPUTS, "robust": ROBUST, "grid": GRID, "power": POWER}
+
+
+def rates(case, runs):
+    """Rejections at 5% and 1%, uncorrected and then by default; and the runs tested."""
+    found = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for seed in range(runs):
+            try:
+                found.append(case(np.random.default_rng(seed)))
+            except ValueError:
+                continue  # These data have no estimate.
+    p = np.array(found)
+    return [
+        *(100 * np.mean(p[:, way] < a) for a in (0.05, 0.01) for way in (0, 1)),
+        np.isfinite(p[:, 1]).sum(),
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(TABLES))
+    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("-k", default="", help="only the cases whose name holds this")
+    options = parser.parse_args()
+    for table in options.tables:
+        cases = {
+            name: case for name, case in TABLES[table].items() if options.k in name
+        }
+        found = Parallel(options.jobs, return_as="generator")(
+            delayed(rates)(case, options.runs) for case in cases.values()
+        )
+        print(
+            f"\n| {table} | 5%, uncorrected | 5% | 1%, uncorrected | 1% | Tested "
+            "|\n|---|--:|--:|--:|--:|--:|"
+        )
+        for name, (*shares, tested) in zip(cases, found, strict=True):
+            print(
+                f"| {name} | "
+                + " | ".join(f"{v:.1f}" for v in shares)
+                + f" | {tested} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

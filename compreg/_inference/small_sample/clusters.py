@@ -1,0 +1,302 @@
+"""Sandwiches from few rows or clusters, after Bell and McCaffrey (2002).
+
+In coordinates where the information is the identity, unit g holds a share A_g of it.
+Its residual score is too small by (I - A_g)^½, which is undone. Where A_g has an
+eigenvalue of 1, that unit alone decides a direction, and its residual there is 0.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from compreg._fit.likelihood import Likelihood
+from compreg._inference.sandwich import Sandwich
+from compreg._inference.small_sample.correction import (
+    Correction,
+    Source,
+    UnitVariations,
+    Variations,
+    stretch,
+)
+from compreg._inference.small_sample.working import whitened_design, working_terms
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows, row_blocks
+from compreg._terms.dense import ALL
+
+# Up to this many parameters, the sandwich's own error is found exactly.
+_MOST_EXACT = 24
+_ALONE = 1 - 1e-7
+
+# Some of a likelihood's units, in order of their cluster, and where each cluster
+# starts; out come the clusters' F, as clusters × s × θ, with F' F their information.
+Factors = Callable[[Array, Array], Array]
+
+
+@dataclass(frozen=True)
+class _Units:
+    """Clusters' shares, as `sizes`, G × s, along `axes`, G × s × θ; and their scores.
+
+    Each stands for `counts` like it, and its score's variance is `weights` × its share.
+    """
+
+    sizes: Array
+    axes: Array
+    scores: Array
+    counts: Array
+    weights: Array
+
+    def each(self, values: Array) -> Array:
+        """Each cluster's matrix with these eigenvalues."""
+        return (self.axes.mT * values[:, None]) @ self.axes
+
+    def total(self, values: Array) -> Array:
+        flat = self.axes.reshape(-1, self.axes.shape[2])
+        return (flat.T * (values * self.counts[:, None]).ravel()) @ flat
+
+    @property
+    def growth(self) -> Array:
+        """The eigenvalues of (I - A)^-½, with 0 in place of infinity."""
+        return np.where(self.sizes < _ALONE, 1 - self.sizes, np.inf) ** -0.5
+
+    @property
+    def gain(self) -> Array:
+        """What undoing the residuals' shrinkage adds to the middle of the sandwich."""
+        along = np.einsum("gsk,gk->gs", self.axes, self.scores) * (self.growth - 1)
+        grown = self.scores + np.einsum("gs,gsk->gk", along, self.axes)
+        return (grown.T * self.counts) @ grown - (
+            self.scores.T * self.counts
+        ) @ self.scores
+
+
+def for_sandwich(
+    base: Correction,
+    likelihood: Likelihood,
+    theta: Array,
+    sandwich: Sandwich,
+    cov: Array,
+    bread: Array,
+    information: Array,
+    factors: Factors,
+) -> Correction:
+    """The correction of the sandwich `cov`, which keeps the precision's shift."""
+    root, size = np.linalg.cholesky(information), len(theta)
+    whiten, scores = np.linalg.inv(root), likelihood.unit_scores(theta)
+    ways = list(sandwich.clusters) or [
+        np.arange(sandwich.n_units) // (1 + (sandwich.maxlags or 0))
+    ]
+    importance = _importance(likelihood, sandwich)
+    units = [
+        _units_of(codes, importance, sandwich, scores, factors, whiten)
+        for codes in ways
+    ]
+    outer = bread @ root
+    if len(ways) == 1:
+        inner = np.linalg.inv(outer)
+        meat = inner @ cov @ inner.T / sandwich.factor + units[0].gain
+    else:
+        # Neither way may take from the variance, as in the plain sum it can.
+        cells = ways[0] * (ways[1].max() + 1) + ways[1]
+        both, *each = (
+            whiten
+            @ replace(sandwich, clusters=(c,), n_params=None).meat(scores, size)
+            @ whiten.T
+            for c in (cells, *ways)
+        )
+        added = (
+            _root(own + one.gain - both) for own, one in zip(each, units, strict=True)
+        )
+        meat = both + sum(own @ own.T for own in added)
+
+    true, expected, lost = _expectations(units[0])
+    lost = lost + sum(_expectations(one)[2] for one in units[1:])
+    # Bartlett's overlapping windows are half as steady again as separate blocks.
+    steadiness = 1.5 if sandwich.maxlags else 1
+    return replace(
+        base,
+        root=outer @ stretch(expected, true) @ _root(meat),
+        working=whiten.T @ np.linalg.cholesky(expected),
+        sources=tuple(_error(one, whiten.T, true, steadiness) for one in units),
+        lost=whiten.T @ _root(lost, 1e-6),
+        method="the few rows or clusters behind each estimate (Bell–McCaffrey)",
+    )
+
+
+def _root(matrix: Array, least: float = -np.inf) -> Array:
+    """A root of a matrix's positive part, without the columns below `least`."""
+    sizes, axes = np.linalg.eigh(matrix)
+    return (axes * np.sqrt(np.maximum(sizes, 0)))[:, sizes > least]
+
+
+def _importance(likelihood: Likelihood, sandwich: Sandwich) -> Array:
+    """About how much each unit bears on the estimates."""
+    system = likelihood.system
+    if not likelihood.units_are_rows:
+        return np.ones(likelihood.n_units)
+
+    def leverage(rows: slice) -> Array:
+        each = (e.leverage(rows) / len(e.basis) for e in system.equations)
+        return sum(each, np.zeros(rows.stop - rows.start))
+
+    weights = (w for w in (sandwich.frequency, sandwich.probability) if w is not None)
+    return fill_rows(leverage, system.n_rows, 2) * (
+        1 + sum(w / w.mean() for w in weights)
+    )
+
+
+def _units_of(
+    codes: Array,
+    importance: Array,
+    sandwich: Sandwich,
+    scores: Callable[[Array], Array],
+    factors: Factors,
+    whiten: Array,
+) -> _Units:
+    """The clusters; or if they are many, a sample with all that have much leverage."""
+    total, size = np.bincount(codes, importance), max(256, min(30 * len(whiten), 2000))
+    chance, chosen = np.ones(len(total)), np.ones(len(total), bool)
+    if len(total) > size:
+        chance = np.minimum(total * (size / total.sum()), 1)
+        chosen = np.random.default_rng(0).random(len(total)) < chance
+    members = np.flatnonzero(chosen[codes])
+    members = members[np.argsort(codes[members], kind="stable")]
+    starts = np.flatnonzero(np.diff(codes[members], prepend=-1))
+
+    counts, ones = 1 / chance[chosen], np.ones(len(members))
+    frequency, probability = (
+        ones if w is None else w[members]
+        for w in (sandwich.frequency, sandwich.probability)
+    )
+    own, weights = factors(members, starts) @ whiten.T, frequency * probability
+    if not sandwich.clusters and sandwich.frequency is not None:
+        # A row's copies are units of their own.
+        own, counts, weights = (
+            own / np.sqrt(frequency)[:, None, None],
+            counts * frequency,
+            probability,
+        )
+    blocks = row_blocks(len(members), len(whiten) // 4 + 2)
+    summed = np.zeros((len(starts), len(whiten)))
+    for at in blocks:
+        first = np.searchsorted(starts, at.start, "right") - 1
+        inside = np.maximum(
+            starts[first : np.searchsorted(starts, at.stop)] - at.start, 0
+        )
+        each = scores(members[at]) * weights[at]
+        summed[first : first + len(inside)] += np.add.reduceat(each, inside, axis=1).T
+    sizes, turn = np.linalg.eigh(own @ own.mT)
+    axes = turn.mT @ own / np.sqrt(np.where(sizes > 1e-14, sizes, np.inf))[:, :, None]
+    spread = np.add.reduceat(weights * probability, starts) / np.add.reduceat(
+        weights, starts
+    )
+    return _Units(
+        np.maximum(sizes, 0),
+        axes,
+        summed @ whiten.T,
+        counts,
+        spread / np.average(spread, weights=counts * sizes.sum(axis=1)),
+    )
+
+
+def row_factors(likelihood: Likelihood, theta: Array) -> Factors:
+    """`Factors` for a likelihood whose units are its rows."""
+    widths = [equation.width for equation in likelihood.system.equations]
+
+    def design(rows: Array) -> Array:
+        own = likelihood.take(rows)
+        information = working_terms(own, own.system.row_predictors(theta, ALL)).matrix()
+        weighted = information if own.weights is None else information * own.weights
+        return whitened_design(weighted, own.system.columns(ALL), widths).transpose(
+            2, 0, 1
+        )
+
+    def factors(rows: Array, starts: Array) -> Array:
+        if len(starts) == len(rows):
+            return design(rows)
+        size, edges = len(theta), np.append(starts, len(rows))
+        out = np.zeros(
+            (len(starts), min(size, np.diff(edges).max() * sum(widths)), size)
+        )
+        is_wide = out.shape[1] < size
+        for at in row_blocks(len(rows), sum(widths) * size // 8 + 1):
+            own, inside = design(rows[at]), np.clip(edges, at.start, at.stop)
+            for g, (a, b) in enumerate(pairwise(inside.tolist())):
+                if b > a:
+                    flat = own[a - at.start : b - at.start].reshape(-1, size)
+                    first = (a - edges[g]) * sum(widths)
+                    if is_wide:
+                        out[g, first : first + len(flat)] = flat
+                    else:
+                        out[g] += flat.T @ flat
+        return out if is_wide else information_factors(out)
+
+    return factors
+
+
+def information_factors(informations: Array) -> Array:
+    """F with F' F each cluster's information, for clusters × θ × θ."""
+    scale = np.sqrt(np.einsum("gaa->a", informations)) + 1e-150
+    sizes, axes = np.linalg.eigh(informations / scale / scale[:, None])
+    return (axes * np.sqrt(np.maximum(sizes, 0))[:, None]).mT * scale
+
+
+def _expectations(units: _Units) -> tuple[Array, Array, Array]:
+    """The total score's variance; its estimate's expectation; and what that misses.
+
+    The expectation has the missing part added, so that it is not singular.
+    """
+    weights, sizes = units.weights[:, None], units.sizes
+    identity = np.eye(units.axes.shape[2])
+    lost = units.total(weights * (sizes >= _ALONE))
+    if np.ptp(weights) < 1e-12:
+        return identity, identity, lost
+    rescale = stretch(units.total(sizes), identity)
+    true, pulls = units.total(weights * sizes), sizes * units.growth
+    expected = units.total(weights * sizes * (1 - 2 * sizes) * units.growth**2) + lost
+    flat = (units.axes * pulls[:, :, None]).reshape(-1, len(identity))
+    inner = (units.axes @ true @ units.axes.mT) * pulls[:, :, None] * pulls[:, None]
+    back = (inner @ units.axes * units.counts[:, None, None]).reshape(flat.shape)
+    expected += units.axes.reshape(flat.shape).T @ back
+    return rescale @ true @ rescale.T, rescale @ expected @ rescale.T, lost
+
+
+def _error(units: _Units, axes: Array, true: Array, steadiness: float) -> Source:
+    """The error of Σ t_g t_g', were the adjusted scores t normal.
+
+    With B = A (I - A)^-½ and weights w, Cov(t_g, t_h) = δ_gh M_g - B_g (w_g + w_h -
+    true) B_h.
+    """
+    size, weights, counts = len(true), units.weights[:, None], units.counts / steadiness
+    if size > _MOST_EXACT:
+        # Exact for a level's mean, where residuals sum to 0; otherwise a little wary.
+        growth = np.minimum(units.growth, np.sqrt(2))
+        scale = weights * units.sizes * growth * np.sqrt(2 * counts[:, None])
+        return UnitVariations(axes, units.axes * np.sqrt(scale)[:, :, None])
+    own = units.each(weights * units.sizes * units.growth**2)
+    left = pulls = units.each(units.sizes * units.growth)
+    right = pulls
+    if np.ptp(weights) >= 1e-12:
+        weighted = pulls * weights[:, :, None]
+        left = np.concatenate([pulls, weighted], axis=2)
+        right = np.concatenate([weighted - pulls @ true, pulls], axis=2)
+
+    def products(first: Array, second: Array) -> Array:
+        """Σ_g first_g ⊗ second_g."""
+        summed = (first.reshape(len(first), -1).T * units.counts) @ second.reshape(
+            len(first), -1
+        )
+        split = summed.reshape(*first.shape[1:], *second.shape[1:])
+        return split.swapaxes(1, 2).reshape(size**2, -1)
+
+    cross = left @ right.mT
+    tensor = products(own, own - cross) - products(cross, own)
+    tensor += products(left, left) @ products(right, right).T
+    a, b = np.tril_indices(size)
+    paired = tensor[a * size + b]
+    root = _root(
+        (paired[:, a * size + b] + paired[:, b * size + a]) / steadiness, 1e-15
+    )
+    changes = np.zeros((root.shape[1], size, size))
+    changes[:, a, b] = changes[:, b, a] = root.T
+    return Variations(axes, changes)

@@ -1,0 +1,92 @@
+"""The correction that suits a fit, found when it is first asked for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from compreg._fit.integrated import IntegratedLikelihood
+from compreg._fit.likelihood import Likelihood
+from compreg._fit.record import Fit, lasting
+from compreg._inference.fitting import bread_of, record
+from compreg._inference.sandwich import sandwich_of
+from compreg._inference.small_sample.clusters import for_sandwich, row_factors
+from compreg._inference.small_sample.correction import Correction, Wishart
+from compreg._inference.small_sample.groups import for_groups, group_factors
+from compreg._inference.small_sample.precision import for_precision
+from compreg._inference.small_sample.working import working_information
+from compreg._numerics import Array
+
+
+def correction_of(fit: Fit) -> Correction | None:
+    """None if the tests are to be uncorrected, or the fit has no covariance."""
+    if not fit.small_sample:
+        return None
+    if fit.regression.sample is None:
+        return kept_correction(fit)
+    if "correction" not in fit.memo:
+        try:
+            fit.memo["correction"] = _worked_out(fit)
+        except np.linalg.LinAlgError:
+            fit.memo["correction"] = None
+    return fit.memo["correction"]
+
+
+@lasting
+def kept_correction(fit: Fit) -> Correction | None:
+    """The correction, with nothing in it that describes single rows."""
+    found = fit.regression.sample and correction_of(fit)
+    sets = [fit.layout.slopes, *fit.layout.terms.values()]
+    return found.without_rows(fit.slopes, sets) if found else None
+
+
+def model_correction(likelihood: Likelihood, theta: Array, cov: Array) -> Correction:
+    """For `cov`, an inverse of the information."""
+    found, mean = for_precision(likelihood, theta, cov), likelihood.system.equations[0]
+    if isinstance(likelihood, IntegratedLikelihood):
+        return for_groups(found, likelihood, theta, cov)
+    if not likelihood.family.is_least_squares:
+        return found
+    weights = likelihood.weights
+    df = (likelihood.n_units if weights is None else weights.sum()) - len(mean.basis)
+    source = Wishart(found.working, df, mean.width)
+    return replace(
+        found, sources=(source,), method="the errors' estimated covariance (Hotelling)"
+    )
+
+
+def _worked_out(fit: Fit) -> Correction | None:
+    if fit.bias:
+        return _of_adjusted(fit)
+    likelihood, theta, sandwich = fit.likelihood, fit.theta, fit.errors.is_sandwich
+    bread = (
+        bread_of(fit.regression, fit.estimate, fit.errors)[0] if sandwich else fit.cov
+    )
+    if not np.isfinite(bread).all():
+        return None
+    if not sandwich:
+        return model_correction(likelihood, theta, bread)
+    if isinstance(likelihood, IntegratedLikelihood):
+        information, factors = group_factors(likelihood, theta, bread)
+    else:
+        information = working_information(likelihood, theta)
+        factors = row_factors(likelihood, theta)
+    sample = fit.regression.rows
+    base = for_precision(replace(likelihood, weights=sample.freq_weights), theta, bread)
+    middle = sandwich_of(fit.regression, fit.errors)
+    return for_sandwich(
+        base, likelihood, theta, middle, fit.cov, bread, information, factors
+    )
+
+
+def _of_adjusted(fit: Fit) -> Correction | None:
+    """That of the maximum, less the shift that the precision has had already."""
+    estimate = fit.likelihood.estimate(fit.theta)
+    found = _worked_out(record(fit.regression, estimate, fit.errors))
+    if found is None:
+        return None
+    # The excess spans the precision's directions, and no others.
+    moved = np.linalg.solve(
+        found.working, np.column_stack([found.excess, estimate.theta - fit.theta])
+    )
+    along = np.linalg.lstsq(moved[:, :-1], moved[:, -1])[0]
+    return replace(found, shift=found.shift + found.excess @ along)

@@ -1,0 +1,167 @@
+"""The laws of test statistics, whose parameters a `Correction` gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from compreg._checks.messages import check_probability
+from compreg._numerics import Array
+
+# Below this 1 / df, ln F is normal; past so many deviations, it is continued as a line.
+_NO_SKEW, _FARTHEST = 1e-7, 8.0
+
+
+@dataclass(frozen=True)
+class Law:
+    """The law of (estimate - truth) / standard error, for one or more contrasts.
+
+    Once moved by `shift` and divided by `scale`, it is Student's on `df`. For a
+    precision it is also bent into the shape of ln F(1 / `down`, 1 / `up`), and by
+    `bend` if the link is a power. With `is_floored`, it is never tighter than normal.
+    """
+
+    df: Array | float = np.inf
+    scale: Array | float = 1.0
+    shift: Array | float = 0.0
+    up: Array | float = 0.0
+    down: Array | float = 0.0
+    bend: Array | float = 0.0
+    is_floored: bool = False
+
+    def _skewed(self, values: Array) -> tuple[Array, ...]:
+        """The values; which have the shape of ln F; and that law's df and spread."""
+        values, up, down = np.broadcast_arrays(values, self.up, self.down)
+        at = up + down > _NO_SKEW
+        up, down = (np.maximum(v[at], 1e-9) for v in (up, down))
+        return values.copy(), at, 1 / down, 1 / up, np.sqrt(2 * (up + down))
+
+    def pvalue(self, statistic: Array) -> Array:
+        """Two-sided; NaN where there is no test."""
+        with np.errstate(all="ignore"):
+            unbent = -np.log(np.maximum(1 - self.bend * statistic, 0)) / self.bend
+            z = (np.where(self.bend, unbent, statistic) + self.shift) / self.scale
+            z, at, above, below, spread = self._skewed(z)
+            ratio = np.exp(z[at] * spread)
+            tail = np.minimum(
+                *(f(above, below, ratio) for f in (special.fdtr, special.fdtrc))
+            )
+            z[at] = np.where(tail > 0, special.ndtri(tail), np.maximum(abs(z[at]), 38))
+        least = 2 * special.ndtr(-abs(statistic)) * (self.is_floored & ~at)
+        return np.maximum(2 * special.stdtr(self.df, -abs(z)), least)
+
+    def reach(self, alpha: float) -> tuple[Array, Array]:
+        """How many standard errors an interval reaches below, and above."""
+        check_probability("alpha", alpha)
+        t, ends = student_reach(self.df, alpha), []
+        for side in (-1, 1):
+            z, at, above, below, spread = self._skewed(t)
+            near = np.minimum(z[at], _FARTHEST)
+            lower = special.fdtri(*(above, below)[::side], special.ndtr(-near))
+            z[at] *= -np.log(lower) / spread / near
+            own = z * self.scale + side * self.shift
+            with np.errstate(all="ignore"):
+                own = np.where(
+                    self.bend, side * np.expm1(side * self.bend * own) / self.bend, own
+                )
+            least = np.where(self.is_floored & ~at, -special.ndtri(alpha / 2), -np.inf)
+            ends.append(np.maximum(own, least))
+        return ends[0], ends[1]
+
+
+def student_reach(df: Array | float, alpha: float) -> Array:
+    """Student's two-sided critical values; for many at once, by interpolation."""
+    inverse = 1 / np.asarray(df, float)
+    if inverse.size < 500 or not 0 < np.ptp(inverse) <= 1:
+        few = inverse if inverse.size < 500 or np.ptp(inverse) else inverse.flat[0]
+        with np.errstate(divide="ignore"):
+            return -special.stdtrit(1 / few, alpha / 2) + 0 * inverse
+    table = np.polynomial.Chebyshev.interpolate(
+        lambda x: np.log(-special.stdtrit(1 / x, alpha / 2)),
+        24,
+        [inverse.min(), inverse.max()],
+    )
+    return np.exp(table(inverse))
+
+
+@dataclass(frozen=True)
+class JointLaw:
+    """The law of a test of q contrasts, as in a multivariate analysis of variance.
+
+    Their covariance is taken for Σ ⊗ I, with Σ of `size` estimated on `df`. A size of 1
+    gives the F test, and one of q Hotelling's. `scale` is the mean ratio of the
+    unbiased variances to the reported ones. Statistics are on the χ² scale.
+    """
+
+    q: int
+    df: float = np.inf
+    size: float = 1.0
+    scale: float = 1.0
+
+    @classmethod
+    def from_moments(
+        cls, q: int, trace: float, entries: float, scale: float
+    ) -> "JointLaw":
+        """Match the variances of the covariance's `trace` and of all its `entries`."""
+        if entries < 1e-13:
+            return cls(q, scale=scale)
+        size = float(
+            np.clip(np.sqrt(0.25 + 2 * q * entries / (trace + 1e-300)) - 0.5, 1, q)
+        )
+        return cls(q, max(q * (size + 1) / entries, 1), size, scale)
+
+    @property
+    def df_left(self) -> float:
+        """The degrees of freedom that the last contrast has, given the others."""
+        return self.df - self.size + 1
+
+    def as_f(self) -> tuple[float, float]:
+        """A factor that makes Wald's statistic F, and its second df (McKeon 1974)."""
+        q, d, m = self.q, self.size, self.df_left
+        if np.isinf(m):
+            return 1 / q, m
+        if m <= 4:
+            return (m / q / self.df, m) if m > 0.5 else (np.nan, np.nan)
+        c = q / d
+        df = 4 + (q + 2) * (m - 4) * (m - 1) / (m * (c + d + 1) + (c - 2) * (d - 2) - 4)
+        return df * (m - 2) / (q * (df - 2) * self.df), df
+
+    def wald(self, statistic: float) -> float:
+        """The p-value, by the Lawley–Hotelling trace."""
+        factor, df = self.as_f()
+        return f_pvalue(statistic * factor, self.q, df)
+
+    def ratio_as_f(self, statistic: float) -> tuple[float, float]:
+        """A likelihood ratio as F, and its second df, by Rao's form of Wilks' Λ."""
+        q, d, c = self.q, self.size, self.q / self.size
+        if np.isinf(self.df):
+            return statistic / q / max(self.scale, 1), np.inf
+        power = np.sqrt((q**2 - 4) / (d**2 + c**2 - 5)) if q > 2 else 1.0
+        df = power * (self.df - (d - c + 1) / 2) - (q - 2) / 2
+        with np.errstate(over="ignore"):
+            odds = np.expm1(statistic / (self.df * max(self.scale, 1)) / power)
+        return (odds * df / q, df) if self.df_left > 0.5 else (np.nan, np.nan)
+
+    def ratio(self, statistic: float) -> float:
+        """The p-value of a likelihood ratio."""
+        f, df = self.ratio_as_f(statistic)
+        return f_pvalue(f, self.q, df)
+
+    def score(self, statistic: float, is_observed: bool) -> float:
+        """The p-value of a score statistic, by Pillai's trace.
+
+        For normal errors, S by the observed information is S / (1 - 2 S / N).
+        """
+        if np.isinf(self.df):
+            return self.ratio(statistic)
+        roots, total = min(self.size, self.q / self.size), self.df * max(self.scale, 1)
+        share = statistic / (total * roots + 2 * statistic * is_observed)
+        df = roots * (self.df - self.size + roots)
+        return float(special.betaincc(self.q / 2, df / 2, min(share, 1)))
+
+
+def f_pvalue(statistic: float, q: float, df: float) -> float:
+    """The upper tail of F, whose second `df` may be infinite."""
+    if np.isinf(df):
+        return float(special.chdtrc(q, statistic * q))
+    return float(special.fdtrc(q, df, statistic))

@@ -1,0 +1,50 @@
+"""The saved form of a small-sample correction, for results without their rows."""
+
+from compreg._fit.layout import Layout
+from compreg._inference.small_sample.correction import (
+    Correction,
+    Listed,
+    Variations,
+    Wishart,
+)
+from compreg.storage.plain import State
+
+# These have θ on their first axis, and are saved in terms of the coefficients.
+_ARRAYS = ("root", "working", "lost", "shift", "bias", "excess")
+_SOURCES = {
+    "Wishart": (Wishart, ("df", "size")),
+    "variations": (Variations, ("changes",)),
+    "listed": (Listed, ("variances", "sets")),
+}
+
+
+def state(correction: Correction | None, layout: Layout) -> State | None:
+    """A correction as plain values."""
+    if correction is None:
+        return None
+    turn = layout.to_coefficients
+    sources = [
+        {"kind": name, "axes": turn @ source.axes}
+        | {field: getattr(source, field) for field in fields}
+        for source in correction.sources
+        for name, (kind, fields) in _SOURCES.items()
+        if isinstance(source, kind)
+    ]
+    arrays = {name: turn @ getattr(correction, name) for name in _ARRAYS}
+    return arrays | {
+        "sources": sources,
+        "power": correction.power,
+        "method": correction.method,
+    }
+
+
+def read(saved: State, layout: Layout) -> Correction:
+    """Undo `state`."""
+    back, sources = layout.from_coefficients, []
+    for one in saved["sources"]:
+        kind, fields = _SOURCES[one["kind"]]
+        sources.append(kind(back @ one["axes"], *(one[field] for field in fields)))
+    arrays = {name: back @ saved[name] for name in _ARRAYS}
+    return Correction(
+        sources=tuple(sources), power=saved["power"], method=saved["method"], **arrays
+    )
