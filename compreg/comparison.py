@@ -76,7 +76,9 @@ def compare(
     spec, sample = first._fit.regression.spec, first._fit.regression.rows
     shares, folds = sample.shares(), None
     if cv is not None or groups is not None:
-        folds = _folds([fit._fit.regression for fit in results.values()], cv, groups, rng)
+        folds = _folds(
+            [fit._fit.regression for fit in results.values()], cv, groups, rng
+        )
 
     def errors(fitted: Array, fit: ShareResults, prefix: str = "") -> dict[str, float]:
         fitted = fitted[part_order(first._fit.regression, fit._fit.regression)]

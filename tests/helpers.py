@@ -89,6 +89,36 @@ def fitted(name):
     return build(name).fit()
 
 
+GROUPED = FRAME.assign(year=np.arange(240) % 7, plot=np.arange(240) // 7 % 2)
+GROUPED_MODELS = {
+    "beta": ("BetaModel", "y ~ x + g + (1 | site/plot) + (1 | year) | (1 | site)", {}),
+    "dirichlet": ("DirichletModel", "a + b + c ~ x + (1 + x || site) + (1 | year)", {}),
+    "alpha": (
+        "DirichletModel",
+        "a + b + c ~ x + (1 || site) + (1 || year)",
+        {"parametrization": "alpha"},
+    ),
+    "ilr": (
+        "LogRatioModel",
+        "a + b + c ~ x + g + (1 | site) + (1 + x || year)",
+        {"transform": "ilr"},
+    ),
+    "extended": ("ExtendedBetaModel", "y0 ~ x + (1 | site) + (1 | year)", {}),
+    "inflated_beta": ("InflatedBetaModel", "y0 ~ (x | site) | 1 | x + (1 || site)", {}),
+    "inflated": (
+        "InflatedDirichletModel",
+        "a0 + b0 + c0 ~ x + (1 || site) | 1 | (1 || year)",
+        {},
+    ),
+}
+
+
+@cache
+def grouped_fit(name):
+    kind, formula, options = GROUPED_MODELS[name]
+    return getattr(compreg, kind).from_formula(formula, GROUPED, **options).fit()
+
+
 def differences(function, point, step=1e-5):
     """Central differences, with the point's axis last."""
     point = np.asarray(point, dtype=float)

@@ -70,8 +70,6 @@ def changed(column, value, rows=(14,)):
             DATA.assign(y=DATA.y.where(DATA.g != "v", 0.4)),
             r"precision:g\[T.v\] runs off to infinity.*where g is 'v'",
         ),
-        ("y ~ x + (1 | site)", DATA, "random effect.*MixedBetaModel.*groups='site'"),
-        ("y ~ x + (np.log(z) || site)", DATA, "MixedDirichletModel"),
         (
             "y ~ x",
             changed("x", "12,5"),

@@ -70,7 +70,9 @@ def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
             "Put arithmetic in I(...), as in I(food / income)."
         )
     sections = [list(map(_term, section)) for section in right]
-    found = [(s, t) for s, own in enumerate(sections) for t in own if varying.keys() & t]
+    found = [
+        (s, t) for s, own in enumerate(sections) for t in own if varying.keys() & t
+    ]
     if len(found) != len(varying) or any(len(term) > 1 for _, term in found):
         raise ValueError(
             f"In {formula!r}, a random term must stand alone, right of ~ and joined by "
@@ -110,7 +112,9 @@ def _varying(effects: str, by: str) -> Iterator[Varying]:
         )
     (terms,), (groupings,) = parse(effects).sections, parse(f"0 + {by}").sections
     if not groupings or not all(groupings):
-        raise ValueError(f"({effects} {bar} {by}) needs a column of groups after {bar}.")
+        raise ValueError(
+            f"({effects} {bar} {by}) needs a column of groups after {bar}."
+        )
     for pieces in groupings:
         names = tuple(map(_grouping_variable, pieces))
         yield Varying(f"({effects} {bar} {':'.join(names)})", terms, names, bar == "|")

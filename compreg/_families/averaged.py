@@ -104,7 +104,11 @@ class Averaged(Compound):
         for rows in row_blocks(eta[0].shape[1], len(weights) * self.inner.cost):
             values = function(self._at_nodes(eta, shifts, len(weights), rows))
             values = values.reshape(*values.shape[:-1], len(weights), -1)
-            each = (s if s.shape[-1] == 1 else s[:, rows] for own in shifts.values() for s in own)
+            each = (
+                s if s.shape[-1] == 1 else s[:, rows]
+                for own in shifts.values()
+                for s in own
+            )
             found.append(
                 [weights @ values, *(weights @ (values * s) for s in each)]
                 if times_shifts
@@ -176,7 +180,9 @@ class Averaged(Compound):
         columns = [first]
         for e in self._targets:
             if e in self.inner.mean_slots:
-                i, j = np.add(np.tril_indices(self.slots[e].width), self._place(e).start)
+                i, j = np.add(
+                    np.tril_indices(self.slots[e].width), self._place(e).start
+                )
                 columns.append(second[:, i, j] / (1 + (i == j))[:, None])
         return self.mean(eta), np.concatenate(columns, axis=1)
 

@@ -118,6 +118,9 @@ class NormalErrors(Compound):
     def expectation(self, df: float) -> tuple[Family, Array]:
         return ExpectedShares(self, []), np.zeros(0)
 
+    def averaged(self, targets: Sequence[int]) -> Family:
+        return _InNewGroup(self, targets)
+
     def mean(self, eta: Predictors) -> Array:
         return self.inner.mean(eta)
 
@@ -139,6 +142,15 @@ class NormalErrors(Compound):
         return self._law(eta).draw(eta, rng)
 
 
+class _InNewGroup(Averaged):
+    """The inner `mean` is a centre, about which no variance may be taken."""
+
+    inner: NormalErrors
+
+    def variance(self, eta: Predictors) -> Array:
+        return ExpectedShares(self.inner, self._targets).variance(eta)
+
+
 class ExpectedShares(Averaged):
     """The centre, averaged over the errors as over one more normal shift."""
 
@@ -157,7 +169,10 @@ class ExpectedShares(Averaged):
         (mean, jacobian), family = super().mean_jacobian(eta), self._family
         (i, j), slopes = family.entries, family.whitener(eta[1][:, 0])[1]
         # With Σ = (W' W)⁻¹, a change in W makes -W⁻¹ dW Σ, and its transpose.
-        half = -family.error_root(eta).T[i, :, None] * (slopes @ family.error_cov(eta))[:, None]
+        half = (
+            -family.error_root(eta).T[i, :, None]
+            * (slopes @ family.error_cov(eta))[:, None]
+        )
         own = slice(len(eta[0]), len(eta[0]) + len(i))
         jacobian[:, own] = (half + half.mT)[:, i, j] @ jacobian[:, own]
         return mean, jacobian

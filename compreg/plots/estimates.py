@@ -1,4 +1,4 @@
-"""Estimates with intervals: odds ratios, and the groups' intercepts."""
+"""Estimates with intervals: odds ratios, and the groups' effects."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -131,7 +131,7 @@ def caterpillar_plot(
             0,
         )
         own.tick_params(axis="y", labelsize="small")
-        own.set(xlabel="Random intercept", ylabel=plain(effects.index.name or "Group"))
+        own.set(xlabel="Random effect", ylabel=plain(effects.index.name or "Group"))
         own.set_title(plain(titles[j]), loc="left")
         footnote(own, f"{len(rows)} of {n:,} groups shown" if len(rows) < n else "")
     return figure

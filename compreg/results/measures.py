@@ -126,10 +126,12 @@ def pseudo_rsquared(self: "ShareResults", kind: str = "mcf") -> float:
     >>> shore = datasets.rocky_shore()
     >>> fit = BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit()
     >>> [round(fit.pseudo_rsquared(kind), 2) for kind in ("marginal", "conditional")]
-    [0.3, 0.5]
+    [0.07, 0.23]
     """
     kind = {"mcf": "mcf", "cox": "cs"}.get(str(kind).lower()[:3], kind)
-    check_option("kind", kind, ("mcf", "cs", "lr", "correlation", "marginal", "conditional"))
+    check_option(
+        "kind", kind, ("mcf", "cs", "lr", "correlation", "marginal", "conditional")
+    )
     if kind in ("marginal", "conditional"):
         if (shares := variance_shares(self._fit)) is None:
             raise NotAvailableError(

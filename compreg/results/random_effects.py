@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 
 def _blocks_of(fit: Fit, grouping: str) -> list[int]:
-    return [b for b, own in enumerate(fit.regression.random) if own.grouping == grouping]
+    return [
+        b for b, own in enumerate(fit.regression.random) if own.grouping == grouping
+    ]
 
 
 def _effects(fit: Fit, grouping: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -134,5 +136,5 @@ def plot_random_effects(
     if isinstance(values.index, pd.MultiIndex):
         labels = [":".join(map(str, level)) for level in values.index]
         values.index = pd.Index(labels, name=grouping)
-    reach = law_of(fit, np.zeros((1, len(fit.theta)))).reach(alpha)[1] * se
+    reach = law_of(fit, np.zeros((1, len(fit.theta)))).reach(alpha)[1].item() * se
     return caterpillar_plot(values, reach, titles, colors, ax)

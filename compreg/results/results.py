@@ -23,6 +23,7 @@ from compreg.results import (
     predictions,
     random_effects,
     residuals,
+    spreads,
     summary,
     wald,
 )
@@ -231,7 +232,11 @@ class MixedResults(ShareResults):
     """
 
     random_effects_se = property(random_effects.random_effects_se)
-    cov_re = property(random_effects.cov_re)
+    variance_components = property(spreads.variance_components)
+    cov_re = property(spreads.cov_re)
+    cov_resid = property(spreads.cov_resid)
+    icc = property(spreads.icc)
+    get_random_effects = random_effects.get_random_effects
     test_random_effects = random_effects.test_random_effects
     plot_random_effects = random_effects.plot_random_effects
     random_effects = property(random_effects.random_effects)

@@ -29,7 +29,7 @@ def variance_components(self: "ShareResults") -> pd.DataFrame:
     >>> shore = datasets.rocky_shore()
     >>> fit = BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit()
     >>> fit.variance_components["sd"].round(2).to_dict()
-    {('pad', 'Intercept'): 0.57}
+    {('pad', 'Intercept'): 0.52}
     """
     fit = self._fit
     rows = {
@@ -69,7 +69,7 @@ def icc(self: "ShareResults") -> float:
     >>> from compreg import BetaModel, datasets
     >>> shore = datasets.rocky_shore()
     >>> round(BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit().icc, 2)
-    0.33
+    0.17
     """
     shares = variance_shares(self._fit)
     assert shares is not None

@@ -1,21 +1,21 @@
 """The printed summary of a fit."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from compreg._checks.messages import count, listing
+from compreg._checks.messages import NotAvailableError, count, listing
 from compreg._fit.record import Fit, group_sizes
-from compreg._inference.components import spread_limits
 from compreg._inference.odds import reference_part
 from compreg._inference.reference import joint_test
 from compreg._numerics import Array
 from compreg._report import Blocks, Facts, Grid, Summary, number
 from compreg.results.estimates import coefficient_table
+from compreg.results.spreads import icc, spread_tables
 from compreg.results.tables import (
     coefficient_grid,
-    limit_names,
     notes_on_coefficients,
     notes_on_errors,
     response_name,
@@ -85,7 +85,7 @@ def summary(
     whole = Blocks(
         coefficient_grid("", names, table, alpha, fit.use_t).data, blocks=blocks
     )
-    spreads, on_boundary = _spread_tables(fit, alpha)
+    spreads, on_boundary = spread_tables(fit, alpha)
     if hasattr(self, "cov_resid"):
         cov = self.cov_resid
         rows = [[str(label), number(np.sqrt(cov.loc[label, label]))] for label in cov]
@@ -101,6 +101,13 @@ def summary(
         *untested,
     ]
     notes += [*notes_on_coefficients(fit), *_notes_on_data(fit), *on_boundary]
+    if fit.regression.random:
+        notes.append(
+            "The pseudo R-squared and the LLR are against a null model of intercepts "
+            "and the same random terms. The marginal R-squared is the fixed terms' "
+            "share of the variance on the link's scale, and the conditional one adds "
+            "the groups'."
+        )
     return Summary([facts, whole, *spreads], notes)
 
 
@@ -159,6 +166,12 @@ def _facts_of_fit(results: "ShareResults") -> tuple[Pairs, list[str]]:
             facts.append(
                 ("Pseudo R-squ. (CS)", f"{round(results.prsquared, 4) + 0:.4f}")
             )
+    with contextlib.suppress(NotAvailableError):
+        for kind in ("marginal", "conditional"):
+            facts.append(
+                (f"{kind.title()} R-squ.", f"{results.pseudo_rsquared(kind):.4f}")
+            )
+        facts.append(("ICC", f"{icc(results):.4f}"))
     if fit.errors.is_sandwich or fit.bias or fit.regression.override:
         if at := fit.layout.slopes:
             test = joint_test(fit, fit.params[at], fit.slopes[at])
@@ -172,40 +185,6 @@ def _facts_of_fit(results: "ShareResults") -> tuple[Pairs, list[str]]:
         ("Df Residuals", f"{results.df_resid:.10g}"),
         ("Converged", str(results.converged)),
     ], notes
-
-
-def _spread_tables(fit: Fit, alpha: float) -> tuple[list[Grid], list[str]]:
-    """A table for each random term, and a note on each that is on the boundary."""
-    tables, notes = [], []
-    for component, term in zip(
-        fit.layout.components, fit.regression.spec.random, strict=True
-    ):
-        values, on_boundary = spread_limits(fit, component, alpha)
-        labels = [f"sd[{v}]" for v in component.spreads] + [
-            f"corr[{v}]" for v in component.pairs
-        ]
-        labels = ["sd"] if labels == ["sd[Intercept]"] else labels
-        kind = (
-            "intercepts"
-            if fit.regression.spec.designs[term.key].is_constant
-            else "effects"
-        )
-        rows = [
-            [label, *map(number, row)]
-            for label, row in zip(labels, values, strict=True)
-        ]
-        tables.append(
-            Grid(
-                [[f"{kind} by {term.grouping}", "estimate", *limit_names(alpha)], *rows]
-            )
-        )
-        if on_boundary:
-            notes.append(
-                f"The covariance of the {kind} by {term.grouping} is on the boundary "
-                "(a variance of 0 or a correlation of 1). That is a valid estimate, "
-                "but its own interval is only a rough guide."
-            )
-    return tables, notes
 
 
 def _notes_on_scales(fit: Fit, table: Array, alpha: float) -> list[str]:

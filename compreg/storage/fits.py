@@ -58,6 +58,7 @@ def state(fit: Fit) -> State:
         },
         "null_model": fit.memo.get("null_model"),
         "group_sizes": group_sizes(fit),
+        "variance_shares": fit.memo.get("variance_shares"),
         "random_effects": effects
         and {
             "modes": effects.values,
@@ -105,6 +106,8 @@ def read(regression: Regression, saved: State) -> Fit:
     memo = {"group_sizes": saved["group_sizes"], "random_effects": None}
     if saved["correction"]:
         memo["kept_correction"] = corrections.read(saved["correction"], layout)
+    if saved.get("variance_shares") is not None:
+        memo["variance_shares"] = saved["variance_shares"]
     if saved["null_model"]:
         memo["null_model"] = saved["null_model"]
     if effects := saved["random_effects"]:
