@@ -116,9 +116,9 @@ def _of_formula(
             )
     source = source if given.subset is None else source.subset(given.subset)
     inputs = Inputs(source, given.formula, parsed.responses, terms, scope=given.scope)
-    for section, varying in parsed.random:
+    for at, varying in parsed.random:
         name = ":".join(varying.variables)
-        random = RandomTerm(sections[section], name, varying.text, varying.correlated)
+        random = RandomTerm(sections[at], name, varying.text, varying.correlated)
         if random not in inputs.random:
             inputs.random.append(random)
         terms[random.key], inputs.groupings[name] = varying.terms, varying.variables

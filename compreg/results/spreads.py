@@ -19,6 +19,8 @@ from compreg.results.tables import limit_names
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
 
+_PERFECT = 1 - 1e-6
+
 
 def variance_components(self: "ShareResults") -> pd.DataFrame:
     """A row for each grouping and term: its ``sd``, with a 95% interval.
@@ -85,7 +87,10 @@ def spread_tables(fit: Fit, alpha: float) -> tuple[list[Grid], list[str]]:
         labels += [f"corr[{v}]" for v in component.pairs]
         labels = ["sd"] if labels == ["sd[Intercept]"] else labels
         kind = "intercepts" if spec.designs[term.key].is_constant else "effects"
-        title, sd = f"{kind} by {term.grouping}", values[: len(component.spreads), 0]
+        title = f"{term.section} {kind} by {term.grouping}".removeprefix("mean ")
+        (sd, *_), pairs = (v.T for v in np.split(values, [len(component.spreads)]))
+        # At a correlation of ±1, the interval on its atanh shrinks to that point.
+        pairs[1:, on_boundary & (abs(pairs[0]) > _PERFECT)] = [[-1], [1]]
         # What does not vary has no correlation.
         shown = np.append(sd >= 0, np.outer(sd, sd)[np.tril_indices(len(sd), -1)] > 0)
         each = zip(labels, values, shown, strict=False)
@@ -106,6 +111,6 @@ def _boundary(component: Component, values: Array) -> str:
     if not sd.all():
         return f"the variance of {listing(np.array(component.spreads)[sd == 0])} is 0"
     for pair, value in zip(component.pairs, correlations, strict=True):
-        if abs(value) > 1 - 1e-6:
+        if abs(value) > _PERFECT:
             return f"corr[{pair}] is {value:+.0f}: one is a multiple of the other"
     return "the covariance is singular: some combination of them has a variance of 0"

@@ -105,8 +105,8 @@ def summary(
         notes.append(
             "The pseudo R-squared and the LLR are against a null model of intercepts "
             "and the same random terms. The marginal R-squared is the fixed terms' "
-            "share of the variance on the link's scale, and the conditional one adds "
-            "the groups'."
+            "share of the variance on the scale of the mean's link, and the "
+            "conditional one adds the groups'."
         )
     return Summary([facts, whole, *spreads], notes)
 
@@ -148,7 +148,7 @@ def _facts_of_model(fit: Fit) -> Pairs:
         if len(every) == 1:
             facts += [("No. Groups", str(len(sizes))), ("Group sizes", spread)]
         else:
-            facts.append((f"Groups, {name}", f"{len(sizes)} of {spread}"))
+            facts.append((f"Groups, {name}", str(len(sizes))))
     return facts
 
 
