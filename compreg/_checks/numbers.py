@@ -169,7 +169,7 @@ def text_error(column: pd.Series, name: Any, other_way: str = "") -> ValueError:
     )
 
 
-def to_floats(column: pd.Series, name: Any) -> Array:
+def to_floats(column: pd.Series, name: Any, other_way: str = "") -> Array:
     """Convert a numeric column of any dtype to float64, with NaN for missing."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
         return np.asarray(column.array, dtype=float)
@@ -181,7 +181,7 @@ def to_floats(column: pd.Series, name: Any) -> Array:
             "it first; for dates, (dates - dates.min()).dt.days counts days."
         )
     if not holds_numbers(column) and column.notna().any():
-        raise text_error(column, name)
+        raise text_error(column, name, other_way)
     return column.to_numpy(dtype=float, na_value=np.nan)
 
 
@@ -209,7 +209,8 @@ def read_table(
         if all(dtype == np.float64 for dtype in data.dtypes):
             values = data.to_numpy(dtype=float)
         else:
-            values = np.array([to_floats(data[c], c) for c in data.columns]).T
+            way = "; if it holds labels, leave it out" if data.shape[1] > 1 else ""
+            values = np.array([to_floats(data[c], c, way) for c in data.columns]).T
         return Table(values, list(data.columns), data.index, True)
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(float), np.nan)

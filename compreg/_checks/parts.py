@@ -66,9 +66,9 @@ def check_parts(table: Table, zero_advice: str | None) -> None:
         table.refuse(
             values < 0,
             "below 0",
-            "a part cannot be negative. If they are codes for missing values, set them "
-            "to NaN. If for non-detects, set them to 0, then give their limits to "
-            "compreg.simplex.replace_zeros.",
+            "a part cannot be negative. If they are codes for missing values, drop "
+            "their rows. If for non-detects, set them to 0 first, then give their "
+            "limits to compreg.simplex.replace_zeros.",
         )
     empty = row_sums(values) == 0
     if empty.any():
