@@ -16,7 +16,12 @@ from scipy import special
 
 import compreg
 
-WAYS = (False, True)
+
+def both_ways(results, test):
+    """A test's p-value without the correction, and by default."""
+    by_default = test(results)
+    results.use_t = results.use_t
+    return test(results), by_default
 
 
 def frame_of(rng, eta, phi, normal=False, **columns):
@@ -50,7 +55,11 @@ def covariates(rng, n, balanced=True):
 
 
 def term_p(results, term="t"):
-    return results.wald_test_terms().table.pvalue[term]
+    chosen = [
+        name.split(":")[-1] == term and "precision" not in name
+        for name in results.params.index
+    ]
+    return float(results.wald_test(np.eye(len(chosen))[chosen]).pvalue)
 
 
 def interval_p(limits, truth):
@@ -75,20 +84,22 @@ def treatment(rng, n, parts=2, phi=30, first=0.3, balanced=True, slope=None, **o
     eta = logs_of(0.4 * columns["x"] + effect * t, parts, first)
     is_normal = model is compreg.LogRatioModel
     frame = frame_of(rng, eta, phi if is_normal else phis, is_normal, **columns)
-    formula = f"{response(parts)} ~ t + x" + ("" if slope is None else " | t + x")
-    model = model.from_formula(formula, frame, **options.pop("keywords", {}))
-    return [test(model.fit(small_sample=way, **options)) for way in WAYS]
+    exog = pd.DataFrame({"Intercept": 1.0, **columns})
+    endog = frame.y if parts == 2 else frame.iloc[:, :parts]
+    model = model(
+        endog, exog, *[exog] * (slope is not None), **options.pop("keywords", {})
+    )
+    return both_ways(model.fit(**options), test)
 
 
 def ratio_p(results):
     model = results.model
-    formula = model.formula.replace("~ t + x", "~ x")
-    small = type(model).from_formula(formula, model.data.frame).fit()
+    small = type(model)(model.endog, model.exog[:, [0, 2]], model.exog_precision).fit()
     return results.compare_lr_test(small).pvalue
 
 
 def score_p(results):
-    return results.score_test("I(x**2)").pvalue
+    return results.score_test(results.model.exog[:, 2] ** 2).pvalue
 
 
 def margin_p(results):
@@ -99,10 +110,9 @@ def precision(rng, n, k, phi=30):
     x = rng.standard_normal((n, k - 1))
     y = frame_of(rng, logs_of(0.3 * x[:, 0]), phi).y
     model = compreg.BetaModel(y.to_numpy(), np.column_stack([np.ones(n), x]))
-    fits = (model.fit(small_sample=way) for way in WAYS)
-    return [
-        interval_p(lambda a, r=r: r.conf_int(a).iloc[-1], np.log(phi)) for r in fits
-    ]
+    return both_ways(
+        model.fit(), lambda r: interval_p(lambda a: r.conf_int(a).iloc[-1], np.log(phi))
+    )
 
 
 def new_row(rng, n, parts=2, phi=30, slope=None, model=None, of_mean=False):
@@ -115,10 +125,12 @@ def new_row(rng, n, parts=2, phi=30, slope=None, model=None, of_mean=False):
     model = model or (compreg.BetaModel if parts == 2 else compreg.DirichletModel)
     model = model.from_formula(formula, frame[:-1])
     truth = special.softmax(eta[-1])[0] if of_mean else frame.y.iloc[-1]
-    each = (model.fit(small_sample=way).get_prediction(frame[-1:]) for way in WAYS)
-    return [
-        interval_p(lambda a, p=p: p.conf_int(a, not of_mean)[0], truth) for p in each
-    ]
+
+    def test(results):
+        found = results.get_prediction(frame[-1:])
+        return interval_p(lambda alpha: found.conf_int(alpha, not of_mean)[0], truth)
+
+    return both_ways(model.fit(), test)
 
 
 def clustered(
@@ -132,7 +144,7 @@ def clustered(
     formula = f"{response(parts)} ~ t + x" + (f" + {mixed}" if mixed else "")
     errors = {} if mixed else {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
     model = model.from_formula(formula, frame)
-    return [term_p(model.fit(small_sample=way, **errors)) for way in WAYS]
+    return both_ways(model.fit(**errors), term_p)
 
 
 def rare_level(rng, rows, n=200, weighted=False):
@@ -142,7 +154,7 @@ def rare_level(rng, rows, n=200, weighted=False):
     if weighted:
         weights = np.exp(0.7 * rng.standard_normal(n))
         model = compreg.BetaModel.from_formula("y ~ t + x", frame, prob_weights=weights)
-    return [term_p(model.fit(small_sample=way)) for way in WAYS]
+    return both_ways(model.fit(), term_p)
 
 
 def series(rng, n, lags):
@@ -151,10 +163,7 @@ def series(rng, n, lags):
     )
     frame = frame_of(rng, logs_of(0.3 * noise[1]), 100, t=noise[0])
     model, errors = compreg.BetaModel.from_formula("y ~ t", frame), {"maxlags": lags}
-    fits = (
-        model.fit(cov_type="HAC", cov_kwds=errors, small_sample=way) for way in WAYS
-    )
-    return list(map(term_p, fits))
+    return both_ways(model.fit(cov_type="HAC", cov_kwds=errors), term_p)
 
 
 def two_way(rng, first, second):
@@ -168,10 +177,7 @@ def two_way(rng, first, second):
         compreg.BetaModel.from_formula("y ~ t", frame),
         {"groups": ["a", "b"]},
     )
-    fits = (
-        model.fit(cov_type="cluster", cov_kwds=errors, small_sample=way) for way in WAYS
-    )
-    return list(map(term_p, fits))
+    return both_ways(model.fit(cov_type="cluster", cov_kwds=errors), term_p)
 
 
 def with_zeros(rng, n, model):
@@ -183,7 +189,7 @@ def with_zeros(rng, n, model):
     else:
         frame["y"] *= rng.random(n) > 0.25
     model = model.from_formula("y ~ t + x", frame)
-    return [term_p(model.fit(small_sample=way)) for way in WAYS]
+    return both_ways(model.fit(), term_p)
 
 
 def of(name, truth):
@@ -256,7 +262,8 @@ ROBUST = {
     },
 }
 GRID = {
-    f"{n} rows, {parts} parts, φ = {phi:g}, mean {first}, {'balanced' if even else 'unbalanced'}": partial(
+    f"{n} rows, {parts} parts, φ {phi:g}, mean {first}"
+    + ", uneven" * (not even): partial(
         treatment, n=n, parts=parts, phi=phi, first=first, balanced=even
     )
     for n, parts, (phi, first), even in itertools.product(

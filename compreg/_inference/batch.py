@@ -5,14 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from compreg._families.base import Family
+from compreg._families.base import Family, Want
 from compreg._fit.rows import RowLikelihood
 from compreg._fit.runaway import fitted_exactly
 from compreg._fit.system import System
-from compreg._inference.hypotheses import small_sample_lr
+from compreg._inference.small_sample.correction import stretch
+from compreg._inference.small_sample.laws import JointLaw
+from compreg._inference.small_sample.reweighted import Reweighted
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map
-from compreg._numerics.newton import CONVERGED, solve_definite
+from compreg._numerics.newton import CONVERGED, Maximum, solve_definite
 from compreg._terms.dense import ALL
 
 STATUSES = (
@@ -154,7 +156,38 @@ class BatchTest:
                 )
 
         ratio = 2 * (full.value - null_value)
-        tests = small_sample_lr(ratio, self.n_tested, nobs, at.stop)
+        tests, fitted = np.full((2, len(y)), np.nan), np.flatnonzero(np.isfinite(ratio))
+        if fitted.size:
+            law = self._law(likelihood, full, present, fitted)
+            tests[:, fitted] = law.ratio(ratio[fitted])
         failed = np.where(ratio > -1e-6, 0, STATUSES.index("not converged"))
         status = np.where(exact, STATUSES.index("perfect fit"), failed)
         return np.column_stack([full.point[:, at] @ to_params.T, se, *tests]), status
+
+    def _law(
+        self, likelihood: RowLikelihood, full: Maximum, present: Array, members: Array
+    ) -> JointLaw:
+        """The law of some members' likelihood ratios, as each one's own fit has it."""
+        at, q, counts = self._tested, self.n_tested, 1.0 * present[members]
+        x, z = columns = self.system.columns(ALL)
+        if z.size == 1:
+            df = (nobs := counts.sum(axis=1)) - at.stop
+            return JointLaw(q, df, 1, nobs / df)
+        eta = self.system.predictors(full.point[members], columns, ALL)
+        terms = self.family.terms(likelihood.data[:, members], eta, Want.EXPECTED)
+        design = np.sqrt(terms.matrix([0])[0, 0])[:, None, None] * x
+        slopes = np.asarray(self.family.link_precision.slopes(eta[1][0, :, None])[0])
+        found = Reweighted.solve(design, z * slopes, np.ones(1), counts)
+        _, changes, unbiased = found.kenward_roger()
+        cov = np.linalg.inv(full.information[members])[:, : at.stop, : at.stop]
+        grow = stretch(found.plain, unbiased)[:, at]
+        scale = (
+            np.linalg.solve(cov[:, at, at], grow @ cov @ grow.mT).trace(
+                axis1=1, axis2=2
+            )
+            / q
+        )
+        unit = np.linalg.qr(found.root[:, at].mT)[0][:, None]
+        each = unit.mT @ changes @ unit
+        trace = (each.trace(axis1=2, axis2=3) ** 2).sum(axis=1)
+        return JointLaw.from_moments(q, trace, (each**2).sum(axis=(1, 2, 3)), scale)

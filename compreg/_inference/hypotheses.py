@@ -33,16 +33,6 @@ def restrictions(full: DenseBlock, restricted: DenseBlock, n_rows: int) -> Array
     return np.kron(np.eye(full.width), fixed.T)
 
 
-def small_sample_lr(
-    lr: Array | float, df: int, n_values: Array | float, n_mean_params: int
-) -> tuple[Array, Array]:
-    """The F statistic that a likelihood ratio is under normal errors, and its p."""
-    df_resid = np.asarray(n_values - n_mean_params)
-    with np.errstate(over="ignore"):
-        statistic = df_resid / df * np.expm1(np.maximum(lr, 0) / n_values)
-    return statistic, special.fdtrc(df, df_resid, statistic)
-
-
 def boundary_pvalue(lr: float, dimensions: list[int], df: int) -> float:
     """The p-value of a likelihood ratio on `df` that sets some covariances to 0.
 

@@ -103,14 +103,11 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
 
     For normal errors, that level is Φ(t √(1 + h)), with h the new row's leverage.
     """
-    fit, count, z = fitted.fit, len(fitted.family.parts), -special.ndtri(alpha / 2)
+    count, z = len(fitted.family.parts), -special.ndtri(alpha / 2)
     of_mean, unbiased = _laws(fitted, mean_shares), _shifted(fitted, found)
     mean, se = (v[:count] for v in np.split(fitted.with_se(mean_shares), 2))
     df, scale = (np.atleast_2d(v)[:count] for v in (of_mean.df, of_mean.scale))
-    df_scatter: Array | float = fit.df_resid
-    if (slot := fit.family.precision_slot) is not None:
-        law = _laws(fitted, predictors_of(slot))
-        df_scatter = 1 / np.max(np.atleast_2d(law.up + law.down + 1e-12), axis=0)
+    df_scatter = _scatter_df(fitted)
     scale = np.nan_to_num(scale, nan=1)
     if fitted.squares:
         # A new group's scatter is as uncertain as the mean of the groups.
@@ -139,6 +136,17 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
         return own
 
     return unbiased.rows(widened, fitted.family.components) if is_wider.any() else ends
+
+
+def _scatter_df(fitted: Fitted) -> Array | float:
+    """The degrees of freedom behind each row's variance: 2 / Var(ln φ)."""
+    family = fitted.fit.family
+    if family.precision_slot is None:
+        return fitted.fit.df_resid
+    quantity = predictors_of(family.precision_slot)
+    eta, se = np.split(fitted.with_se(quantity), 2)
+    se = se * _laws(fitted, quantity).scale * family.link_precision.slopes(eta)[0]
+    return np.maximum(2 / np.nan_to_num(se).min(axis=0).clip(1e-9) ** 2, 1)
 
 
 def _shifted(fitted: Fitted, found: Correction) -> Fitted:

@@ -71,7 +71,7 @@ def overall_pvalue(fit: Fit, llnull: float) -> float:
     ratio, df = max(2 * (fit.estimate.llf - llnull), 0), fit.regression.df_model
     if not df or not null_model(fit)[1] or np.isnan(ratio):
         return np.nan
-    return _ratio_law(fit, fit.slopes[fit.layout.slopes], df).ratio(ratio)
+    return float(_ratio_law(fit, fit.slopes[fit.layout.slopes], df).ratio(ratio)[1])
 
 
 def _ratio_law(fit: Fit, gradients: Array, df: int) -> JointLaw:
@@ -108,9 +108,8 @@ def likelihood_ratio_test(fit: Fit, restricted: Fit, small_sample: bool | None) 
             fit, small_sample=small_sample and not fit.regression.override, memo={}
         )
     law = _ratio_law(fit, tested, df) if len(tested) == df else law
-    return Test(
-        float(law.ratio_as_f(ratio)[0]) if small_sample else ratio, law.ratio(ratio), df
-    )
+    f, pvalue = law.ratio(ratio)
+    return Test(float(f) if small_sample else ratio, float(pvalue), df)
 
 
 def _likelihood_ratio(fit: Fit, restricted: Fit) -> tuple[float, int]:

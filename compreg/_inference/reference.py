@@ -122,7 +122,7 @@ def joint_test(fit: Fit, gaps: Array, gradients: Array) -> JointTest:
         reason := _why_no_test(fit, gradients, statistic, df)
     ):
         return JointTest(np.nan, len(gaps), np.nan, reason)
-    pvalue = f_pvalue(statistic / df, df, df_denom) if df else np.nan
+    pvalue = float(f_pvalue(statistic / df, df, df_denom)) if df else np.nan
     if found is None or not df or np.isnan(statistic):
         return JointTest(statistic, df, pvalue)
     if df == 1:
@@ -133,7 +133,7 @@ def joint_test(fit: Fit, gaps: Array, gradients: Array) -> JointTest:
     moved = gaps + gradients @ (found.shift - found.bias)
     corrected = law.wald(wald_statistic(moved, gradients @ found.root)[0])
     if not fit.errors.is_sandwich and not (gradients @ found.excess).any():
-        corrected = np.maximum(corrected, f_pvalue(statistic / df, df, np.inf))
+        corrected = max(corrected, float(f_pvalue(statistic / df, df, np.inf)))
     reason = f"the data are too few to test {df} restrictions at once"
     return JointTest(statistic, df, corrected, reason if np.isnan(corrected) else None)
 

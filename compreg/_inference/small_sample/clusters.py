@@ -28,6 +28,7 @@ from compreg._terms.dense import ALL
 # Up to this many parameters, the sandwich's own error is found exactly.
 _MOST_EXACT = 24
 _ALONE = 1 - 1e-7
+_STEADY_KURTOSIS = 100
 
 # Some of a likelihood's units, in order of their cluster, and where each cluster
 # starts; out come the clusters' F, as clusters × s × θ, with F' F their information.
@@ -38,7 +39,8 @@ Factors = Callable[[Array, Array], Array]
 class _Units:
     """Clusters' shares, as `sizes`, G × s, along `axes`, G × s × θ; and their scores.
 
-    Each stands for `counts` like it, and its score's variance is `weights` × its share.
+    Each stands for `counts` like it, and its score's variance is its share, times
+    `scale` and its own one of `weights`, whose mean is 1.
     """
 
     sizes: Array
@@ -46,6 +48,7 @@ class _Units:
     scores: Array
     counts: Array
     weights: Array
+    scale: float
 
     def each(self, values: Array) -> Array:
         """Each cluster's matrix with these eigenvalues."""
@@ -87,8 +90,10 @@ def for_sandwich(
         np.arange(sandwich.n_units) // (1 + (sandwich.maxlags or 0))
     ]
     importance = _importance(likelihood, sandwich)
+    columns = sum(len(equation.basis) for equation in likelihood.system.equations)
+    most = max(256, min(30 * columns, 2000), 3 * columns)
     units = [
-        _units_of(codes, importance, sandwich, scores, factors, whiten)
+        _units_of(codes, importance, most, sandwich, scores, factors, whiten)
         for codes in ways
     ]
     outer = bread @ root
@@ -111,14 +116,20 @@ def for_sandwich(
 
     true, expected, lost = _expectations(units[0])
     lost = lost + sum(_expectations(one)[2] for one in units[1:])
+    grow, back = stretch(expected, true), whiten.T * np.sqrt(units[0].scale)
+    meat = grow @ meat @ grow.T
+    # A precision's robust variance is a kurtosis, which few units mostly understate.
+    along = np.linalg.qr(root.T @ base.excess)[0]
+    short = along @ _root(along.T @ (true * units[0].scale - meat) @ along)
+    meat += short @ short.T / (1 + units[0].counts.sum() / _STEADY_KURTOSIS)
     # Bartlett's overlapping windows are half as steady again as separate blocks.
     steadiness = 1.5 if sandwich.maxlags else 1
     return replace(
         base,
-        root=outer @ stretch(expected, true) @ _root(meat),
-        working=whiten.T @ np.linalg.cholesky(expected),
-        sources=tuple(_error(one, whiten.T, true, steadiness) for one in units),
-        lost=whiten.T @ _root(lost, 1e-6),
+        root=outer @ _root(meat),
+        working=back @ np.linalg.cholesky(expected),
+        sources=tuple(_error(one, back, true, steadiness) for one in units),
+        lost=back @ _root(lost, 1e-6),
         method="the few rows or clusters behind each estimate (Bell–McCaffrey)",
     )
 
@@ -148,13 +159,14 @@ def _importance(likelihood: Likelihood, sandwich: Sandwich) -> Array:
 def _units_of(
     codes: Array,
     importance: Array,
+    size: int,
     sandwich: Sandwich,
     scores: Callable[[Array], Array],
     factors: Factors,
     whiten: Array,
 ) -> _Units:
-    """The clusters; or if they are many, a sample with all that have much leverage."""
-    total, size = np.bincount(codes, importance), max(256, min(30 * len(whiten), 2000))
+    """The clusters; or about `size` of them, with all that have much leverage."""
+    total = np.bincount(codes, importance)
     chance, chosen = np.ones(len(total)), np.ones(len(total), bool)
     if len(total) > size:
         chance = np.minimum(total * (size / total.sum()), 1)
@@ -190,13 +202,8 @@ def _units_of(
     spread = np.add.reduceat(weights * probability, starts) / np.add.reduceat(
         weights, starts
     )
-    return _Units(
-        np.maximum(sizes, 0),
-        axes,
-        summed @ whiten.T,
-        counts,
-        spread / np.average(spread, weights=counts * sizes.sum(axis=1)),
-    )
+    scale = np.average(spread, weights=counts * sizes.sum(axis=1))
+    return _Units(sizes.clip(0), axes, summed @ whiten.T, counts, spread / scale, scale)
 
 
 def row_factors(likelihood: Likelihood, theta: Array) -> Factors:
@@ -251,14 +258,16 @@ def _expectations(units: _Units) -> tuple[Array, Array, Array]:
     lost = units.total(weights * (sizes >= _ALONE))
     if np.ptp(weights) < 1e-12:
         return identity, identity, lost
-    rescale = stretch(units.total(sizes), identity)
-    true, pulls = units.total(weights * sizes), sizes * units.growth
+    # What a sample of the clusters has too little of is taken to be of usual weight.
+    unsampled, pulls = identity - units.total(sizes), sizes * units.growth
+    true = units.total(weights * sizes)
     expected = units.total(weights * sizes * (1 - 2 * sizes) * units.growth**2) + lost
     flat = (units.axes * pulls[:, :, None]).reshape(-1, len(identity))
     inner = (units.axes @ true @ units.axes.mT) * pulls[:, :, None] * pulls[:, None]
     back = (inner @ units.axes * units.counts[:, None, None]).reshape(flat.shape)
     expected += units.axes.reshape(flat.shape).T @ back
-    return rescale @ true @ rescale.T, rescale @ expected @ rescale.T, lost
+    missing = _root(unsampled) @ _root(unsampled).T
+    return true + missing, expected + missing, lost
 
 
 def _error(units: _Units, axes: Array, true: Array, steadiness: float) -> Source:

@@ -64,7 +64,10 @@ class Variations:
 
 @dataclass(frozen=True)
 class UnitVariations:
-    """The same for many parameters, with D = F F' for `factors` as units × s × r."""
+    """A sum of independent units' t t', with √2 Cov(t) = F' F for `factors` F.
+
+    Those are units × s × r. For many parameters, they take less room than changes.
+    """
 
     axes: Array
     factors: Array
@@ -79,7 +82,8 @@ class UnitVariations:
     def moments(self, contrasts: Array) -> tuple[float, float]:
         own = self._projected(contrasts)
         each = own @ own.mT
-        return (np.einsum("gaa->g", each) ** 2).sum(), (each**2).sum()
+        squares = (each**2).sum()
+        return squares, (squares + (np.einsum("gaa->g", each) ** 2).sum()) / 2
 
     @property
     def most(self) -> float:
@@ -181,5 +185,5 @@ def stretch(plain: Array, wanted: Array, least: float = 0) -> Array:
     """
     root = np.linalg.cholesky(plain)
     inverse = np.linalg.inv(root)
-    sizes, axes = np.linalg.eigh(inverse @ wanted @ inverse.T)
-    return (root @ axes * np.sqrt(np.maximum(sizes, least))) @ (axes.T @ inverse)
+    sizes, axes = np.linalg.eigh(inverse @ wanted @ inverse.mT)
+    return (root @ axes * np.sqrt(sizes.clip(least))[..., None, :]) @ axes.mT @ inverse

@@ -11,6 +11,8 @@ from compreg._numerics import Array
 # Below this 1 / df, ln F is normal; past so many deviations, it is continued as a line.
 _NO_SKEW, _FARTHEST = 1e-7, 8.0
 
+Values = Array | float
+
 
 @dataclass(frozen=True)
 class Law:
@@ -21,12 +23,12 @@ class Law:
     `bend` if the link is a power. With `is_floored`, it is never tighter than normal.
     """
 
-    df: Array | float = np.inf
-    scale: Array | float = 1.0
-    shift: Array | float = 0.0
-    up: Array | float = 0.0
-    down: Array | float = 0.0
-    bend: Array | float = 0.0
+    df: Values = np.inf
+    scale: Values = 1.0
+    shift: Values = 0.0
+    up: Values = 0.0
+    down: Values = 0.0
+    bend: Values = 0.0
     is_floored: bool = False
 
     def _skewed(self, values: Array) -> tuple[Array, ...]:
@@ -39,7 +41,7 @@ class Law:
     def pvalue(self, statistic: Array) -> Array:
         """Two-sided; NaN where there is no test."""
         with np.errstate(all="ignore"):
-            unbent = -np.log(np.maximum(1 - self.bend * statistic, 0)) / self.bend
+            unbent = -np.log1p(np.maximum(-self.bend * statistic, -1)) / self.bend
             z = (np.where(self.bend, unbent, statistic) + self.shift) / self.scale
             z, at, above, below, spread = self._skewed(z)
             ratio = np.exp(z[at] * spread)
@@ -69,7 +71,7 @@ class Law:
         return ends[0], ends[1]
 
 
-def student_reach(df: Array | float, alpha: float) -> Array:
+def student_reach(df: Values, alpha: float) -> Array:
     """Student's two-sided critical values; for many at once, by interpolation."""
     inverse = 1 / np.asarray(df, float)
     if inverse.size < 500 or not 0 < np.ptp(inverse) <= 1:
@@ -94,58 +96,49 @@ class JointLaw:
     """
 
     q: int
-    df: float = np.inf
-    size: float = 1.0
-    scale: float = 1.0
+    df: Values = np.inf
+    size: Values = 1.0
+    scale: Values = 1.0
 
     @classmethod
     def from_moments(
-        cls, q: int, trace: float, entries: float, scale: float
+        cls, q: int, trace: Values, entries: Values, scale: Values
     ) -> "JointLaw":
         """Match the variances of the covariance's `trace` and of all its `entries`."""
-        if entries < 1e-13:
-            return cls(q, scale=scale)
-        size = float(
-            np.clip(np.sqrt(0.25 + 2 * q * entries / (trace + 1e-300)) - 0.5, 1, q)
-        )
-        return cls(q, max(q * (size + 1) / entries, 1), size, scale)
+        size = np.clip(np.sqrt(0.25 + 2 * q * entries / (trace + 1e-300)) - 0.5, 1, q)
+        df = np.where(entries < 1e-13, np.inf, q * (size + 1) / (entries + 1e-300))
+        return cls(q, np.maximum(df, 1), size, scale)
 
     @property
-    def df_left(self) -> float:
-        """The degrees of freedom that the last contrast has, given the others."""
-        return self.df - self.size + 1
-
-    def as_f(self) -> tuple[float, float]:
-        """A factor that makes Wald's statistic F, and its second df (McKeon 1974)."""
-        q, d, m = self.q, self.size, self.df_left
-        if np.isinf(m):
-            return 1 / q, m
-        if m <= 4:
-            return (m / q / self.df, m) if m > 0.5 else (np.nan, np.nan)
-        c = q / d
-        df = 4 + (q + 2) * (m - 4) * (m - 1) / (m * (c + d + 1) + (c - 2) * (d - 2) - 4)
-        return df * (m - 2) / (q * (df - 2) * self.df), df
+    def _df_left(self) -> Array:
+        """What the last contrast has, given the others; NaN if too few for a test."""
+        left = self.df - self.size + 1
+        return np.where(left > 0.5, left, np.nan)
 
     def wald(self, statistic: float) -> float:
-        """The p-value, by the Lawley–Hotelling trace."""
-        factor, df = self.as_f()
-        return f_pvalue(statistic * factor, self.q, df)
+        """The p-value, by McKeon's (1974) F for the Lawley–Hotelling trace."""
+        q, d, c, m = self.q, self.size, self.q / self.size, float(self._df_left)
+        if np.isinf(m):
+            return float(special.chdtrc(q, statistic))
+        if not m > 4:
+            return float(special.fdtrc(q, m, statistic * m / q / self.df))
+        df = 4 + (q + 2) * (m - 4) * (m - 1) / (m * (c + d + 1) + (c - 2) * (d - 2) - 4)
+        return float(
+            special.fdtrc(q, df, statistic * df * (m - 2) / (q * (df - 2) * self.df))
+        )
 
-    def ratio_as_f(self, statistic: float) -> tuple[float, float]:
-        """A likelihood ratio as F, and its second df, by Rao's form of Wilks' Λ."""
+    def ratio(self, statistic: Values) -> tuple[Array, Array]:
+        """A likelihood ratio as F, and its p-value, by Rao's form of Wilks' Λ."""
         q, d, c = self.q, self.size, self.q / self.size
-        if np.isinf(self.df):
-            return statistic / q / max(self.scale, 1), np.inf
         power = np.sqrt((q**2 - 4) / (d**2 + c**2 - 5)) if q > 2 else 1.0
-        df = power * (self.df - (d - c + 1) / 2) - (q - 2) / 2
-        with np.errstate(over="ignore"):
-            odds = np.expm1(statistic / (self.df * max(self.scale, 1)) / power)
-        return (odds * df / q, df) if self.df_left > 0.5 else (np.nan, np.nan)
-
-    def ratio(self, statistic: float) -> float:
-        """The p-value of a likelihood ratio."""
-        f, df = self.ratio_as_f(statistic)
-        return f_pvalue(f, self.q, df)
+        df = power * (self._df_left + (d + c - 3) / 2) - (q - 2) / 2
+        scaled = np.maximum(statistic, 0) / np.maximum(self.scale, 1)
+        with np.errstate(all="ignore"):
+            f = (
+                np.where(np.isinf(df), scaled, np.expm1(scaled / self.df / power) * df)
+                / q
+            )
+        return f, f_pvalue(f, q, df)
 
     def score(self, statistic: float, is_observed: bool) -> float:
         """The p-value of a score statistic, by Pillai's trace.
@@ -153,15 +146,18 @@ class JointLaw:
         For normal errors, S by the observed information is S / (1 - 2 S / N).
         """
         if np.isinf(self.df):
-            return self.ratio(statistic)
-        roots, total = min(self.size, self.q / self.size), self.df * max(self.scale, 1)
+            return float(self.ratio(statistic)[1])
+        roots, total = (
+            np.minimum(self.size, self.q / self.size),
+            self.df * np.maximum(self.scale, 1),
+        )
         share = statistic / (total * roots + 2 * statistic * is_observed)
-        df = roots * (self.df - self.size + roots)
-        return float(special.betaincc(self.q / 2, df / 2, min(share, 1)))
+        df = roots * (self._df_left - 1 + roots)
+        return float(special.betaincc(self.q / 2, df / 2, np.minimum(share, 1)))
 
 
-def f_pvalue(statistic: float, q: float, df: float) -> float:
+def f_pvalue(statistic: Values, q: float, df: Values) -> Array:
     """The upper tail of F, whose second `df` may be infinite."""
-    if np.isinf(df):
-        return float(special.chdtrc(q, statistic * q))
-    return float(special.fdtrc(q, df, statistic))
+    if np.ndim(df) or not np.isinf(df):
+        return special.fdtrc(q, df, statistic)
+    return special.chdtrc(q, statistic * q)

@@ -1,9 +1,4 @@
-"""Allow for an estimated precision, as Kenward and Roger (1997) do for a variance.
-
-Maximum likelihood overstates the precision. In the working model, restricted maximum
-likelihood shifts its coefficients by the δ that solves Z'(d - h - d exp(Z δ)) = 0, for
-rows of d free values and leverage h.
-"""
+"""Allow for an estimated precision, as Kenward and Roger (1997) do for a variance."""
 
 from dataclasses import dataclass, replace
 
@@ -19,6 +14,7 @@ from compreg._inference.small_sample.correction import (
     Wishart,
     stretch,
 )
+from compreg._inference.small_sample.reweighted import Reweighted
 from compreg._inference.small_sample.working import (
     free_values,
     gram,
@@ -30,8 +26,6 @@ from compreg._numerics import Array
 from compreg._terms.dense import ALL
 
 _MOST_VALUES = 4_000_000
-# However well a row is fitted, it keeps this share of its values for the precision.
-_LEAST_LEFT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -109,7 +103,7 @@ def _constant(likelihood: Likelihood, theta: Array, root: Array) -> _Restricted:
 
 def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]:
     """The map from the mean's and the precision's coefficients to θ, and the result."""
-    rows, counts = telling_rows(likelihood, 2000)
+    rows, counts = telling_rows(likelihood)
     taken = (
         likelihood if len(rows) == likelihood.system.n_rows else likelihood.take(rows)
     )
@@ -136,54 +130,27 @@ def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]
         )
     design = whitened_design(information, [x], [width])
     z = np.broadcast_to(z, (len(z), len(counts)))
-    return turn, _kenward_roger(design, z, free_values(taken), counts)
-
-
-def _kenward_roger(
-    design: Array, z: Array, values: Array, counts: Array
-) -> _Restricted:
-    """For a whitened `design`, values × k × rows, and the precision's, m × rows."""
-    plain, shift = np.linalg.inv(gram(design, counts)), np.zeros(len(z))
-    for _ in range(50):
-        ratio = np.exp(shift @ z)
-        root = np.linalg.cholesky(np.linalg.inv(gram(design, counts * ratio)))
-        white = root.T @ design * np.sqrt(ratio)
-        leverage = (white * white).sum(axis=(0, 1))
-        left = np.maximum(values - leverage, _LEAST_LEFT * values)
-        slope = (z * (counts * values * ratio)) @ z.T
-        step = np.linalg.solve(slope, z @ (counts * (left - values * ratio)))
-        if (largest := abs(step @ z).max()) < 1e-7:
-            break
-        shift += step / max(1, largest)
-
-    information, inflation = (z * (counts * left)) @ z.T, np.eye(len(root))
-    if is_exact := len(z) * len(root) ** 2 <= _MOST_VALUES:
-        slopes = np.array([gram(white, counts * column) for column in z])
-        flat, fitted = slopes.reshape(len(z), -1), values - left
-        exact = information - (z * (counts * fitted)) @ z.T + flat @ flat.T
-        information = exact if np.linalg.eigvalsh(exact)[0] > 0 else information
-    spread = np.linalg.cholesky(2 * np.linalg.inv(information))
-    by_row = ((spread.T @ z) ** 2).sum(axis=0)
+    values = free_values(taken)
+    found = Reweighted.solve(design, z, values, counts)
     source: Source
-    if is_exact:
-        source = Variations(root, changes := np.tensordot(spread.T, slopes, 1))
-        inflation += 2 * (
-            gram(white, counts * by_row) - (changes @ changes).sum(axis=0)
-        )
+    if len(z) * design.shape[1] ** 2 <= _MOST_VALUES:
+        spread, changes, unbiased = found.kenward_roger()
+        source = Variations(found.root, changes)
     else:
-        scale = (2 * counts * values / np.maximum(left, values / 2 + 1e-9)) ** 0.25
-        source = UnitVariations(root, (white * scale).transpose(2, 0, 1))
-
+        # With so many variances, each row is all but a sandwich's own unit.
+        spread, unbiased = found.rough_spread, found.root @ found.root.T
+        scale = (
+            2 * counts * values / np.maximum(found.left, values / 2 + 1e-9)
+        ) ** 0.25
+        source = UnitVariations(found.root, (found.white * scale).transpose(2, 0, 1))
     pulls = spread @ (spread.T @ z) / 2
-    weights = counts * left * by_row / 2
-    by_ml = 2 * np.linalg.inv((z * (counts * values)) @ z.T)
-    return _Restricted(
-        block_diag(
-            stretch(plain, root @ inflation @ root.T), stretch(by_ml, spread @ spread.T)
-        ),
-        block_diag(root, spread),
+    weights = counts * found.left * (pulls * z).sum(axis=0)
+    by_ml = 2 * np.linalg.inv(gram(z[None], counts * values))
+    return turn, _Restricted(
+        block_diag(stretch(found.plain, unbiased), stretch(by_ml, spread @ spread.T)),
+        block_diag(found.root, spread),
         source,
-        shift,
+        found.shift,
         pulls @ weights,
-        np.linalg.cholesky((pulls * weights) @ pulls.T),
+        np.linalg.cholesky(gram(pulls[None], weights)),
     )

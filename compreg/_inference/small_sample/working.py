@@ -9,14 +9,16 @@ from compreg._numerics.lowrank import semidefinite_root
 from compreg._terms.dense import ALL, row_kron
 
 
-def telling_rows(likelihood: Likelihood, least: int) -> tuple[Array, Array]:
+def telling_rows(likelihood: Likelihood) -> tuple[Array, Array]:
     """Some rows, with all that have much leverage; and how many each stands for."""
-    n = likelihood.system.n_rows
-    size = max(least, 30 * max(len(e.basis) for e in likelihood.system.equations))
-    if n <= size:
-        return np.arange(n), np.ones(n)
-    rows, chance = likelihood.subsample(size, np.random.default_rng(0))
-    return rows, 1 / chance
+    system, n = likelihood.system, likelihood.system.n_rows
+    size = max(500, 30 * max(len(equation.basis) for equation in system.equations))
+    if n > size:
+        rows, chance = likelihood.subsample(size, np.random.default_rng(0))
+        grams = ((x / chance) @ x.T / n for x in system.columns(rows) if len(x) > 1)
+        if all(np.linalg.eigvalsh(own)[0] > 0.05 for own in grams):
+            return rows, 1 / chance
+    return np.arange(n), np.ones(n)
 
 
 def working_terms(likelihood: Likelihood, eta: Predictors) -> Terms:
@@ -43,8 +45,8 @@ def whitened_design(
 
 
 def gram(design: Array, weights: Array) -> Array:
-    """Σ over values and rows of weights × F F', for F as values × θ × rows."""
-    return ((design * weights) @ design.mT).sum(axis=0)
+    """Σ over values and rows of weights × F F', for F as ... × values × θ × rows."""
+    return ((design * weights[..., None, None, :]) @ design.mT).sum(axis=-3)
 
 
 def working_information(likelihood: Likelihood, theta: Array) -> Array:

@@ -1,0 +1,87 @@
+"""Restricted maximum likelihood for a modelled precision, in the working model.
+
+Maximum likelihood overstates the precision. Its coefficients want the shift δ that
+solves Z'(d - h - d exp(Z δ)) = 0, for rows of d free values and leverage h. Arrays may
+have batch axes in front.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from compreg._inference.small_sample.working import gram
+from compreg._numerics import Array
+
+# However well a row is fitted, it keeps this share of its values for the precision.
+_LEAST_LEFT = 1e-3
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Reweighted:
+    """The mean's covariance before the `shift`, `plain`, and a `root` of it after.
+
+    `white` is the design in the coordinates of that root, as values × k × rows, and `z`
+    the precision's, as m × rows. A row stands for `counts` like it, and has `values`
+    free values, of which the fit has `left` some.
+    """
+
+    plain: Array
+    shift: Array
+    root: Array
+    white: Array
+    z: Array
+    counts: Array
+    values: Array
+    left: Array
+
+    @classmethod
+    def solve(
+        cls, design: Array, z: Array, values: Array, counts: Array
+    ) -> "Reweighted":
+        """From a design that is whitened by the rows' fitted information."""
+        plain, ratio = np.linalg.inv(gram(design, counts)), np.ones(counts.shape)
+        shift, cov = np.zeros((*counts.shape[:-1], z.shape[-2], 1)), plain
+        for _ in range(50):
+            root = np.linalg.cholesky(cov)
+            white = (root.mT[..., None, :, :] @ design) * np.sqrt(ratio)[
+                ..., None, None, :
+            ]
+            left = np.maximum(
+                values - (white * white).sum(axis=(-3, -2)), _LEAST_LEFT * values
+            )
+            slope = gram(z[..., None, :, :], counts * values * ratio)
+            step = np.linalg.solve(
+                slope, z @ (counts * (left - values * ratio))[..., None]
+            )
+            largest = abs(step.mT @ z).max(axis=-1, keepdims=True)
+            if not (largest > _TOLERANCE).any():
+                break
+            shift += step / np.maximum(1, largest) * (largest > _TOLERANCE)
+            ratio = np.exp(shift.mT @ z)[..., 0, :]
+            cov = np.linalg.inv(gram(design, counts * ratio))
+        return cls(plain, (shift + step)[..., 0], root, white, z, counts, values, left)
+
+    def _information(self, values: Array) -> Array:
+        return gram(self.z[..., None, :, :], self.counts * values) / 2
+
+    @property
+    def rough_spread(self) -> Array:
+        """A root of the precision's covariance; exact if the terms are factors."""
+        return np.linalg.cholesky(np.linalg.inv(self._information(self.left)))
+
+    def kenward_roger(self) -> tuple[Array, Array, Array]:
+        """A root of the precision's covariance; its `Variations`; the mean's own."""
+        z, white, counts = self.z, self.white, self.counts
+        each = [gram(white, counts * z[..., j, :]) for j in range(z.shape[-2])]
+        slopes = np.stack(each, axis=-3)
+        flat = slopes.reshape(*slopes.shape[:-2], -1)
+        exact = self._information(2 * self.left - self.values) + flat @ flat.mT / 2
+        is_definite = np.linalg.eigvalsh(exact)[..., :1, None] > 0
+        information = np.where(is_definite, exact, self._information(self.left))
+        spread = np.linalg.cholesky(np.linalg.inv(information))
+        changes = (spread.mT @ flat).reshape(slopes.shape)
+        by_row = ((spread.mT @ z) ** 2).sum(axis=-2)
+        excess = gram(white, counts * by_row) - (changes @ changes).sum(axis=-3)
+        inflation = np.eye(white.shape[-2]) + 2 * excess
+        return spread, changes, self.root @ inflation @ self.root.mT
