@@ -149,6 +149,16 @@ def test_awkward_designs_converge(seed):
     assert np.isfinite(awkward_groups.ours(*awkward_groups.design(seed)))
 
 
+def test_a_pivot_near_zero_does_not_stall_the_search():
+    glmmtmb = 368.76379
+    assert awkward_groups.ours(*awkward_groups.design(219)) > glmmtmb
+
+
+def test_a_curved_valley_is_followed():
+    data, job = awkward_groups.design(194)
+    assert np.isfinite(BetaModel.from_formula(job["mean"], data).fit().llnull)
+
+
 def test_raw_years_make_the_same_slopes():
     data, formula = SURVEY.assign(when=2000 + SURVEY.x), "y ~ {0} + (1 + {0} | site)"
     raw, plain = (

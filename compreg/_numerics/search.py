@@ -117,7 +117,9 @@ def find_peak(
         matrix = _definite(measured)[0] + np.diag(units(point) ** -2.0)
         root = np.linalg.inv(np.linalg.cholesky(matrix)).T
         for objective in objectives[-1:] if restart else objectives:
-            tolerance = 1e-3 if objective is objectives[-1] else 3e-2
+            # A restart is most often in a curved valley, where slopes are slight.
+            tolerance = 1e-5 if restart else 1e-3
+            tolerance = tolerance if objective is objectives[-1] else 3e-2
             point, root, taken = _climb(
                 objective, point, root, tolerance, maxiter, escaped
             )

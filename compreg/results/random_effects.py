@@ -8,6 +8,7 @@ import pandas as pd
 from compreg._checks.messages import NotAvailableError, listing
 from compreg._fit import record
 from compreg._fit.record import Fit
+from compreg._inference.components import spread_limits
 from compreg._inference.nested import Test, pooled_test
 from compreg._inference.reference import law_of
 from compreg._numerics import Array
@@ -122,10 +123,13 @@ def plot_random_effects(
     """
     from compreg.plots.estimates import caterpillar_plot
 
-    fit, titles, colors = self._fit, [], []
+    fit, titles, colors, varies = self._fit, [], [], list[bool]()
     grouping = grouping or fit.regression.spec.random[0].grouping
     values, se = _effects(fit, grouping)
     for b in _blocks_of(fit, grouping):
+        own = fit.layout.components[b]
+        sd = spread_limits(fit, own, alpha)[0][: len(own.spreads), 0]
+        varies.extend(np.resize(sd > 0, own.block.q))
         design = fit.regression.spec.designs[fit.regression.spec.random[b].key]
         for p in fit.layout.of_equation(fit.regression.random[b].equation):
             name = p.heading if p.label else str(fit.family.parts[0])
@@ -137,4 +141,4 @@ def plot_random_effects(
         labels = [":".join(map(str, level)) for level in values.index]
         values.index = pd.Index(labels, name=grouping)
     reach = law_of(fit, np.zeros((1, len(fit.theta)))).reach(alpha)[1].item() * se
-    return caterpillar_plot(values, reach, titles, colors, ax)
+    return caterpillar_plot(values * varies, reach * varies, titles, colors, ax)
