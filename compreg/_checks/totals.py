@@ -24,12 +24,15 @@ def check_sums(table: Table, sums: Array) -> None:
 def refuse_totals(table: Table, among: Array | None = None) -> None:
     """Refuse a row that is the sum of the others, if it is one of those `among`."""
     values = table.values if among is None else np.nan_to_num(table.values)
-    rows = _total_rows(values) if len(values) > 3 else []
+    rows = []
+    if len(values) > 3:
+        gaps = 0 if among is None else np.isnan(table.values).sum(axis=0)
+        rows = _total_rows(values) or _printed_totals(values, gaps)
     if rows := [row for row in rows if among is None or row in among]:
         raise ValueError(
             f"At index {listing(map(show, table.index[rows]))}, each of "
-            f"{listing(table.columns)} is the sum of the other rows, or of those above "
-            f"it. That is a row of totals, not an observation; drop it. {_IF_MEANT}"
+            f"{listing(table.columns)} is the sum of other rows. That is a row of "
+            f"totals, not an observation; drop it. {_IF_MEANT}"
         )
 
 
@@ -56,6 +59,31 @@ def _total_rows(values: Array) -> list[int]:
         found.append(int(row))
         start = found[-1] + 1
     return found if start - len(found) >= _LEAST_SUMMED else []
+
+
+def _printed_totals(values: Array, gaps: Array | int) -> list[int]:
+    """Totals at the foot or the head of a table that is rounded, or has `gaps`.
+
+    A few rows there may be subtotals, with or without their grand total.
+    """
+    n, whole, some = len(values), values.sum(axis=0), values[:200]
+    steps = (10.0**-d for d in range(5))
+    unit = next((u for u in steps if np.allclose(some / u, np.round(some / u), 0)), 0)
+    typical = np.median(row_sums(some))
+    for order in (np.arange(n - 1, n - 1 - min(20, n // 3), -1), [0]):
+        ends = values[order]
+        for size, total in enumerate(np.cumsum(ends, axis=0), start=1):
+            rest = whole - total
+            slack = 1e-6 * rest + unit * np.sqrt(n)
+            hidden = gaps * rest * 10 / n
+            if ends[size - 1].sum() < 3 * typical or n - size < _LEAST_SUMMED:
+                break
+            for times in (1, 2)[:size]:
+                excess = total / times - rest
+                is_sum = ((excess > -slack) & (excess < slack + hidden)).all()
+                if is_sum and slack.sum() < 0.02 * rest.sum() and not np.all(gaps):
+                    return sorted(map(int, order[:size]))
+    return []
 
 
 def _refuse_stray_sums(table: Table, sums: Array) -> None:

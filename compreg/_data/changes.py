@@ -1,5 +1,6 @@
 """How the designs change when one variable does."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ from compreg._data.design import Design
 from compreg._data.expressions import Variables
 from compreg._data.factors import Factor
 from compreg._numerics import Array
+
+# A number that enters as so few steps is reported as a factor is.
+_MOST_STEPS = 12
 
 
 def _entered(name: str, designs: Mapping[str, Design]) -> dict[str, Factor]:
@@ -50,6 +54,13 @@ def steps_of(
         first = np.unique(codes, return_index=True)[1]
         text, levels = factors[0].text, factors[0].levels
         values, bare = column.iloc[first].tolist(), factors[0].is_boolean
+    elif (
+        len(factors) == 1 and (stairs := _stairs(factors[0], name, column)) is not None
+    ):
+        if len(stairs) > _MOST_STEPS:
+            return []
+        text, levels = factors[0].text, [f"{height:g}" for height in stairs.index]
+        values, bare = stairs.tolist(), levels == ["0", "1"]
     else:
         return []
     steps = [
@@ -61,6 +72,23 @@ def steps_of(
             base = np.argmin(factor.codings[True][1].any(axis=1))
             return [steps.pop(base), *steps]
     return steps
+
+
+def _stairs(factor: Factor, name: str, column: pd.Series) -> pd.Series | None:
+    """If a number's term is flat but for jumps: by height, a value that gives it."""
+    is_plain = not factor.expression.piece.is_code or len(factor.names) != 1
+    if is_plain or factor.expression.variables != [name] or column.dtype.kind in "mM":
+        return None
+    some = column.iloc[:: len(column) // 1000 + 1].dropna().astype(float)
+    nudge, index = 1e-6 * some.std() * np.sign(some.mean() - some), some.index
+    with contextlib.suppress(ValueError):
+        near, far = (factor.values({name: some + k * nudge}, index)[0] for k in (1, 2))
+        if (near != far).any():
+            return None
+    heights, first = np.unique(
+        factor.values({name: column}, column.index), return_index=True
+    )
+    return pd.Series(column.array[first], heights)
 
 
 def filled(value: Any, index: pd.Index) -> pd.Series:
@@ -108,6 +136,8 @@ def slopes(
         )
         return design.build({**variables, name: filled(1.0, index)}, index, name)
     x, seen = column.to_numpy(float), observed.dropna().to_numpy(float)
+    if all(_stairs(factor, name, observed) is not None for factor in entered):
+        return _secants(design, variables, name, np.unique(seen))
     low, high = seen.min(), seen.max()
     step = np.full(len(x), 1e-5 * (seen.std() or 1))
     if low >= 0 or high <= 0:
@@ -133,9 +163,28 @@ def slopes(
     # A row on the edge of a step, as in I(age >= 18), takes the slope beside the jump.
     for one, other in ((before, after), (after, before)):
         slope = np.where(abs(other) > 100 * abs(one), one, slope)
+    # One on the middle step of a sign has a jump on both sides.
+    leaps = np.minimum(abs(centre - left), abs(right - centre))
+    heights = np.ptp(centre, axis=1, keepdims=True)
+    slope = np.where((leaps > 0.05 * heights) & (heights > 0), 0, slope)
     # At the end of the range, a slope that still steepens has no limit, as for √x at 0.
     near, far = np.where(x < middle, before, after), np.where(x < middle, after, before)
     unbounded = (
         (x != middle) & (abs(near) > 1.1 * abs(far)) & (abs(near) < 100 * abs(far))
     )
     return np.where(np.isnan(x), 0, np.where(unbounded, np.nan, slope)).T
+
+
+def _secants(design: Design, variables: Variables, name: str, seen: Array) -> Array:
+    """For a staircase of many steps, the slope between neighbouring values `seen`."""
+    column = variables[name]
+    x = column.to_numpy(float)
+    below = (np.searchsorted(seen, x) - 1).clip(0, len(seen) - 2)
+    above = np.searchsorted(seen, x, "right").clip(below + 1, len(seen) - 1)
+    low, high = (
+        design.build(
+            {**variables, name: pd.Series(seen[at], column.index)}, column.index, name
+        )
+        for at in (below, above)
+    )
+    return (high - low) / (seen[above] - seen[below])[:, None]

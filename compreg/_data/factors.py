@@ -25,17 +25,20 @@ from compreg._data.libraries import (
     is_marked_categorical,
     unwrap,
 )
-from compreg._data.rowwise import depends_on_order, is_rowwise
+from compreg._data.rowwise import depends_on_order, extremes, is_rowwise, stay_apart
 from compreg._numerics import Array
 
 Result = TypeVar("Result")
 
+# Beside its calls' numbers, code that may look at other rows remembers two of them.
+_WITNESSES = -1
 _MOST_REPEATED_ROWS = 20_000_000
 _FROM_R = {
     r"\^": "Write a power with **, not ^",
     r"\bfactor\(": "Write a factor as C(x)",
     r"\boffset\(": "Pass an offset as offset=",
-    r"\bcbind\(": "Write parts as a + b ~ ..., and one share as I(a / (a + b)) ~ ...",
+    r"\bcbind\(": "Write parts as a + b ~ ... in DirichletModel, and one share as "
+    "I(a / (a + b)) ~ ...",
     r"(?<![.\w])(sqrt|log1p|sin|cos)\(": "Put np. before NumPy's functions",
 }
 
@@ -69,13 +72,19 @@ class Factor:
 
     def values(self, variables: Variables, index: pd.Index) -> Array:
         """On other rows: columns × rows of numbers, or each row's level code."""
-        if not self.rowwise:
-            raise ValueError(
-                f"{self.text} depends on the other rows, so it would mean something "
-                "else on new ones. Compute the column beforehand, or use center, "
-                "scale, poly or bs, which remember the fitted data."
+        if self.rowwise:
+            own = self.expression.restored(variables)
+            values, witnesses = (
+                self._values(own, index),
+                self.expression.memory.get(_WITNESSES),
             )
-        return self._values(self.expression.restored(variables), index)
+            if not witnesses or stay_apart(self._values, own, values, witnesses):
+                return values
+        raise ValueError(
+            f"{self.text} depends on the other rows, so it would mean something "
+            "else on new ones. Compute the column beforehand, or use center, "
+            "scale, poly or bs, which remember the fitted data."
+        )
 
     def _values(self, variables: Variables, index: pd.Index) -> Array:
         raw = _explained(self.expression, variables, self.expression.evaluate)
@@ -128,6 +137,8 @@ class LearntFactor:
             self._learn_from_copies(own, rows.frequency, rows.index)
         if not factor.rowwise:
             expression.context = {}
+        elif not trace.rowwise and not is_response:
+            expression.memory[_WITNESSES] = extremes(own)
 
     @property
     def spans_intercept(self) -> bool:

@@ -1,6 +1,8 @@
 """Find each row's group: in the fitted data, and again in new rows."""
 
+import datetime
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -159,14 +161,35 @@ def _codes(groups: pd.Series, levels: list[Any], name: str) -> Array:
     labels = found.tolist()
     positions = np.array([known.get(v, -1 - i) for i, v in enumerate(labels)], int)
     if (positions < 0).any():
-        spelt = {spelling(level): level for level in levels}
-        for label in (labels[i] for i in np.flatnonzero(positions < 0)):
-            if spelling(label) in spelt:
-                raise ValueError(
-                    f"The group {show(label)} was not fitted, but differs from "
-                    f"{show(spelt[spelling(label)])} only in type, case or spaces. "
-                    "Write it as it was, or give it a new name."
-                )
+        _refuse_near_misses([labels[i] for i in np.flatnonzero(positions < 0)], levels)
     out = -1 - len(labels) - np.arange(len(groups))
     out[present] = positions[codes]
     return out
+
+
+def _refuse_near_misses(labels: list[Any], levels: list[Any]) -> None:
+    """Refuse new labels that are more likely fitted ones, written in another way."""
+
+    def key(label: Any) -> Any:
+        is_inexact = isinstance(label, float) and label % 1
+        return spelling(f"{label:.6g}" if is_inexact else label)
+
+    def kind(label: Any) -> Any:
+        if isinstance(label, datetime.date):
+            return "date", getattr(label, "tzinfo", None) is None
+        return "number" if isinstance(label, Number) else type(label)
+
+    spelt, kinds = {key(level): level for level in levels}, set(map(kind, levels))
+    for label in labels:
+        if key(label) in spelt:
+            raise ValueError(
+                f"The group {show(label)} was not fitted, but differs from "
+                f"{show(spelt[key(label)])} only in type, case or spaces. "
+                "Write it as it was, or give it a new name."
+            )
+        # A name is the natural label for a new group, whatever the others are.
+        if kind(label) not in kinds and not isinstance(label, str):
+            raise ValueError(
+                f"The group {label!r} is of another type than the fitted ones, such as "
+                f"{levels[0]!r}, so it cannot be matched. Convert it. {_OR_AVERAGE}"
+            )

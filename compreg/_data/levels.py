@@ -18,7 +18,7 @@ from compreg._numerics import Array
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE_LIKE = re.compile(
     r"\s*(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d\d){1,2}"
-    rf"|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
+    rf"|(?:19|20)\d\d-(?:0[1-9]|1[0-2])|(?:19|20)\d\dM\d\d|{_MONTH}-\d\d"
     rf"|(?:\d\d?[-. ]*)?{_MONTH}[- ]*(?:\d\d?,? )?\d{{4}}"
     rf"|\d\d?[-. ]*{_MONTH}[- ]*\d\d)(?:[T ]\d\d?:\d\d.*)?\s*",
     re.IGNORECASE,

@@ -29,6 +29,37 @@ def is_rowwise(
     return True
 
 
+def extremes(variables: Variables) -> dict[str, pd.Series]:
+    """Two made-up rows, with each variable's least and greatest value."""
+    ends = {}
+    for name, column in variables.items():
+        codes = pd.factorize(column, sort=column.dtype.kind != "O")[0]
+        ends[name] = pd.Series(column.array[[np.argmax(codes == 0), codes.argmax()]])
+    return ends
+
+
+def stay_apart(
+    evaluate: Evaluate, variables: Variables, values: Array, witnesses: Variables
+) -> bool:
+    """Whether new rows and the `witnesses` of the fit keep their values side by side.
+
+    New rows may hold what the fitted ones never did, such as a 0 or a missing value.
+    """
+    try:
+        expected = np.concatenate([evaluate(witnesses, pd.RangeIndex(2)), values], -1)
+    except ValueError:
+        return True
+    both = {
+        n: pd.concat([witnesses[n], v], ignore_index=True) for n, v in variables.items()
+    }
+    gaps = np.flatnonzero(np.any([v.isna() for v in both.values()], axis=0))
+    return all(
+        _agree(evaluate, both, rows, pd.RangeIndex(len(rows)), expected)
+        for rows in (np.arange(expected.shape[-1]), gaps)
+        if len(rows)
+    )
+
+
 def depends_on_order(
     evaluate: Evaluate, variables: Variables, index: pd.Index, values: Array
 ) -> bool:

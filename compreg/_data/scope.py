@@ -1,10 +1,19 @@
 """Copies of the caller's objects that a formula uses, out of reach of later edits."""
 
+import contextlib
 import copy
 import sys
 import sysconfig
 from functools import partial
-from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), "site-packages", "dist-packages")
@@ -47,8 +56,12 @@ def frozen(value: Any, seen: dict[int, Any] | None = None) -> Any:
     seen = {} if seen is None else seen
     if id(value) in seen:
         return seen[id(value)]
-    if isinstance(value, ModuleType | type) or is_library(value):
+    if isinstance(value, ModuleType) or is_library(value):
         return value
+    if isinstance(value, type):
+        return _frozen_class(value, seen)
+    if isinstance(value, MethodType) and not is_library(value.__func__):
+        return MethodType(frozen(value.__func__, seen), frozen(value.__self__, seen))
     if isinstance(value, FunctionType):
         return _frozen_function(value, seen)
     if isinstance(value, partial):
@@ -60,12 +73,31 @@ def frozen(value: Any, seen: dict[int, Any] | None = None) -> Any:
     except Exception:
         # An open file or a connection cannot be copied, and holds no numbers.
         return value
+    if not is_library(type(value)):
+        with contextlib.suppress(TypeError, AttributeError):
+            duplicate.__class__ = frozen(type(value), seen)
     # deepcopy shares functions, such as the one inside np.vectorize.
     inside = duplicate if isinstance(duplicate, dict) else None
     for key, item in (inside or getattr(duplicate, "__dict__", {})).items():
         if isinstance(item, FunctionType):
             (inside or vars(duplicate))[key] = frozen(item, seen)
     return duplicate
+
+
+def _frozen_class(kind: type, seen: dict[int, Any]) -> type:
+    """A subclass with its own copy of the user's attributes and methods."""
+    try:
+        seen[id(kind)] = twin = type(kind.__name__, (kind,), {"__slots__": ()})
+    except TypeError:
+        return kind
+    for base in (base for base in kind.__mro__[::-1] if not is_library(base)):
+        for name, item in vars(base).items():
+            if isinstance(item, staticmethod | classmethod):
+                setattr(twin, name, type(item)(frozen(item.__func__, seen)))
+            elif name == "__call__" or not name.startswith("__"):
+                is_slot = isinstance(item, MemberDescriptorType)
+                setattr(twin, name, item if is_slot else frozen(item, seen))
+    return twin
 
 
 def _frozen_function(function: FunctionType, seen: dict[int, Any]) -> FunctionType:
@@ -84,9 +116,14 @@ def _frozen_function(function: FunctionType, seen: dict[int, Any]) -> FunctionTy
 
     for name in words & function.__globals__.keys():
         names[name] = own(function.__globals__[name])
-    for cell, old in zip(cells, old_cells, strict=True):
+    free = function.__code__.co_freevars
+    for name, cell, old in zip(free, cells, old_cells, strict=True):
         if old != CellType():
-            cell.cell_contents = own(old.cell_contents)
+            # super() must start from the class that the method was written in.
+            is_class = name == "__class__"
+            cell.cell_contents = (
+                old.cell_contents if is_class else own(old.cell_contents)
+            )
     twin.__defaults__ = tuple(map(own, function.__defaults__ or ()))
     twin.__kwdefaults__ = {
         k: own(v) for k, v in (function.__kwdefaults__ or {}).items()

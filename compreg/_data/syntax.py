@@ -16,7 +16,7 @@ from compreg._data.scope import frozen, is_library, words_in
 _BACKTICKED = re.compile(r"('[^']*'|\"[^\"]*\")|`([^`]*)`")
 _HANDLES_MISSING = {
     *("fillna", "ffill", "bfill", "interpolate", "combine_first", "nan_to_num"),
-    *("isna", "notna", "isnull", "notnull", "isnan"),
+    *("isna", "notna", "isnull", "notnull", "isnan", "fmax", "fmin", "replace"),
 }
 _ARITHMETIC = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Constant, ast.Name, ast.Call),

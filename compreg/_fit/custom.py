@@ -73,7 +73,8 @@ class CustomLikelihood(Likelihood):
         return lambda units: scores[:, units]
 
     def start(self) -> Array:
-        return self.base.start()
+        # With random effects the surface is not concave, so start near its top.
+        return self.base.start() if self.units_are_rows else self.base.estimate().theta
 
     def rough_errors(self, theta: Array) -> Array:
         return self.base.rough_errors(theta)

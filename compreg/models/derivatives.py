@@ -141,11 +141,11 @@ class AnalyticLikelihood(GenericLikelihoodModel):
         """Where a search starts, unless it is told otherwise."""
         regression = self._regression
         given = vars(self).get("start_params")
-        return (
-            regression.layout.to_params(regression.own_likelihood.start())
-            if given is None
-            else given
-        )
+        if given is not None:
+            return given
+        # Nelder–Mead sizes its first simplex by the start, and stalls on a rounded 0.
+        theta = regression.own_likelihood.start()
+        return regression.layout.to_params(np.where(abs(theta) < 1e-10, 0, theta))
 
     @start_params.setter
     def start_params(self, params: Any) -> None:

@@ -155,8 +155,8 @@ def get_prediction(
     >>> fit.get_prediction({"depth": 50}).summary_frame().round(2).iloc[:, :4]
               mean  mean_se  mean_ci_lower  mean_ci_upper
     row part
-    0   sand  0.17     0.02           0.14           0.21
-        silt  0.53     0.02           0.49           0.58
+    0   sand  0.17     0.02           0.14           0.22
+        silt  0.53     0.02           0.48           0.58
         clay  0.30     0.02           0.26           0.34
     """
     fit, which = self._fit, checked_which(self._fit, which, "linear", "precision")

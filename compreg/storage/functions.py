@@ -15,6 +15,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from compreg._checks.numbers import is_polars
 from compreg._data.expressions import Expression, Variables, same_values
 from compreg._data.sample import Specification
 from compreg._data.scope import words_in
@@ -22,6 +23,8 @@ from compreg.storage.plain import State
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 UNKNOWN_PYTHON = "another version"
+# A shorter list is as long as the data by chance.
+_FEWEST_ROWS = 25
 
 
 class SavedContext(Mapping[str, Any]):
@@ -100,6 +103,7 @@ class _Packer(cloudpickle.Pickler):
 
     def __init__(self, value: Any, words: set[str], pruned: list[Any]) -> None:
         self.words, self.tables, self.has_code = set(words), list[Any](), False
+        self.others = list[Any]()
         self._kept, self._pruned = words, pruned
         super().__init__(stream := io.BytesIO())
         self.dump(value)
@@ -108,6 +112,8 @@ class _Packer(cloudpickle.Pickler):
     def persistent_id(self, item: Any) -> None:
         if isinstance(item, pd.DataFrame | pd.Series | np.ndarray) and item.ndim:
             self.tables.append(item)
+        elif isinstance(item, list | tuple | set | dict) or is_polars(item):
+            self.others.append(item)
         elif isinstance(item, CodeType):
             self.has_code = True
             self.words |= words_in(item)
@@ -145,8 +151,17 @@ def context_state(
         or (isinstance(table, pd.DataFrame) and len(table) > counts[0])
     ]
     frames = [table for table in rows if isinstance(table, pd.DataFrame)]
-    is_safe = not rows or variables is not None
-    if frames and variables is not None:
+    # Of other containers as long as the data, only a lookup table has a use here.
+    others = [
+        item
+        for item in packer.others
+        if hasattr(item, "__len__")
+        and (len(item) in counts or is_polars(item))
+        and len(item) >= max(counts[0], _FEWEST_ROWS)
+        and (variables is None or not isinstance(item, dict | set))
+    ]
+    is_safe = not others and (not rows or variables is not None)
+    if is_safe and frames and variables is not None:
         packer = _Packer(objects, packer.words, frames)
         lean = replace(expression, context=values | pickle.loads(packer.pickled))
         try:

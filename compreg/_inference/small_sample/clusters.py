@@ -20,7 +20,11 @@ from compreg._inference.small_sample.correction import (
     Variations,
     stretch,
 )
-from compreg._inference.small_sample.working import whitened_design, working_terms
+from compreg._inference.small_sample.working import (
+    ALL_UP_TO,
+    whitened_design,
+    working_terms,
+)
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows, row_blocks
 from compreg._terms.dense import ALL
@@ -168,7 +172,7 @@ def _units_of(
     """The clusters; or about `size` of them, with all that have much leverage."""
     total = np.bincount(codes, importance)
     chance, chosen = np.ones(len(total)), np.ones(len(total), bool)
-    if len(total) > size:
+    if len(total) > max(size, ALL_UP_TO):
         chance = np.minimum(total * (size / total.sum()), 1)
         chosen = np.random.default_rng(0).random(len(total)) < chance
     members = np.flatnonzero(chosen[codes])

@@ -8,12 +8,15 @@ from compreg._numerics import Array
 from compreg._numerics.lowrank import semidefinite_root
 from compreg._terms.dense import ALL, row_kron
 
+# Up to this many rows or clusters, none is left out, so that their order cannot matter.
+ALL_UP_TO = 1500
+
 
 def telling_rows(likelihood: Likelihood) -> tuple[Array, Array]:
     """Some rows, with all that have much leverage; and how many each stands for."""
     system, n = likelihood.system, likelihood.system.n_rows
     size = max(500, 30 * max(len(equation.basis) for equation in system.equations))
-    if n > size:
+    if n > max(size, ALL_UP_TO):
         rows, chance = likelihood.subsample(size, np.random.default_rng(0))
         grams = ((x / chance) @ x.T / n for x in system.columns(rows) if len(x) > 1)
         if all(np.linalg.eigvalsh(own)[0] > 0.05 for own in grams):
