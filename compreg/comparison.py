@@ -8,7 +8,7 @@ import pandas as pd
 
 from compreg._checks.messages import check_count, count
 from compreg._fit.cov_types import read_clusters
-from compreg._fit.matching import check_same_data, part_order
+from compreg._fit.matching import check_same_data, comparable_llfs, part_order
 from compreg._fit.regression import Regression
 from compreg._inference.residuals import fitted_shares
 from compreg._inference.validation import held_out
@@ -97,10 +97,14 @@ def compare(
         }
 
     rows, notes = {}, []
-    for name, fit in results.items():
+    llfs = comparable_llfs([fit._fit for fit in results.values()])
+    for (name, fit), llf in zip(results.items(), llfs, strict=True):
         row = dict.fromkeys(["llf", "aic", "bic"], np.nan)
         if fit._fit.regression.has_likelihood:
-            row = {"llf": fit.llf, "aic": fit.aic, "bic": fit.bic}
+            loss = 2 * (fit.llf - llf)
+            row = {"llf": llf, "aic": fit.aic + loss, "bic": fit.bic + loss}
+            if loss:
+                notes.append(f"{name} is refitted by Laplace, to match the others.")
         else:
             notes.append(f"{name} has no true likelihood, so those columns are blank.")
         if not fit.converged:

@@ -138,6 +138,16 @@ def test_a_variance_is_tested_at_its_boundary():
     assert_allclose(test.pvalue, stats.chi2.sf(test.statistic, [1, 2]).mean())
 
 
+def test_likelihoods_are_compared_by_one_method():
+    rng, pair = np.random.default_rng(1), np.arange(400) // 2
+    mu = special.expit(rng.normal(size=200)[pair])
+    y = rng.beta(3 * mu, 3 * (1 - mu)).clip(1e-12, 1 - 1e-12)
+    data = pd.DataFrame({"y": y, "pair": pair, "noise": rng.integers(8, size=400)})
+    fits = [survey_fit(f"(1 | {v})", data=data) for v in ("pair", "pair + noise")]
+    assert fits[0].llf > fits[1].llf + 1
+    assert -1e-6 < np.diff(compreg.compare(fits).llf)[0] < 2
+
+
 def test_whole_groups_are_held_out():
     data = SURVEY[SURVEY.site < 5]
     fit = survey_fit("x + (1 | site) + (1 | year)", data=data)

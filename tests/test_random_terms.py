@@ -216,6 +216,7 @@ def test_a_missing_group_drops_its_row():
         ("(1 | site | plot)", "one bar", "(1 | site/plot)"),
         ("(1 | I(site // 2))", "must be a column", "(1 | site)"),
         ("(1 | sight)", "no column 'sight'.*site", "(1 | site)"),
+        ("(. | site)", "named terms", "(x | site)"),
         ("(1 | 1)", "needs a column", "1"),
         ("x + (1 | site", r"x \+ \(1 \| site' cannot be read", "x + (1 | site)"),
         ("x | 1 | (1 | site)", "no exact zeros or ones", "x | 1 | 1"),

@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import pickle
+import re
 import pickletools
 import sys
 
@@ -70,11 +71,12 @@ def test_every_format_1_fit_has_the_numbers_that_it_had(name, saved_again):
         # Margins rest on differences, which have fewer digits.
         rtol = 1e-5 if key == "margins" else 1e-7
         assert_allclose(found[key](), saved[key], rtol, 1e-12, err_msg=key)
-    tables = (
-        text[: text.rindex("=\n")]
-        for text in (fit.summary().as_text(), saved["summary"])
+    (_, facts, *tables, _), (_, old_facts, *old_tables, _) = (
+        re.split("=+\n", text) for text in (fit.summary().as_text(), saved["summary"])
     )
-    assert next(tables) == next(tables)
+    assert tables == old_tables
+    fact = re.compile(r"(\S[^:\n]*): +(\S+(?: \S+)*)")
+    assert {*fact.findall(facts)} >= {*fact.findall(old_facts)} != set()
 
 
 @pytest.mark.parametrize("name", EVERY["models"])
@@ -155,8 +157,8 @@ def test_removing_data_leaves_the_models_other_fits_alone():
     ],
 )
 def test_any_levels_survive(levels):
-    data = FRAME.assign(g=levels)
-    fit = compreg.MixedBetaModel.from_formula("y ~ C(g)", data, groups="g").fit()
+    data = FRAME.assign(g=levels, h=levels.array[::-1])
+    fit = compreg.MixedBetaModel.from_formula("y ~ C(h)", data, groups="g").fit()
     saved = pickle.dumps(fit)
     assert b"pandas" not in saved
     assert_allclose(pickle.loads(saved).predict(data), fit.fittedvalues)

@@ -105,10 +105,12 @@ def _varying(effects: str, by: str) -> Iterator[Varying]:
     """One term for each grouping right of the bar; a/b stands for a and a:b."""
     bar, by = "||" if by.startswith("|") else "|", by.removeprefix("|").strip()
     effects = " ".join(effects.split())
-    if not effects or not by or "|" in _QUOTED.sub("", by) or parse(effects).random:
+    has_dot = "." in re.split(r"[-+*:/()\s]", f"{effects} {by}")
+    has_bar = "|" in _QUOTED.sub("", by)
+    if not effects or not by or has_dot or has_bar or parse(effects).random:
         raise ValueError(
-            f"({effects} {bar} {by}) cannot be read. A random term has terms, one bar "
-            "and a grouping, as in (1 + x | site); nest groups as in (1 | site/plot)."
+            f"({effects} {bar} {by}) cannot be read. A random term has named terms, "
+            "one bar and a grouping, as in (1 + x | site) or (1 | site/plot)."
         )
     (terms,), (groupings,) = parse(effects).sections, parse(f"0 + {by}").sections
     if not groupings or not all(groupings):

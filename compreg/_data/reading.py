@@ -94,9 +94,8 @@ def read_covariates(
     inputs = gather(given, dict.fromkeys(sections), {})
     if inputs.random:
         raise ValueError(
-            f"Many responses at once take no random term such as "
-            f"{inputs.random[0].text}. Make the groups a fixed factor, or fit each "
-            "response with BetaModel."
+            f"These terms can hold no random term such as {inputs.random[0].text}. "
+            "Make the groups a fixed factor, or fit a model that has it in its formula."
         )
     were_dropped = any(drop_rows(inputs, drop_missing))
     index = inputs.source.used

@@ -80,7 +80,7 @@ class Specification:
         if name not in self.groupings:
             raise ValueError(
                 f"No random term has the grouping {show(name)}. "
-                f"{suggestion(name, self.groupings)}"
+                + (suggestion(name, self.groupings) if self.random else "Leave it out.")
             )
         return self.groupings[name]
 

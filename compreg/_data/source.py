@@ -155,12 +155,12 @@ class Source:
             if len(value) != 1:
                 terms = " + ".join(f"(1 | {v})" for v in value)
                 advice = (
-                    f" For several groupings, write them in a model's formula: {terms} "
+                    f". For several groupings, write them in a model's formula: {terms} "
                     f"if they are crossed, or (1 | {'/'.join(value)}) if nested."
                 )
                 raise ValueError(
-                    f"{name} takes one column, not {listing(value)}."
-                    + advice * (name == "groups")
+                    f"{name} takes one column, not {listing(value)}"
+                    + (advice if name == "groups" else "; combine them into one.")
                 )
             value = value[0]
         value = self.align(value, name, or_used)

@@ -1,8 +1,13 @@
 """Whether two models were fitted to the same data."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from compreg._checks.messages import listing
+from compreg._fit.record import Fit
 from compreg._fit.regression import Regression
 from compreg._numerics import Array
 
@@ -38,3 +43,20 @@ def check_same_data(
             "shares. Squeezed or replaced zeros make other data, whose likelihood "
             "cannot be compared with that of the original."
         )
+
+
+def comparable_llfs(fits: Sequence[Fit]) -> list[float]:
+    """The log-likelihoods; all by Laplace's approximation, if any fit has only that.
+
+    Its error can far exceed what a term adds, but is much the same in each.
+    """
+    grouped = [fit.regression for fit in fits if fit.regression.random]
+    needed = any(r.points == 1 and not r.family.has_normal_errors for r in grouped)
+
+    def llf(fit: Fit) -> float:
+        if not (needed and fit.regression.random and fit.regression.points != 1):
+            return fit.estimate.llf
+        likelihood: Any = fit.regression.own_likelihood
+        return float(replace(likelihood, points=1).estimate(fit.theta).llf)
+
+    return list(map(llf, fits))

@@ -198,4 +198,4 @@ class Regression:
     def df_resid(self) -> float:
         if self.family.is_least_squares:
             return self.spec.nobs - len(self.bases["mean"])
-        return self.spec.nobs - len(self.layout.names)
+        return self.spec.nobs * (self.spec.n_parts - 1) - len(self.layout.names)

@@ -81,7 +81,7 @@ class RandomBlock:
         for j in range(self.q - 1 if self.shape is None else 0):
             below = root[j + 1 :, j:]
             if abs(root[j, j]) < _SMALL_PIVOT * abs(below[:, 1:]).max():
-                below[:, :-1], below[:, -1] = np.linalg.qr(below.T, "r").T, 0
+                below[:, :-1], below[:, -1] = np.linalg.qr(below.T).R.T, 0
         return self.free_entries(root) if self.shape is None else theta
 
     def named_root(self, theta: Array) -> Array:
