@@ -149,7 +149,7 @@ def test_awkward_designs_converge(seed):
     assert np.isfinite(awkward_groups.ours(*awkward_groups.design(seed)))
 
 
-def test_a_pivot_near_zero_does_not_stall_the_search():
+def test_a_level_ridge_does_not_stall_the_search():
     glmmtmb = 368.76379
     assert awkward_groups.ours(*awkward_groups.design(219)) > glmmtmb
 

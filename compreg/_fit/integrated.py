@@ -19,7 +19,7 @@ from compreg._fit.runaway import NoEstimateError, NoMaximumError, fitted_exactly
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map
 from compreg._numerics.newton import TOLERANCE
-from compreg._numerics.search import Peak, Smooth, difference_information, find_peak
+from compreg._numerics.search import Smooth, difference_information, find_peak
 from compreg._terms.dense import ALL, Rows
 from compreg._terms.random import RandomBlock
 
@@ -308,17 +308,6 @@ class IntegratedLikelihood(Likelihood):
         )
         return np.concatenate([np.zeros(self.system.size), *own])
 
-    def _search(self, start: Array, maxiter: int) -> Peak:
-        """Laplace's cheaper surface leads the way to the final one."""
-        return find_peak(
-            [self.objective(points) for points in sorted({1, self.points})],
-            start,
-            self.natural_units,
-            self._step,
-            lambda theta: bool(self._fitted_exactly(theta, slice(100)).any()),
-            maxiter,
-        )
-
     def estimate(
         self,
         start: Array | None = None,
@@ -330,13 +319,15 @@ class IntegratedLikelihood(Likelihood):
             for block, own in zip(self.random, self.split(start), strict=True)
         ):
             start = self.start()
-        found = self._search(start, maxiter)
-        own = map(RandomBlock.unstuck, self.random, self.split(found.point))
-        start = np.concatenate([found.point[: self.system.size], *own])
-        if (start != found.point).any():
-            again = self._search(start, maxiter)
-            gain = again.value - found.value
-            found = again if again.converged and gain > -1e-7 else found
+        # Laplace's cheaper surface leads the way to the final one.
+        found = find_peak(
+            [self.objective(points) for points in sorted({1, self.points})],
+            start,
+            self.natural_units,
+            self._step,
+            lambda theta: bool(self._fitted_exactly(theta, slice(100)).any()),
+            maxiter,
+        )
         if (
             not found.converged
             and (rows := self._fitted_exactly(found.point, ALL)).any()

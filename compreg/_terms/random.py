@@ -16,7 +16,6 @@ from compreg._terms.dense import DenseBlock, Rows, pick
 
 # An estimate on the boundary is reported just inside it, so that it stays finite.
 _LEAST_SD, _MOST_CORRELATION = 1e-10, 1 - 1e-12
-_SMALL_PIVOT = 0.01
 
 
 @dataclass(frozen=True)
@@ -70,19 +69,6 @@ class RandomBlock:
         """The θ whose Λ is nearest to a lower triangular `root`."""
         entries = self.root_gradient(root)
         return entries if self.shape is None else entries / (self.shape**2).sum()
-
-    def unstuck(self, theta: Array) -> Array:
-        """Nearly the same covariance, with no column of Λ under a pivot near 0.
-
-        Such a column can be traded for the later ones, which leaves a search on a
-        level ridge. Moved into the first of them, it gives the pivot a slope again.
-        """
-        root = self.root(theta)
-        for j in range(self.q - 1 if self.shape is None else 0):
-            below = root[j + 1 :, j:]
-            if abs(root[j, j]) < _SMALL_PIVOT * abs(below[:, 1:]).max():
-                below[:, :-1], below[:, -1] = np.linalg.qr(below.T).R.T, 0
-        return self.free_entries(root) if self.shape is None else theta
 
     def named_root(self, theta: Array) -> Array:
         """Λ for the design's own columns."""
