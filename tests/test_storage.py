@@ -3,8 +3,8 @@
 import datetime
 import gzip
 import pickle
-import re
 import pickletools
+import re
 import sys
 
 import numpy as np

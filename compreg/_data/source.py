@@ -155,8 +155,8 @@ class Source:
             if len(value) != 1:
                 terms = " + ".join(f"(1 | {v})" for v in value)
                 advice = (
-                    f". For several groupings, write them in a model's formula: {terms} "
-                    f"if they are crossed, or (1 | {'/'.join(value)}) if nested."
+                    f". For several groupings, write {terms} in the formula if they "
+                    f"are crossed, or (1 | {'/'.join(value)}) if nested."
                 )
                 raise ValueError(
                     f"{name} takes one column, not {listing(value)}"
