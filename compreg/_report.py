@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
+import numpy as np
 from statsmodels.iolib import summary
+
+from compreg._numerics import Array
 
 _WIDTH = 78
 _LATEX = str.maketrans(
@@ -27,6 +30,8 @@ _LATEX = str.maketrans(
         "λ": r"$\lambda$",
         "ν": r"$\nu$",
         "α": r"$\alpha$",
+        "∞": r"$\infty$",
+        "±": r"$\pm$",
         "×": r"$\times$",
     }
 )
@@ -39,6 +44,15 @@ def number(value: float, decimals: int = 4) -> str:
     if value == 0 or 10.0 ** (2 - decimals) <= abs(value) < 1e5:
         return f"{value:.{decimals}f}"
     return f"{value:#.3g}" if 1e-3 <= abs(value) < 1 else f"{value:.3e}"
+
+
+def in_one_notation(values: Array, errors: Array) -> list[list[str]]:
+    """Write a table so that the least of its rows' `errors` keeps three digits."""
+    sizes = [abs(v[np.isfinite(v) & (v != 0)]) for v in (errors, values)]
+    decimals = max(4, 2 - math.floor(math.log10(sizes[0].min(initial=1))))
+    is_fixed = decimals <= 7 and sizes[1].max(initial=0) < 1e6
+    form = f"{{:z.{decimals}f}}" if is_fixed else "{:.3e}"
+    return [list(map(form.format, row)) for row in values.tolist()]
 
 
 @dataclass

@@ -41,7 +41,9 @@ def compare(
     Returns
     -------
     DataFrame
-        A row for each fit: ``llf``, ``aic``, ``bic``; ``mse``, the mean over rows of
+        A row for each fit: ``llf``, ``aic``, ``bic``; the parameters ``k``; ``aicc``,
+        for which a row of D parts is D - 1 values; its ``delta_aicc`` from the least,
+        and Akaike's ``weight``; ``mse``, the mean over rows of
         the squared error summed over the parts; and the mean ``aitchison_distance``.
         With `cv`, also ``cv_llf``, ``cv_mse`` and ``cv_aitchison_distance``. What
         cannot be compared is NaN, and a note below the table says why.
@@ -96,13 +98,27 @@ def compare(
             f"{prefix}aitchison_distance": distances,
         }
 
-    rows, notes = {}, []
+    rows, notes = {}, list[str]()
+    kinds = {
+        f._fit.family.takes_counts
+        for f in results.values()
+        if f._fit.regression.has_likelihood
+    }
     llfs = comparable_llfs([fit._fit for fit in results.values()])
     for (name, fit), llf in zip(results.items(), llfs, strict=True):
-        row = dict.fromkeys(["llf", "aic", "bic"], np.nan)
-        if fit._fit.regression.has_likelihood:
-            loss = 2 * (fit.llf - llf)
-            row = {"llf": llf, "aic": fit.aic + loss, "bic": fit.bic + loss}
+        row = dict.fromkeys(
+            ["llf", "aic", "bic", "k", "aicc", "delta_aicc", "weight"], np.nan
+        )
+        if len(kinds) > 1:
+            notes[:1] = [
+                "The chance of counts cannot be set against a density of shares, so "
+                "those columns are blank."
+            ]
+        elif fit._fit.regression.has_likelihood:
+            loss, k = 2 * (fit.llf - llf), fit.df_modelwc
+            left = spec.nobs * (spec.n_parts - 1) - k - 1
+            row |= {"llf": llf, "aic": fit.aic + loss, "bic": fit.bic + loss, "k": k}
+            row["aicc"] = row["aic"] + (2 * k * (k + 1) / left if left > 0 else np.inf)
             if loss:
                 notes.append(f"{name} is refitted by Laplace, to match the others.")
         else:
@@ -117,7 +133,10 @@ def compare(
             rows[name] |= {"cv_llf": llf + 0 * row["llf"], **errors(fitted, fit, "cv_")}
     if spec.parts_with_zeros:
         notes.append("Aitchison distances are not defined with exact zeros.")
-    return noted(pd.DataFrame.from_dict(rows, orient="index"), notes)
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    table["delta_aicc"] = table["aicc"] - table["aicc"].min()
+    table["weight"] = (support := np.exp(-table["delta_aicc"] / 2)) / support.sum()
+    return noted(table, notes)
 
 
 def _folds(models: list[Regression], cv: int | None, groups: Any, rng: Seed) -> Array:

@@ -1,4 +1,4 @@
-"""Beta regressions of many responses on one design."""
+"""Beta or beta-binomial regressions of many responses on one design."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -8,11 +8,13 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from compreg._checks.messages import check_count, check_probability, suggestion
-from compreg._checks.numbers import as_pandas, holds_numbers, to_floats
+from compreg._checks.numbers import as_pandas, holds_numbers, in_order, to_floats
 from compreg._data.design import Design
 from compreg._data.inputs import FormulaInput, caller_scope
 from compreg._data.reading import read_covariates
 from compreg._data.source import Source
+from compreg._families.base import Family
+from compreg._families.counts import DirichletMultinomial
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.links import SHARE_LINKS
 from compreg._fit.identification import design_basis, lone_rows
@@ -36,6 +38,7 @@ def fit_many(
     data: Any,
     *,
     test: str,
+    totals: Any = None,
     n_jobs: int = 1,
     link: Any = "logit",
     batch_size: int | None = None,
@@ -54,6 +57,9 @@ def fit_many(
         The covariates. A frame of responses is matched to it by index.
     test : str
         The term of the mean to test; it may be a factor with several levels.
+    totals : str, int or array_like, optional
+        With these, the responses are counts of hits, and each fit is beta-binomial.
+        There is a total for each row, as a sequencing depth; or one for each cell.
     n_jobs : int
         Workers on joblib's active backend.
     link : str
@@ -84,7 +90,8 @@ def fit_many(
         given, ["mean", "precision"], drop_missing=True
     )
     tested = _tested_columns(designs["mean"], test)
-    family = Dirichlet(["y"], SHARE_LINKS[link_options(link)["link"]])
+    beta = Dirichlet(["y"], SHARE_LINKS[link_options(link)["link"]])
+    family = beta if totals is None else DirichletMultinomial(beta)
     batch_test = BatchTest(
         family, _system(family, designs, matrices, tested), len(tested)
     )
@@ -100,10 +107,15 @@ def fit_many(
         else batch_size,
     )
     starts, unreadable = range(0, total, size), np.zeros(total, dtype=bool)
+    each = [_batches(responses, rows, size, unreadable)]
+    if totals is not None:
+        each.append(
+            _batches(*_totals_like(totals, responses, source), size, unreadable)
+        )
     out = np.empty((total, 2 * len(tested) + 4))
     jobs = run_jobs(
         batch_test.run,
-        _batches(responses, rows, size, unreadable),
+        zip(*each, strict=True),
         [min(size, total - start) for start in starts],
         n_jobs=n_jobs,
         progress=progress,
@@ -137,7 +149,7 @@ def _tested_columns(design: Design, test: str) -> list[int]:
 
 
 def _system(
-    family: Dirichlet,
+    family: Family,
     designs: dict[str, Design],
     matrices: dict[str, Array],
     tested: list[int],
@@ -164,7 +176,10 @@ def _system(
             f"The model has {system.size} parameters for {len(mean)} rows; use fewer "
             "terms."
         )
-    if lone_rows(matrices["precision"], bases["precision"]).any():
+    if (
+        not family.takes_counts
+        and lone_rows(matrices["precision"], bases["precision"]).any()
+    ):
         raise ValueError(
             "A level of the precision has a single row, so no fit has a maximum. "
             "Merge it with another."
@@ -190,9 +205,38 @@ def _matched_rows(responses: Any, source: Source) -> Array:
     )
 
 
+def _totals_like(totals: Any, responses: Any, source: Source) -> tuple[Any, Array]:
+    """A total for each cell of the responses, and the positions of the rows in use."""
+    totals, width = as_pandas(totals), responses.shape[1]
+    if np.ndim(totals) < 2:
+        is_one = np.ndim(totals) == 0 and not isinstance(totals, str)
+        if (
+            isinstance(responses, pd.DataFrame)
+            and np.ndim(totals)
+            and not isinstance(totals, pd.Series)
+            and len(totals) == len(responses)
+        ):
+            totals = pd.Series(totals, responses.index)
+        column = source.series(
+            np.full(len(source.index), totals) if is_one else totals, "totals"
+        )
+        by_row = to_floats(column, "totals")[:, None]
+        return np.broadcast_to(by_row, (len(by_row), width)), np.arange(len(by_row))
+    if isinstance(totals, pd.DataFrame) and isinstance(responses, pd.DataFrame):
+        totals = in_order(totals, responses.columns, "totals", "the responses")
+    elif np.shape(totals) != responses.shape:
+        raise ValueError(
+            f"totals has shape {np.shape(totals)}, and responses {responses.shape}. "
+            "Give one for each row, or each cell."
+        )
+    else:
+        return np.asarray(totals), _matched_rows(responses, source)
+    return totals, _matched_rows(totals, source)
+
+
 def _batches(
     responses: Any, rows: Array, size: int, unreadable: Array
-) -> Iterator[tuple[Array]]:
+) -> Iterator[Array]:
     """Floats, as responses × rows. Columns of text are flagged, and left missing."""
     for start in range(0, responses.shape[1], size):
         at = slice(start, start + size)
@@ -204,9 +248,8 @@ def _batches(
         values = np.asarray(block)
         if values.dtype.kind not in "fiub":
             columns = [column for _, column in pd.DataFrame(block).items()]
-            unreadable[at] = bad = [
-                not holds_numbers(c) and c.notna().any() for c in columns
-            ]
+            bad = [not holds_numbers(c) and c.notna().any() for c in columns]
+            unreadable[at] |= bad
             blank = np.full(len(values), np.nan)
             values = np.array(
                 [
@@ -214,7 +257,7 @@ def _batches(
                     for c, b in zip(columns, bad, strict=True)
                 ]
             ).T
-        yield (values[rows].astype(float, copy=False).T,)
+        yield values[rows].astype(float, copy=False).T
 
 
 def _table(out: Array, names: list[str], index: pd.Index | None) -> pd.DataFrame:

@@ -49,7 +49,10 @@ def shares_frame(n=240, seed=0):
     frame[["a", "b", "c"]], frame[["a0", "b0", "c0"]] = parts, parts * ~absent
     frame["y0"] = np.clip(1.7 * y - 0.2, 0, 1)
     frame["count"], frame["weight"] = rng.integers(1, 4, n), rng.uniform(0.5, 2, n)
-    return frame.set_axis(1000 + rng.permutation(n))
+    index = 1000 + rng.permutation(n)
+    frame["total"] = rng.integers(5, 60, n)
+    frame[["na", "nb", "nc"]] = rng.multinomial(frame.total, parts)
+    return frame.set_axis(index)
 
 
 FRAME = shares_frame()
@@ -72,6 +75,18 @@ MODELS = {
     "inflated_alpha": (
         "InflatedDirichletModel",
         "a0 + b0 + c0 ~ x + g | 1 | x",
+        {"parametrization": "alpha"},
+    ),
+    "ordered": ("OrderedBetaModel", "y0 ~ x + g | z", {}),
+    "hits": ("BetaBinomialModel", "na ~ x + g | z", {"totals": "total"}),
+    "counts": (
+        "DirichletMultinomialModel",
+        "na + nb + nc ~ x + g",
+        {"reference": "nb"},
+    ),
+    "counts_alpha": (
+        "DirichletMultinomialModel",
+        "na + nb + nc ~ x + g",
         {"parametrization": "alpha"},
     ),
     "mixed_beta": ("MixedBetaModel", "y ~ x + g | z", {"groups": "site"}),
@@ -103,6 +118,8 @@ GROUPED_MODELS = {
         "a + b + c ~ x + g + (1 | site) + (1 + x || year)",
         {"transform": "ilr"},
     ),
+    "ordered": ("OrderedBetaModel", "y0 ~ x + (1 | site) + (1 | year)", {}),
+    "counts": ("DirichletMultinomialModel", "na + nb + nc ~ x + (1 || site)", {}),
     "extended": ("ExtendedBetaModel", "y0 ~ x + (1 | site) + (1 | year)", {}),
     "inflated_beta": ("InflatedBetaModel", "y0 ~ (x | site) | 1 | x + (1 || site)", {}),
     "inflated": (

@@ -41,6 +41,8 @@ OTHERS = {
     "logpdf": lambda fit: fit.get_distribution().logpdf(fit.model.endog),
     "simulate": lambda fit: fit.simulate(rng=0),
     "margins": lambda fit: fit.get_margeff().summary_frame(),
+    "means": lambda fit: fit.get_means("g").contrast().summary_frame(),
+    "function": lambda fit: fit.get_nlfun(lambda b: b[0] * b[1]).summary_frame(),
     "influence": lambda fit: fit.get_influence().summary_frame(),
     "bootstrap": lambda fit: fit.bootstrap(8, rng=0).draws,
     "parametric": lambda fit: fit.bootstrap(8, rng=0, parametric=True).draws,
@@ -60,7 +62,8 @@ OTHERS = {
 FRACTIONAL = {"fractional", "multinomial"}
 LOG_RATIO = {"logit", "ilr"}
 MIXED = {"mixed_beta", "mixed"}
-POINT_MASSES = {"extended", "inflated_beta", "inflated", "inflated_alpha"}
+COUNTS = {"hits", "counts", "counts_alpha"}
+POINT_MASSES = {"ordered", "extended", "inflated_beta", "inflated", "inflated_alpha"}
 ONE_SHARE = {
     "beta",
     "beta_probit",
@@ -69,12 +72,14 @@ ONE_SHARE = {
     "extended",
     "inflated_beta",
     "mixed_beta",
+    "ordered",
+    "hits",
 }
 NO_LOGIT = {"beta_probit", "fractional"}
 # What is refused, by which models. Everything else must work.
 REFUSED_BY = {
     "prob_weights": MIXED,
-    "eim": FRACTIONAL | POINT_MASSES | MIXED,
+    "eim": COUNTS | FRACTIONAL | POINT_MASSES | MIXED,
     "HAC": MIXED,
     "odds_ratios": NO_LOGIT,
     "plot_odds_ratios": NO_LOGIT,

@@ -123,3 +123,21 @@ def find_part(part: Any, parts: Sequence[Any], keyword: str = "reference") -> in
 def row_sums(values: Array) -> Array:
     """Sum short rows, several times faster than `sum(axis=1)`."""
     return values @ np.ones(values.shape[1])
+
+
+def check_counts(table: Table) -> None:
+    """Refuse what cannot be counts. NaN passes."""
+    table.refuse_infinite()
+    table.refuse(
+        table.values < 0,
+        "below 0",
+        "a count cannot be negative. If they are codes for missing values, set them to "
+        "NaN.",
+    )
+    table.refuse(
+        table.values % 1 > 0,
+        "with a fraction",
+        "counts are whole numbers. For shares or amounts, use BetaModel, "
+        "DirichletModel or FractionalModel; if they are shares times totals, round "
+        "them.",
+    )

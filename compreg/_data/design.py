@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import product
+from itertools import accumulate, pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,8 @@ Product = tuple[str, list[tuple[int, bool]]]
 class Design:
     """Columns are products of factors; the product of none is the `constant`.
 
-    A design is `given` if it came as an array, with a factor for each column.
+    A design is `given` if it came as an array, with a factor for each column. Of all
+    the products' columns, those `dropped` are left out; they are by position.
     """
 
     factors: list[Factor]
@@ -32,6 +33,7 @@ class Design:
     columns: list[str]
     constant: float = 1.0
     given: bool = False
+    dropped: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of_columns(
@@ -48,14 +50,49 @@ class Design:
                 )
         return cls(factors, products, names, constant, given=True)
 
+    def without(self, columns: Iterable[int]) -> "Design":
+        """The design with these of its columns left out too."""
+        size, gone = len(self.columns) + len(self.dropped), set(columns)
+        places = [j for j in range(size) if j not in self.dropped]
+        dropped = self.dropped | {places[j]: self.columns[j] for j in sorted(gone)}
+        kept = [name for j, name in enumerate(self.columns) if j not in gone]
+        return replace(self, columns=kept, dropped=dropped)
+
+    @cached_property
+    def kept_of(self) -> list[list[int]]:
+        """For each product, which of its own columns are in use."""
+        kept, at = [], 0
+        for _, members in self.products:
+            width = math.prod(len(self._names(*member)) for member in members)
+            kept.append([j for j in range(width) if at + j not in self.dropped])
+            at += width
+        return kept
+
     @cached_property
     def spans(self) -> list[range]:
         """The columns of each product."""
-        spans, at = [], 0
-        for _, members in self.products:
-            width = math.prod(len(self._names(*member)) for member in members)
-            spans.append(range(at, at := at + width))
-        return spans
+        edges = accumulate(map(len, self.kept_of), initial=0)
+        return [range(*pair) for pair in pairwise(edges)]
+
+    def _in_use(self) -> list[tuple[Product, range]]:
+        return [pair for pair in zip(self.products, self.spans, strict=True) if pair[1]]
+
+    @cached_property
+    def smooths(self) -> dict[str, list[int]]:
+        """The columns of each smooth, its line first; with `by`, one a level."""
+        found: dict[str, list[int]] = {}
+        for (_, members), span in self._in_use():
+            own = [f for f in (self.factors[at] for at, _ in members) if f.is_smooth]
+            for factor, j in product(own, span):
+                pattern = re.escape(factor.text) + r"\[\w+\]"
+                name = re.sub(pattern, lambda _: factor.text, self.columns[j])  # noqa: B023
+                found.setdefault(re.sub(r":C\((\w+)\)\[", r":\1[", name), []).append(j)
+        return found
+
+    @cached_property
+    def penalized(self) -> list[int]:
+        """The columns of the smooths, other than their lines."""
+        return [j for columns in self.smooths.values() for j in columns[1:]]
 
     def _names(self, position: int, reduced: bool) -> list[str]:
         factor = self.factors[position]
@@ -65,7 +102,7 @@ class Design:
     def terms(self) -> dict[str, list[int]]:
         """The columns of each term."""
         terms: dict[str, list[int]] = {}
-        for (name, _), span in zip(self.products, self.spans, strict=True):
+        for (name, _), span in self._in_use():
             terms.setdefault(name, []).extend(span)
         return terms
 
@@ -73,7 +110,7 @@ class Design:
     def variables(self) -> dict[str, list[int]]:
         """The columns into which each variable enters."""
         found: dict[str, list[int]] = {}
-        for (_, members), span in zip(self.products, self.spans, strict=True):
+        for (_, members), span in self._in_use():
             for name in self._variables_of(members):
                 found.setdefault(name, []).extend(span)
         return found
@@ -86,7 +123,7 @@ class Design:
     def plain_columns(self) -> dict[str, int]:
         """The variables of floats that are a column just as they are, and which."""
         found: dict[str, int] = {}
-        for (_, members), span in zip(self.products, self.spans, strict=True):
+        for (_, members), span in self._in_use():
             if len(members) == 1:
                 own = self.factors[members[0][0]].expression
                 if self.given or (
@@ -97,8 +134,7 @@ class Design:
 
     @cached_property
     def intercept(self) -> int | None:
-        pairs = zip(self.products, self.spans, strict=True)
-        return next((span[0] for (_, members), span in pairs if not members), None)
+        return next((span[0] for (_, own), span in self._in_use() if not own), None)
 
     @property
     def is_constant(self) -> bool:
@@ -128,7 +164,7 @@ class Design:
         chosen = [
             i
             for i, (_, members) in enumerate(self.products)
-            if only is None or only in self._variables_of(members)
+            if self.spans[i] and (only is None or only in self._variables_of(members))
         ]
         used = dict.fromkeys(at for i in chosen for at, _ in self.products[i][1])
         values = {at: self.factors[at].values(variables, index) for at in used}
@@ -144,7 +180,10 @@ class Design:
         for i in chosen:
             blocks = [self._coded(*member, values) for member in self.products[i][1]]
             target = out[at : (at := at + len(self.spans[i]))]
-            target[:] = reduce(_interact, blocks) if blocks else self.constant
+            whole = (
+                reduce(_interact, blocks) if blocks else np.full((1, 1), self.constant)
+            )
+            target[:] = whole[self.kept_of[i]] if self.dropped else whole
         return out.T
 
     def _coded(self, position: int, reduced: bool, values: dict[int, Array]) -> Array:

@@ -20,6 +20,7 @@ from compreg._data.libraries import (
     weighted_state,
 )
 from compreg._data.parsing import Piece
+from compreg._data.splines import smooth
 from compreg._data.syntax import Names, Rewritten, parse_code, run
 from compreg._numerics import Array
 
@@ -174,7 +175,7 @@ class Expression:
                 return self.memory[site]
             return function(*args, **keywords)
 
-        names = TRANSFORMS | {"__call": call}
+        names = TRANSFORMS | {"s": smooth, "__call": call}
         for slot, (text, is_variable) in self._code.slots.items():
             value = variables[text] if is_variable else self.context[text]
             if is_variable:
@@ -194,7 +195,7 @@ class Expression:
             if weights is not None:
                 state = weighted_state(function, args, keywords, weights)
             trace.weighted &= state is not None
-            trace.rowwise &= is_known_rowwise(function)
+            trace.rowwise &= function is smooth or is_known_rowwise(function)
             self.memory[site] = state or {}
             return function(*args, _state=self.memory[site], **keywords)
         value = function(*args, **keywords)

@@ -26,6 +26,7 @@ from compreg._data.libraries import (
     unwrap,
 )
 from compreg._data.rowwise import depends_on_order, extremes, is_rowwise, stay_apart
+from compreg._data.splines import LINE
 from compreg._numerics import Array
 
 Result = TypeVar("Result")
@@ -69,6 +70,10 @@ class Factor:
             and all(isinstance(level, bool) for level in self.levels)
             and not self.expression.is_wrapped
         )
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.text.startswith("s(") and self.names[:1] == [f"{self.text}[{LINE}]"]
 
     def values(self, variables: Variables, index: pd.Index) -> Array:
         """On other rows: columns × rows of numbers, or each row's level code."""

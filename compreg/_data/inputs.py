@@ -4,12 +4,14 @@ import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compreg._checks.numbers import Table, as_pandas
+from compreg._data.absorbed import read_absorbed
 from compreg._data.arrays import read_array
 from compreg._data.expressions import Expression
 from compreg._data.groups import column_of
@@ -57,6 +59,9 @@ class Inputs:
     labels: dict[Any, pd.Series] = field(default_factory=dict)
     groupings: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     random: list[RandomTerm] = field(default_factory=list)
+    absorbed: list[str] = field(default_factory=list)
+    # The data before any subset was taken.
+    whole: Source | None = None
 
     def keep(self, rows: Array) -> None:
         self.source = self.source.keep(rows)
@@ -86,6 +91,12 @@ def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
     }
     extras = dict(extras)
     correlated = extras.pop("correlated", True)
+    for labels in read_absorbed(extras.pop("absorb", ()), inputs.source):
+        inputs.labels |= {name: own.rename(name) for name, own in labels.items()}
+        inputs.groupings[":".join(labels)] = tuple(labels)
+        inputs.absorbed = [*dict.fromkeys([*inputs.absorbed, ":".join(labels)])]
+    if isinstance(extras.get("totals"), Number):
+        extras["totals"] = np.full(len(inputs.source.index), extras["totals"])
     inputs.extras = {key: inputs.source.series(v, key) for key, v in extras.items()}
     if (groups := inputs.extras.pop("groups", None)) is not None:
         given = extras["groups"]
@@ -114,8 +125,12 @@ def _of_formula(
             raise ValueError(
                 f"Give the {section} in the formula or as an array, not both."
             )
-    source = source if given.subset is None else source.subset(given.subset)
+    whole, source = (
+        source,
+        source if given.subset is None else source.subset(given.subset),
+    )
     inputs = Inputs(source, given.formula, parsed.responses, terms, scope=given.scope)
+    inputs.whole = None if given.subset is None else whole
     for at, varying in parsed.random:
         name = ":".join(varying.variables)
         random = RandomTerm(sections[at], name, varying.text, varying.correlated)
@@ -147,6 +162,6 @@ def _parse(given: FormulaInput, names: Any, sections: list[str]) -> ParsedFormul
         raise ValueError(
             f"The formula {given.formula!r} has {len(parsed.sections)} sections, and "
             f"this model takes {len(sections)}: {' | '.join(sections)}. Remove the "
-            "rest."
+            "rest; all the parts share each section's terms."
         )
     return parsed

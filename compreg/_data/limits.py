@@ -21,8 +21,8 @@ class SizeCheck:
         if widths[widest] > max(2, columns // 2):
             advice = (
                 f"{widest} alone makes {widths[widest]:,} columns. If it is an ID, "
-                "take it out, make it a random term as in (1 | id), or pass it as "
-                "groups= to cluster errors."
+                "pass it as absorb= for its fixed effects, make it a random term as in "
+                "(1 | id), or pass it as groups= to cluster errors."
             )
         if self._total > MOST_PARAMETERS:
             raise ValueError(

@@ -29,7 +29,7 @@ def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
             to_floats(column, column.name)[:, None], [column.name], index, True
         )
         table.refuse_infinite()
-        if key != "offset":
+        if key.endswith("weights"):
             table.refuse(
                 table.values < 0,
                 "below 0",

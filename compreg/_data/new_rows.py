@@ -17,6 +17,8 @@ from compreg._checks.numbers import (
     read_table,
     to_floats,
 )
+from compreg._checks.parts import check_counts
+from compreg._data.absorbed import rows_without_effects
 from compreg._data.design import Design
 from compreg._data.groups import new_groups
 from compreg._data.sample import Specification, plain_variables
@@ -28,13 +30,15 @@ from compreg._numerics import Array
 class NewRows:
     """Designs for the complete rows, whose positions are `source.kept`.
 
-    `groups` has the codes of each grouping that the rows name.
+    `groups` has the codes of each grouping that the rows name, and `totals` their total
+    counts, if they have any.
     """
 
     source: Source
     matrices: dict[str, Array]
     offset: Array | None = None
     groups: Mapping[str, Array] = field(default_factory=dict)
+    totals: Array | None = None
 
 
 def read_new(
@@ -46,6 +50,7 @@ def read_new(
     groups: Any,
     transform: bool = True,
     needs_groups: bool = True,
+    totals: Any = None,
 ) -> NewRows:
     """Build the designs of `sections` from `new`, or from their own `exogs`."""
     own = {"mean": new} | {
@@ -83,7 +88,10 @@ def read_new(
     if "mean" in sections and (offset is not None or "offset" in spec.extras):
         shift = _offset(spec, source, offset)
         incomplete |= np.isnan(shift)
-    codes = new_groups(spec, source, groups) if spec.random and needs_groups else {}
+    codes = new_groups(spec, source, groups) if spec.groupings and needs_groups else {}
+    if spec.absorbed and needs_groups:
+        incomplete |= rows_without_effects(spec, source, codes)
+    totals = read_totals(spec, source, totals)
     for section, variables in columns.items():
         if any(column.hasnans for column in variables.values()):
             for factor in spec.designs[section].factors:
@@ -103,7 +111,11 @@ def read_new(
     for section, variables in columns.items() if len(index) else ():
         matrices[section] = spec.designs[section].build(variables, index)
     shift = None if shift is None else shift[rows]
-    return NewRows(source, matrices, shift, {k: v[rows] for k, v in codes.items()})
+    codes, totals = (
+        {k: v[rows] for k, v in codes.items()},
+        None if totals is None else totals[rows],
+    )
+    return NewRows(source, matrices, shift, codes, totals)
 
 
 def _read(
@@ -139,6 +151,9 @@ def _read(
     table = read_table(
         value, "new", lambda v: [f"column {j}" for j in range(v.shape[1])]
     )
+    if design.dropped and len(table.columns) == width + len(design.dropped):
+        kept = np.delete(table.values, list(design.dropped), axis=1)
+        table = Table(kept, design.columns, table.index, table.labelled)
     if len(table.columns) != width:
         raise ValueError(
             f"The new data have {count(len(table.columns), 'column')}, and the "
@@ -185,3 +200,24 @@ def _offset(spec: Specification, source: Source, given: Any) -> Array:
     values = to_floats(source.series(given, "offset"), "offset").copy()
     Table(values[:, None], ["offset"], source.index, True).refuse_infinite()
     return values
+
+
+def read_totals(spec: Specification, source: Source, given: Any) -> Array | None:
+    """Rows' total counts: as `given`, or from the columns that made the fitted ones."""
+    if given is None:
+        if not spec.total_columns or not all(
+            name in source.names for name in spec.total_columns
+        ):
+            return None
+        totals = sum(
+            to_floats(source.column(name), name) for name in spec.total_columns
+        )
+        return np.where(totals > 0, totals, np.nan)
+    if np.ndim(given) == 0 and not isinstance(given, str):
+        given = np.full(len(source.index), given)
+    totals = to_floats(source.series(given, "totals"), "totals").copy()
+    check_counts(table := Table(totals[:, None], ["totals"], source.index, True))
+    table.refuse(
+        ~(table.values > 0), "of 0 or missing", "such a row has no shares. Drop it."
+    )
+    return totals

@@ -9,6 +9,7 @@ from compreg._data.libraries import RawTerm, split_formula
 
 _QUOTED = re.compile(r"`[^`]*`|'[^']*'|\"[^\"]*\"")
 _CALL_OR_GROUP = re.compile(r"([\w\]]?)[({]([^(){}]*)[)}]")
+_BY = re.compile(r"s\((?P<before>.+?), *by *= *(?P<by>.+?)(?P<after>, *k *=.*)?\)")
 # formulaic takes a column named 1 for the intercept, so it goes by this name instead.
 _COLUMN_ONE = "__column_named_1"
 # formulaic would split the sections at a random term's bar, so a name stands in for it.
@@ -69,7 +70,7 @@ def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
             f"The left of {formula!r} must list shares or parts, joined by +. "
             "Put arithmetic in I(...), as in I(food / income)."
         )
-    sections = [list(map(_term, section)) for section in right]
+    sections = [_with_smooths_by(list(map(_term, own)), grouping) for own in right]
     found = [
         (s, t) for s, own in enumerate(sections) for t in own if varying.keys() & t
     ]
@@ -83,6 +84,28 @@ def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
         tuple(tuple(t for t in own if not varying.keys() & t) for own in sections),
         tuple((s, one) for s, (piece,) in found for one in varying[piece]),
     )
+
+
+def _with_smooths_by(terms: list[Term], grouping: set[str]) -> list[Term]:
+    """s(x, by=g) is s(x):C(g). Each smooth has a mean of 0, so g must be there too."""
+    written: list[Term] = []
+    for term in terms:
+        found = len(term) == 1 and term[0].is_code and _BY.fullmatch(term[0].text)
+        if not found:
+            written.append(term)
+            continue
+        name = (
+            found["by"].removeprefix("C(").removesuffix(")")
+            if found["by"].startswith("C(")
+            else found["by"]
+        )
+        factor, bare = Piece(f"C({name})", True), Piece(name.strip("`"), False)
+        if not {(factor,), (bare,)} & {*terms, *written} and bare.text not in grouping:
+            written.append((factor,))
+        written.append(
+            (Piece(f"s({found['before']}{found['after'] or ''})", True), factor)
+        )
+    return written
 
 
 def _random_spans(formula: str) -> Iterator[tuple[int, int, int]]:

@@ -1,26 +1,30 @@
 """Read a formula and a frame, or arrays, into a specification and a checked sample."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from compreg._checks.messages import check_option
-from compreg._checks.numbers import Table, holds_numbers, text_error, to_floats
+from compreg._checks.messages import check_option, listing
+from compreg._checks.numbers import Table, to_floats
 from compreg._checks.parts import row_sums
-from compreg._checks.totals import check_sums, refuse_totals
+from compreg._data.absorbed import among, rows_with_effects
 from compreg._data.arrays import given_design
-from compreg._data.columns import is_text
 from compreg._data.design import Design, learn_design
-from compreg._data.factors import FittedRows, LearntFactor
+from compreg._data.factors import FittedRows
 from compreg._data.groups import read_groupings
 from compreg._data.inputs import FormulaInput, Inputs, gather
 from compreg._data.limits import SizeCheck
 from compreg._data.missing import drop_rows
 from compreg._data.parsing import INTERCEPT_ONLY
-from compreg._data.sample import Sample, Specification
+from compreg._data.response import (
+    ResponseRule,
+    describe,
+    read_response,
+    refuse_totals_among,
+)
+from compreg._data.sample import Sample, Specification, unheld, without_columns
 from compreg._data.source import Source
 from compreg._numerics import Array
 
@@ -30,7 +34,7 @@ def read_sample(
     exogs: dict[str, Any],
     extras: dict[str, Any],
     missing: str,
-    check_response: Callable[[Table], None],
+    rule: ResponseRule,
 ) -> tuple[Specification, Sample]:
     """`exogs` has a key for each section; `extras` holds weights, offset and groups."""
     check_option("missing", missing, ("raise", "drop", "none"))
@@ -38,50 +42,103 @@ def read_sample(
     inputs = gather(endog, exogs, extras)
     every_row = replace(inputs)
     n_missing, n_weightless = drop_rows(inputs, missing == "drop")
-    index = inputs.source.used
-    by_row = {key: to_floats(v, v.name).copy() for key, v in inputs.extras.items()}
+    rows = _fitted_rows(inputs, n_missing + n_weightless > 0)
+    response = read_response(inputs, rows, rule)
     groupings, groups = read_groupings(inputs.groupings, inputs.labels)
-    frequency = by_row.get("freq_weights")
-    were_dropped = n_missing + n_weightless > 0
-    rows = FittedRows(inputs.columns, index, inputs.scope, frequency, were_dropped)
-    response = _response(inputs, rows)
-    check_response(response)
-    if were_dropped or any(piece.is_code for piece in inputs.responses):
-        _refuse_totals_among(every_row, inputs.source)
-    parts, (sum_range, zeros) = response.columns, _describe(response)
+    kept, left_out = _usable_rows(
+        response, rule, {n: groups[n] for n in inputs.absorbed}
+    )
+    if left_out:
+        inputs.keep(np.flatnonzero(kept))
+        rows, response = _fitted_rows(inputs, True), response.take(np.flatnonzero(kept))
+        groupings, groups = (
+            among(kept, groupings, groups)
+            if inputs.absorbed
+            else read_groupings(inputs.groupings, inputs.labels)
+        )
+    if not rule.are_counts and (
+        rows.were_dropped or inputs.whole or any(p.is_code for p in inputs.responses)
+    ):
+        refuse_totals_among(every_row, inputs.source)
+    parts = response.columns[:1] if rule.is_one_share else response.columns
+    sum_range, zeros = describe(response, rule)
     designs, matrices = _designs(inputs, rows, list(exogs), len(parts))
+    by_row = {
+        k: to_floats(v, v.name).copy()
+        for k, v in inputs.extras.items()
+        if k != "totals"
+    }
     if "prob_weights" in by_row:
-        scale = np.average(by_row["prob_weights"], weights=frequency)
+        scale = np.average(by_row["prob_weights"], weights=rows.frequency)
         by_row["prob_weights"] = by_row["prob_weights"] / scale
 
+    named = {
+        k: extras[k] if isinstance(extras[k], str) else None for k in inputs.extras
+    }
+    totals = (named.pop("totals"),) if "totals" in named else tuple(response.columns)
     specification = Specification(
         parts=parts,
         designs=designs,
         formula=inputs.formula,
         labelled=inputs.source.labelled,
-        extras={k: extras[k] if isinstance(extras[k], str) else None for k in by_row},
+        extras=named,
         groupings=groupings,
         random=tuple(inputs.random),
-        n_rows=len(index),
-        nobs=len(index) if frequency is None else float(frequency.sum()),
+        n_rows=len(rows.index),
+        nobs=len(rows.index) if rows.frequency is None else float(rows.frequency.sum()),
         n_missing=n_missing,
         n_weightless=n_weightless,
         sum_range=sum_range,
         parts_with_zeros=zeros,
+        absorbed=tuple(inputs.absorbed),
+        total_columns=totals if rule.are_counts else (),
+        left_out=left_out,
     )
-    held = {name for design in designs.values() for name in design.plain_columns}
-    used = {name for design in designs.values() for name in design.variables}
-    columns = {n: v.copy() for n, v in inputs.columns.items() if n in used - held}
+    columns = {n: v.copy() for n, v in unheld(inputs.columns, designs).items()}
     response.values.flags.writeable = False
-    return specification, Sample(
+    sample = Sample(
         inputs.source,
-        index,
+        rows.index,
         response.values.T,
         matrices,
         columns,
         groups=groups,
         **by_row,
     )
+    if inputs.absorbed and (intercept := designs["mean"].intercept) is not None:
+        return without_columns(specification, sample, "mean", [intercept])
+    return specification, sample
+
+
+def _fitted_rows(inputs: Inputs, were_dropped: bool) -> FittedRows:
+    counts = inputs.extras.get("freq_weights")
+    frequency = None if counts is None else to_floats(counts, counts.name).copy()
+    return FittedRows(
+        inputs.columns, inputs.source.used, inputs.scope, frequency, were_dropped
+    )
+
+
+def _usable_rows(
+    response: Table, rule: ResponseRule, absorbed: dict[str, Array]
+) -> tuple[Array, dict[str, int]]:
+    """Flag the rows that say anything of the parameters, and count the others."""
+    values, kept, left_out = response.values, np.ones(len(response.index), bool), {}
+    if rule.are_counts:
+        kept = row_sums(values) > 0
+        left_out["a total of 0"] = int((~kept).sum())
+    if absorbed and rule.leaves_out_levels:
+        before, present = kept.sum(), values.T > 0
+        present = (
+            present if len(present) > 1 else np.array([present[0], values[:, 0] < 1])
+        )
+        kept = rows_with_effects(present, absorbed)
+        left_out["an absorbed level with no finite effect"] = int(before - kept.sum())
+    if left_out and not kept.any():
+        raise ValueError(
+            f"Every row has {listing(left_out)}, so none can be used. Check the "
+            "response."
+        )
+    return kept, {reason: n for reason, n in left_out.items() if n}
 
 
 def read_covariates(
@@ -98,56 +155,14 @@ def read_covariates(
             "Make the groups a fixed factor, or fit a model that has it in its formula."
         )
     were_dropped = any(drop_rows(inputs, drop_missing))
-    index = inputs.source.used
-    rows = FittedRows(inputs.columns, index, inputs.scope, frequency, were_dropped)
-    return inputs.source, *_designs(inputs, rows, sections, 1)
-
-
-def _response(inputs: Inputs, rows: FittedRows) -> Table:
-    if not inputs.responses:
-        return inputs.tables["endog"]
-    names, columns = [], list[Array]()
-    for piece in inputs.responses:
-        expression = inputs.expressions[piece]
-        if not piece.is_code and is_text(inputs.columns[piece.text]):
-            raise text_error(inputs.columns[piece.text], piece.text)
-        learnt = LearntFactor(expression, rows, is_response=True)
-        if learnt.factor.levels is not None:
-            raise ValueError(
-                f"The response {piece.text} is categorical; give shares or amounts."
-            )
-        quoted = piece.text.startswith("Q(") and len(expression.variables) == 1
-        names += expression.variables if quoted else learnt.factor.names
-        columns.extend(learnt.values)
-    return Table(np.array(columns).T, names, rows.index, True)
-
-
-def _refuse_totals_among(inputs: Inputs, kept: Source) -> None:
-    """Look for totals in the response's own columns, and over dropped rows too."""
-    table, source = inputs.tables.get("endog"), inputs.source
-    if table is None:
-        each = (inputs.expressions[piece].variables for piece in inputs.responses)
-        own = {name: inputs.columns[name] for names in each for name in names}
-        floats = {n: to_floats(v, n) for n, v in own.items() if holds_numbers(v)}
-        table = Table(np.array([*floats.values()]).T, list(floats), source.used, True)
-    if len(table.columns) > 1:
-        before, after = (
-            np.arange(len(s.index)) if s.kept is None else s.kept
-            for s in (source, kept)
+    rows = replace(_fitted_rows(inputs, were_dropped), frequency=frequency)
+    designs, matrices = _designs(inputs, rows, sections, 1)
+    if smooths := [name for design in designs.values() for name in design.smooths]:
+        raise ValueError(
+            f"A smooth such as {smooths[0]} needs a fit of its own. Here, write cr(x, "
+            "df=4)."
         )
-        refuse_totals(table, np.flatnonzero(np.isin(before, after)))
-
-
-def _describe(response: Table) -> tuple[tuple[float, float], list[int]]:
-    """The range of the rows' sums, once checked, and the parts that have zeros."""
-    values = response.values
-    if values.shape[1] == 1:
-        edges = values.min() == 0, values.max() == 1
-        return (1.0, 1.0), [j for j in (0, 1) if edges[j]]
-    sums = row_sums(values)
-    check_sums(response, sums)
-    zeros = [] if values.min() else np.flatnonzero((values == 0).any(axis=0)).tolist()
-    return (float(sums.min()), float(sums.max())), zeros
+    return inputs.source, designs, matrices
 
 
 def _designs(

@@ -1,9 +1,10 @@
 """What a model knows of its data: a specification that lasts, and the checked rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import show, suggestion
@@ -18,11 +19,13 @@ from compreg._numerics.logratios import close
 class Grouping:
     """The `levels` of some `variables` taken together; tuples, if there are several.
 
-    A variable is None if its values were given apart from any column.
+    A variable is None if its values were given apart from any column. The last
+    `n_left_out` levels have no rows in the fit.
     """
 
     variables: tuple[Any, ...]
     levels: list[Any]
+    n_left_out: int = 0
 
     @property
     def index(self) -> pd.Index:
@@ -51,7 +54,9 @@ class Specification:
     `parts` has one name for a single share y, which `parts_with_zeros` counts as the
     pair (y, 1 - y). `designs` are by section, and by the key of each `random` term.
     `extras` has an entry for the offset and weights in use: the column's name, if they
-    were given by name.
+    were given by name. `absorbed` names the groupings that have fixed effects. For
+    counts, the `total_columns` add up to a row's total. `left_out` counts rows that
+    could not be used, by the reason.
     """
 
     parts: list[Any]
@@ -67,6 +72,17 @@ class Specification:
     n_weightless: int
     sum_range: tuple[float, float]
     parts_with_zeros: list[int]
+    absorbed: tuple[str, ...] = ()
+    total_columns: tuple[Any, ...] = ()
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def n_dropped(self) -> int:
+        return self.n_missing + self.n_weightless + sum(self.left_out.values())
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(design.smooths for design in self.designs.values())
 
     @property
     def one_share(self) -> bool:
@@ -137,3 +153,31 @@ def plain_variables(
         name: pd.Series(matrix[:, column], index, copy=False)
         for name, column in design.plain_columns.items()
     }
+
+
+def unheld(
+    variables: Mapping[str, pd.Series], designs: Mapping[str, Design]
+) -> dict[str, pd.Series]:
+    """The variables that the designs use, but do not hold as a column."""
+    held = {name for design in designs.values() for name in design.plain_columns}
+    used = {name for design in designs.values() for name in design.variables}
+    return {name: v for name, v in variables.items() if name in used - held}
+
+
+def without_columns(
+    spec: Specification, sample: Sample, section: str, columns: list[int]
+) -> tuple[Specification, Sample]:
+    """Leave some columns out of a section's design."""
+    design, matrix = spec.designs[section].without(columns), sample.matrices[section]
+    if not design.columns:
+        raise ValueError(
+            f"The {section} has no terms left beside those absorbed or redundant. Add "
+            "one, or write a factor as C(id)."
+        )
+    designs = spec.designs | {section: design}
+    matrix = matrix[:, 1:] if columns == [0] else np.delete(matrix.T, columns, axis=0).T
+    variables = unheld(sample.variables(spec.designs), designs)
+    matrices = sample.matrices | {section: matrix}
+    return replace(spec, designs=designs), replace(
+        sample, matrices=matrices, columns=variables
+    )

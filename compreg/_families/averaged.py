@@ -34,7 +34,7 @@ class Averaged(Compound):
         self.components = _MARGINAL_NODES * inner.components
         self.has_point_masses = inner.has_point_masses
         self.inflation_slot, self.cost = inner.inflation_slot, 10 * inner.cost
-        is_integral = inner.has_point_masses and inner.cost * inner.components > 1
+        is_integral = len(inner.mean_slots) > 1 and inner.cost * inner.components > 1
         self._mean_nodes = _MARGINAL_NODES if is_integral else _MEAN_NODES
         for e in targets:
             entries = inner.slots[e].width * (inner.slots[e].width + 1) // 2

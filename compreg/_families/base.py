@@ -107,6 +107,8 @@ class Family:
     # Where False, Want.EXPECTED gives only a positive definite stand-in.
     has_expected_information = False
     takes_exact_values = False
+    # Whether rows are counts, for which an infinite precision is a valid estimate.
+    takes_counts = False
     has_point_masses = False
     can_reduce_bias = False
     known_to_scipy = False
@@ -156,6 +158,12 @@ class Family:
             "InflatedDirichletModel or FractionalModel, or replace them with "
             "compreg.simplex.replace_zeros."
         )
+        if (
+            not cls.takes_exact_values
+            and not table.values.all()
+            and not (table.values % 1).any()
+        ):
+            advice += " If they are counts, use DirichletMultinomialModel."
         return check_parts(table, None if cls.takes_exact_values else advice)
 
     def encode(self, response: Array) -> Array:
@@ -168,8 +176,19 @@ class Family:
         return logs
 
     def decode(self, data: Array) -> Array:
-        """The shares, as parts × rows."""
+        """The response again, as parts × rows."""
         return np.exp(data)
+
+    def with_totals(self, totals: Array | None) -> "Family":
+        """The law of rows that have these total counts, if it depends on them."""
+        return self
+
+    def row_totals(self, eta: Predictors) -> Array:
+        raise self.lacks("total count")
+
+    def like(self, data: Array) -> "Family":
+        """The law of rows like these, whatever they have of their own."""
+        return self
 
     # The likelihood
 
@@ -184,6 +203,22 @@ class Family:
         The second axis, of length 1 in `data`, is for the candidates.
         """
         raise NotImplementedError
+
+    def working_terms(self, data: Array, eta: Predictors) -> Terms:
+        """With an information that does not follow each row's own residual."""
+        return self.terms(data, eta, Want.EXPECTED)
+
+    def free_values(self, data: Array) -> Array:
+        """For each row, the number of values that tell of its precision."""
+        return np.isfinite(data).sum(axis=0) - 1.0
+
+    def shortfall(self, data: Array, eta: Predictors) -> Array | None:
+        """If φ is infinite, by how much each row's scatter is below its expectation."""
+        return None
+
+    def bounded(self, eta: Predictors) -> Array:
+        """What must settle for the estimate to exist: as a rule, every predictor."""
+        return np.concatenate(eta)
 
     def refinements(self) -> list["Family"]:
         """The same law by ever finer quadrature, to try while it moves the estimate."""

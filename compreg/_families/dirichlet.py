@@ -83,11 +83,9 @@ class Dirichlet(Family):
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         shares, kernel = self._kernel(data, eta, min(want, 2))
-        return self._chain(shares, kernel, eta, want)
+        return self.chain(shares, kernel, eta, want)
 
-    def _chain(
-        self, shares: Shares, kernel: Kernel, eta: Predictors, want: Want
-    ) -> Terms:
+    def chain(self, shares: Shares, kernel: Any, eta: Predictors, want: Want) -> Terms:
         """Carry the kernel's derivatives from ln α to the predictors."""
         if want == Want.VALUE:
             return Terms(kernel.loglike)

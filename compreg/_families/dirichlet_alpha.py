@@ -7,7 +7,6 @@ import numpy as np
 
 from compreg._families.base import Predictors, RowOperator, Slot, Terms, Want
 from compreg._families.dirichlet import Dirichlet, log_alpha_bias
-from compreg._families.kernel import Kernel
 from compreg._families.links import Coordinate, MultinomialLogit
 from compreg._families.shares import Shares
 from compreg._numerics import Array
@@ -43,9 +42,7 @@ class DirichletAlpha(Dirichlet):
         shares = self.shares(eta)
         return shares.value, shares.value[:, None] * self.log_gradients(shares)
 
-    def _chain(
-        self, shares: Shares, kernel: Kernel, eta: Predictors, want: Want
-    ) -> Terms:
+    def chain(self, shares: Shares, kernel: Any, eta: Predictors, want: Want) -> Terms:
         if want < Want.OBSERVED:
             return Terms(kernel.loglike, [kernel.score])
         diagonal = kernel.alpha + kernel.of_alpha[2]

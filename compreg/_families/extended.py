@@ -113,6 +113,21 @@ class ExtendedBeta(Compound):
         }
         return Terms(value, list(scores[:, None]), blocks)
 
+    def working_terms(self, data: Array, eta: Predictors) -> Terms:
+        """The latent Beta's information, and an equal share for each row of ν's."""
+        value, scores, _ = self.terms(data, eta, Want.SCORE)
+        latent = self.inner.terms(np.full(data.shape, -np.log(2)), eta, Want.EXPECTED)
+        blocks = {
+            k: v * self.free_values(data) for k, v in (latent.information or {}).items()
+        }
+        return Terms(
+            value, scores, blocks | {(2, 2): np.full((1, 1, *value.shape), 0.1)}
+        )
+
+    def free_values(self, data: Array) -> Array:
+        """A censored value tells about half as much."""
+        return np.isfinite(data).sum(axis=0) / 2
+
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
     ) -> Predictors:

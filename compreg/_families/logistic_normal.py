@@ -96,6 +96,9 @@ class LogisticNormal(Family):
         family = TrueMean(self)
         return family, (1 + np.equal(*family.entries)) / df
 
+    def error_cov(self, eta: Predictors) -> Array:
+        return self.root @ self.root.T
+
     def exact_limits(self, eta: Array, variance: Array, reach: Array) -> Array:
         to_logit = np.subtract(*self.link.embedding[:, 0]) * np.array([[1], [-1]])
         margin = reach * abs(to_logit) * np.sqrt(variance + self.root**2)

@@ -12,6 +12,7 @@ from scipy.optimize.elementwise import find_root
 
 from compreg._numerics import Array
 from compreg._numerics.beta import beta_quantile
+from compreg._numerics.betabinomial import tails
 
 _LOGIT_RANGE = (-700.0, 37.0)
 
@@ -135,3 +136,38 @@ class MixtureOverNodes(Mixture):
         logit = np.broadcast_to(logit, flat.shape)
         values = self.each._cdf(logit.ravel(), flat.ravel())
         return self.weights @ values.reshape(flat.shape)
+
+
+@dataclass(frozen=True)
+class CountMixture(Mixture):
+    """The share of a count out of `totals`, which is a mixture of beta-binomials."""
+
+    weights: Array
+    totals: Array
+    a: Array
+    b: Array
+
+    def _at_most(self, count: Array, rows: Array) -> Array:
+        above = tails(count, self.totals[rows], self.a[:, rows], self.b[:, rows])[2]
+        return 1 - self.weights @ above
+
+    def _cdf(self, logit: Array, rows: Array) -> Array:
+        return self._at_most(
+            np.floor(special.expit(logit) * self.totals[rows] + 1e-9), rows
+        )
+
+    def cdf(self, y: Array) -> Array:
+        known = np.flatnonzero(np.isfinite(self.totals * y))
+        found = np.full(len(self.totals), np.nan)
+        found[known] = self._cdf(special.logit(y[known].clip(0, 1)), known)
+        return np.where(y < 0, 0, found)
+
+    def ppf(self, q: Level) -> Array:
+        """By bisection, the least share whose chance or less is at least `q`."""
+        low, high = -np.ones(len(self.totals)), self.totals.copy()
+        q = np.broadcast_to(q, high.shape)
+        while (rows := np.flatnonzero(high - low > 1)).size:
+            middle = (low + high)[rows] // 2
+            reached = self._at_most(middle, rows) >= q[rows] - 1e-12
+            high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
+        return high / self.totals

@@ -1,7 +1,7 @@
 """Randomised pseudo-residuals for a share with mass at 0 and at 1."""
 
 import numpy as np
-from scipy.special import ndtri_exp
+from scipy.special import ndtri, ndtri_exp
 
 from compreg._numerics import Array
 
@@ -20,3 +20,12 @@ def spread_over_jumps(
     log_tail = np.where(upper, log_upper, log_lower)
     score = ndtri_exp(log_tail + np.where(zero | one, np.log(uniform), 0))
     return np.where(upper, -score, score)
+
+
+def spread_between(
+    below: Array, equal: Array, above: Array, uniform: Array | None
+) -> Array:
+    """Normal scores for a count, from the chances of less, of as many, and of more."""
+    assert uniform is not None
+    lower, upper = below + equal * uniform, above + equal * (1 - uniform)
+    return ndtri(np.minimum(lower, upper).clip(1e-300)) * np.where(lower < upper, 1, -1)

@@ -69,6 +69,13 @@ def _no_maximum(regression: Regression, error: NoMaximumError, own_start: bool) 
         )
     else:
         cause = "The data hold no information that would stop it"
+    if (
+        regression.family.takes_counts
+        and regression.can_reduce_bias
+        and moving[layout.positions(0)].any()
+    ):
+        cause = "This is separation: in some level or range, a part is never seen"
+        where += " fit(bias='reduced') gives finite estimates and valid tests."
     return (
         f"The estimate of {names} runs off to infinity. {cause}.{where} "
         "Merge levels, or take the term out of that section of the formula."

@@ -1,6 +1,9 @@
 """Refuse, by name, data for which a model has no estimate."""
 
 import math
+import re
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,17 @@ from compreg._terms.dense import DenseBlock
 
 # What parts add up to: shares, percentages, parts per million, hours and minutes.
 _WHOLES = np.array([1, 100, 1000, 1e6, 24, 168, 1440])
+_SCALED = re.compile(r"(scale|center|standardize)\((\w+)\)")
+
+
+class RedundantColumnsError(ValueError):
+    """Some `columns` of a `section` add nothing to its design."""
+
+    def __init__(
+        self, message: str, section: str = "", columns: Sequence[int] = ()
+    ) -> None:
+        super().__init__(message)
+        self.section, self.columns = section, list(columns)
 
 
 def checked_bases(
@@ -31,7 +45,7 @@ def checked_bases(
     rows = np.arange(0)
     if family.inflation_slot is not None:
         rows = _check_rows_between(spec, sample, bases)
-    if family.precision_slot is not None:
+    if family.precision_slot is not None and not family.takes_counts:
         section = family.slots[family.precision_slot].section
         _check_lone_rows(spec, sample, section, bases[section], rows)
     return bases
@@ -43,7 +57,11 @@ def design_bases(
     """The basis of each design that the family's equations use."""
     designs, matrices = spec.designs, sample.matrices
     sections = [slot.section for slot in family.slots if slot.section in designs]
+    if spec.absorbed:
+        matrices = matrices | {"mean": matrices["mean"] - matrices["mean"].mean(axis=0)}
     bases = {s: design_basis(designs[s], matrices[s], s) for s in sections}
+    for section in sections:
+        _refuse_scaled_closure(spec, sample, section)
     for term in spec.random:
         design, matrix = designs[term.key], matrices[term.key]
         design_basis(design, matrix, f"term {term.text}")
@@ -67,6 +85,17 @@ def _check_rows_between(
     """Exact values say nothing of the mean and precision; other rows must."""
     between = _between(sample)
     informative = between.any(axis=0)
+    for name, part in product(spec.absorbed, between):
+        if (
+            lacking := (np.bincount(sample.groups[name], part) == 0)[
+                sample.groups[name]
+            ]
+        ).any():
+            raise ValueError(
+                f"In some levels of {name}, a part is exactly 0 or 1 in every row, so "
+                f"their effects have no estimate.{concerning(spec, sample, lacking)} "
+                "Drop those levels, or use a random term."
+            )
     checks = [("mean", *pair) for pair in zip(spec.parts, between, strict=False)]
     for section, name, rows in [
         *checks,
@@ -74,7 +103,10 @@ def _check_rows_between(
     ]:
         if spec.designs[section].is_constant:
             continue
-        columns = sample.matrices[section] @ bases[section]
+        free = np.delete(
+            sample.matrices[section], spec.designs[section].penalized, axis=1
+        )
+        columns = free @ (orthonormalizer(free) if spec.has_smooths else bases[section])
         sizes, axes = np.linalg.eigh(columns[rows].T @ columns[rows] / spec.n_rows)
         if sizes[0] < 1e-12:
             reach = abs(columns @ axes[:, 0])
@@ -94,7 +126,11 @@ def _all_alike(shares: Array) -> bool:
 def _check_response(spec: Specification, sample: Sample, family: Family) -> None:
     name = listing(spec.parts)
     few = sample.shares(slice(0, 2))
-    if math.isclose(*few[0, [0, -1]]) and _all_alike(sample.shares()):
+    if (
+        not family.takes_counts
+        and math.isclose(*few[0, [0, -1]])
+        and _all_alike(sample.shares())
+    ):
         raise ValueError(
             f"The response ({name}) is constant: every row has the shares "
             f"{listing(f'{v:.6g}' for v in few[: len(spec.parts), 0])}. There is no "
@@ -135,12 +171,25 @@ def _check_rows(spec: Specification, family: Family) -> None:
         )
 
 
+def with_penalty(design: Design, matrix: Array) -> Array:
+    """A design, with rows below it that keep its penalised columns apart."""
+    if not (at := design.penalized):
+        return matrix
+    sizes = np.linalg.norm(matrix[:, at], axis=0)
+    return np.vstack(
+        [
+            matrix,
+            np.eye(matrix.shape[1])[at] * (1e-3 * sizes + 1e-6 * sizes.max())[:, None],
+        ]
+    )
+
+
 def design_basis(design: Design, matrix: Array, section: str) -> Array:
     """The design's orthonormalizer, or an error that names its dependent columns."""
     if design.is_constant:
         return 1 / matrix
     try:
-        basis = orthonormalizer(matrix)
+        basis = orthonormalizer(with_penalty(design, matrix))
     except DependentColumnError as error:
         _refuse_closure(design, matrix, [*error.partners, error.column], section)
         name = design.columns[error.column]
@@ -152,9 +201,17 @@ def design_basis(design: Design, matrix: Array, section: str) -> Array:
             cause = "is collinear with " + listing(
                 design.columns[j] for j in error.partners
             )
-        raise ValueError(
+        columns = (
+            [error.column]
+            if error.partners
+            else np.flatnonzero(~matrix.any(axis=0)).tolist()
+        )
+        raise RedundantColumnsError(
             f"In the {section}, {name} {cause}, so its effect cannot be told apart. "
-            "Drop it or merge levels; if it is a raw power, centre the variable first."
+            "Drop it, merge levels, or pass collinear='drop'; if it is a raw power, "
+            "centre the variable first.",
+            section,
+            columns,
         ) from None
     # Column j of the basis regresses column j of the design on those before it.
     slopes = basis / basis.diagonal()
@@ -185,6 +242,26 @@ def _refuse_closure(design: Design, matrix: Array, columns: Any, section: str) -
         )
 
 
+def _refuse_scaled_closure(spec: Specification, sample: Sample, section: str) -> None:
+    """The same for variables that enter centred or scaled."""
+    design = spec.designs[section]
+    names = [found[2] for name in design.columns if (found := _SCALED.fullmatch(name))]
+    if (
+        len(names) > 1
+        and design.intercept is not None
+        and set(names) <= design.variables.keys()
+    ):
+        variables = sample.variables(spec.designs)
+        raw = np.column_stack(
+            [np.ones(spec.n_rows), *(variables[name] for name in names)]
+        )
+        design_basis(
+            Design.of_columns(["Intercept", *names], [None, *names]),
+            raw,
+            f"{section}'s variables",
+        )
+
+
 def lone_rows(matrix: Array, basis: Array) -> Array:
     """Flag the rows that a design can fit apart from all the others."""
     if len(matrix) == 1:
@@ -198,6 +275,8 @@ def _check_lone_rows(
 ) -> None:
     """Refuse a row, `among` some or else all, that has a precision to itself."""
     matrix = sample.matrices[section]
+    if penalized := spec.designs[section].penalized:
+        basis = orthonormalizer(matrix := np.delete(matrix, penalized, axis=1))
     if among.size and len(matrix) > 1:
         matrix, basis = matrix[among], orthonormalizer(matrix[among])
     lone = lone_rows(matrix, basis)

@@ -19,7 +19,7 @@ from compreg._fit.runaway import NoEstimateError, NoMaximumError, fitted_exactly
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map
 from compreg._numerics.newton import TOLERANCE
-from compreg._numerics.search import Smooth, difference_information, find_peak
+from compreg._numerics.search import Peak, Smooth, difference_information, find_peak
 from compreg._terms.dense import ALL, Rows
 from compreg._terms.random import RandomBlock
 
@@ -48,7 +48,8 @@ class IntegratedLikelihood(Likelihood):
     @cached_property
     def pooled(self) -> RowLikelihood:
         """The likelihood without the random effects."""
-        return RowLikelihood(self.family, self.data, self.system, self.weights)
+        penalty = None if self.penalty is None else self.penalty[: self.system.size]
+        return RowLikelihood(self.family, self.data, self.system, self.weights, penalty)
 
     def split(self, theta: Array) -> list[Array]:
         """Each random block's part of θ."""
@@ -126,7 +127,7 @@ class IntegratedLikelihood(Likelihood):
 
         def value_and_gradient(theta: Array) -> tuple[float, Array]:
             summed = each(theta).sum(axis=0)
-            return float(summed[0]), summed[1:]
+            return self.penalized(theta, (float(summed[0]), summed[1:]))
 
         return value_and_gradient
 
@@ -266,7 +267,7 @@ class IntegratedLikelihood(Likelihood):
         draws = [np.transpose(rng.standard_normal(v.T.shape)) for v in groups.zeros()]
         shift = groups.shift(draws, groups.roots(self.split(theta)))
         eta = self.whole.shifted(self.system.row_predictors(theta, ALL), shift)
-        return replace(self, data=self.family.draw(eta, rng))
+        return replace(self, data=self.family.like(self.data).draw(eta, rng))
 
     def start(self) -> Array:
         """The pooled fit, and the scatter of one scoring step within each level."""
@@ -308,6 +309,40 @@ class IntegratedLikelihood(Likelihood):
         )
         return np.concatenate([np.zeros(self.system.size), *own])
 
+    def _peak(self, objectives: list[Smooth], start: Array, maxiter: int) -> Peak:
+        def escaped(theta: Array) -> bool:
+            return bool(self._fitted_exactly(theta, slice(100)).any())
+
+        return find_peak(
+            objectives, start, self.natural_units, self._step, escaped, maxiter
+        )
+
+    def _without_overdispersion(
+        self, found: Peak, objective: Smooth, maxiter: int
+    ) -> Peak:
+        """Hold a precision at infinity, if it is on its way; differences fail there."""
+        system, family, totals = self.system, self.family, self.data.sum(axis=0)
+        if (
+            not family.precision_slot
+            or not (
+                family.precision(system.row_predictors(found.point, ALL)) > 300 * totals
+            ).all()
+        ):
+            return found
+        at, start = system.slices[1], found.point.copy()
+        far = family.link_precision.predictor(np.log(1e10 * totals.max(keepdims=True)))
+        start[at] = far * system.equations[1].columns(ALL).mean(axis=1)
+
+        def held(theta: Array) -> tuple[float, Array]:
+            (value, gradient), gap = objective(theta), theta[at] - start[at]
+            gradient[at] -= gap
+            return value - gap @ gap / 2, gradient
+
+        other = self._peak([held], start, maxiter)
+        other.information[at] = other.information[:, at] = 0
+        other.information[at, at] = 1e-10 * np.eye(at.stop - at.start)
+        return other if other.value > found.value - 1e-6 else found
+
     def estimate(
         self,
         start: Array | None = None,
@@ -320,14 +355,10 @@ class IntegratedLikelihood(Likelihood):
         ):
             start = self.start()
         # Laplace's cheaper surface leads the way to the final one.
-        found = find_peak(
-            [self.objective(points) for points in sorted({1, self.points})],
-            start,
-            self.natural_units,
-            self._step,
-            lambda theta: bool(self._fitted_exactly(theta, slice(100)).any()),
-            maxiter,
-        )
+        objectives = [self.objective(points) for points in sorted({1, self.points})]
+        found = self._peak(objectives, start, maxiter)
+        if self.family.takes_counts:
+            found = self._without_overdispersion(found, objectives[-1], maxiter)
         if (
             not found.converged
             and (rows := self._fitted_exactly(found.point, ALL)).any()
@@ -342,4 +373,6 @@ class IntegratedLikelihood(Likelihood):
         if not np.isfinite(found.value):
             raise NoMaximumError(None)
         outcome = found.information, found.converged, found.iterations
-        return Estimate(found.point, found.value, *outcome, self.family)
+        return self.unpenalized(
+            Estimate(found.point, found.value, *outcome, self.family)
+        )

@@ -57,10 +57,18 @@ class LeastSquares(RowLikelihood):
             shape = len(equation.basis), rows.stop - rows.start
             return np.ascontiguousarray(np.broadcast_to(equation.columns(rows), shape))
 
+        def ratios(rows: slice) -> Array:
+            found = link.predictors(self.data[:, rows])
+            return (
+                found
+                if equation.offset is None
+                else found - equation.offset[:, 0, rows]
+            )
+
         def moments(rows: slice) -> tuple[Array, ...]:
             x, logs = design(rows), self.data[:, rows]
             wx = weighted(x, rows)
-            return wx @ x.T, wx @ link.predictors(logs).T, weighted(logs, rows).sum()
+            return wx @ x.T, wx @ ratios(rows).T, weighted(logs, rows).sum()
 
         gram, cross, log_sum = thread_sum(moments, self.blocks)
         sizes, axes = np.linalg.eigh(gram)
@@ -69,7 +77,7 @@ class LeastSquares(RowLikelihood):
         weights = np.linalg.solve(gram, cross).T
 
         def scatter(rows: slice) -> tuple[Array]:
-            errors = link.predictors(self.data[:, rows]) - weights @ design(rows)
+            errors = ratios(rows) - weights @ design(rows)
             return (weighted(errors, rows) @ errors.T,)
 
         cov = thread_sum(scatter, self.blocks)[0] / total

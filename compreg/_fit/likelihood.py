@@ -1,9 +1,9 @@
 """What every objective offers: a log-likelihood, summed over independent units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,13 +34,17 @@ class Estimate:
 class Likelihood(ABC):
     """A family's log-likelihood for encoded `data`, parts × rows, and row `weights`.
 
-    The units are the rows themselves, or whole groups of them.
+    The units are the rows themselves, or whole groups of them. The smooths' `penalty`
+    is a root R, θ × anything; |R' θ|² / 2 is taken from every value but an estimate's.
     """
 
     family: Family
     data: Array
     system: System
     weights: Array | None = None
+    penalty: Array | None = None
+    # Where its rows stood, if they have been taken from others.
+    origin: Array | None = None
 
     units_are_rows = True
 
@@ -83,6 +87,35 @@ class Likelihood(ABC):
     def rough_errors(self, theta: Array) -> Array:
         """About each parameter's standard error, were the others known."""
 
+    def penalized(self, theta: Array, found: Sequence[Any]) -> tuple[Any, ...]:
+        """A value, gradient and information, as far as `found`, less the penalty."""
+        if self.penalty is None:
+            return tuple(found)
+        root, size = self.penalty, theta @ self.penalty
+        changes = -(size * size).sum(axis=-1) / 2, -size @ root.T, root @ root.T
+        return tuple(a + b for a, b in zip(found, changes, strict=False))
+
+    def unpenalized(self, estimate: Estimate) -> Estimate:
+        return replace(
+            estimate, llf=estimate.llf - self.penalized(estimate.theta, [0.0])[0]
+        )
+
+    def null(self) -> "Likelihood":
+        """The likelihood with just an intercept in each equation."""
+        return replace(self, system=self.system.intercepts_only(), penalty=None)
+
+    def as_rows(self, theta: Array) -> "Likelihood":
+        """The same, with any absorbed effects held where θ puts them."""
+        return self
+
+    def drift(self, theta: Array, rows: Rows) -> Array | None:
+        """How absorbed effects move the mean with θ, as predictors × θ × rows."""
+        return None
+
+    def absorbed_leverage(self, clusters: Sequence[Array] = ()) -> Array:
+        """For each row, about that of the absorbed levels that cross `clusters`."""
+        return np.zeros(1)
+
     def per_unit(self, values: Array) -> Array:
         """Values given by row, by unit."""
         return values
@@ -94,7 +127,8 @@ class Likelihood(ABC):
     def take(self, rows: Array) -> Self:
         weights = None if self.weights is None else self.weights[rows]
         data, system = self.data[:, rows], self.system.take(rows)
-        return replace(self, data=data, system=system, weights=weights)
+        origin = rows if self.origin is None else self.origin[rows]
+        return replace(self, data=data, system=system, weights=weights, origin=origin)
 
     def repeated(self, times: Array) -> Self:
         """The likelihood with each unit counted so many `times`, which may be 0."""
@@ -121,5 +155,5 @@ class Likelihood(ABC):
 
     def simulate(self, estimate: Estimate, rng: np.random.Generator) -> Self:
         """The likelihood of a response drawn from the fit."""
-        eta = self.system.row_predictors(estimate.theta, ALL)
-        return replace(self, data=estimate.family.draw(eta, rng))
+        eta = self.conditional_predictors(estimate.theta)
+        return replace(self, data=estimate.family.like(self.data).draw(eta, rng))

@@ -36,6 +36,8 @@ def check_same_data(
     if not np.allclose(weights[0], weights[1], 1e-12, 0):
         raise ValueError(f"The weights differ between {one} and {other}; use the same.")
     ours, theirs = a.shares(), b.shares()[part_order(first, second)]
+    if first.family.takes_counts and second.family.takes_counts:
+        ours, theirs = a.response, b.response[part_order(first, second)]
     if ours.shape != theirs.shape or not np.allclose(ours, theirs, 1e-9, 1e-15):
         raise ValueError(
             f"The models have different responses: {listing(first.spec.parts)} for "
@@ -56,7 +58,9 @@ def comparable_llfs(fits: Sequence[Fit]) -> list[float]:
     def llf(fit: Fit) -> float:
         if not (needed and fit.regression.random and fit.regression.points != 1):
             return fit.estimate.llf
-        likelihood: Any = fit.regression.own_likelihood
+        likelihood: Any = replace(
+            fit.regression.own_likelihood, penalty=fit.regression.penalty
+        )
         return float(replace(likelihood, points=1).estimate(fit.theta).llf)
 
     return list(map(llf, fits))

@@ -13,6 +13,7 @@ from compreg._families.base import Want
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.regression import Regression
 from compreg._fit.runaway import NoMaximumError
+from compreg._fit.smoothing import choose_smoothness
 from compreg._numerics import Array
 from compreg._numerics.newton import TOLERANCE, invert_definite
 
@@ -57,8 +58,31 @@ def checked_options(
 def maximize_own(
     regression: Regression, start: Array | None, maxiter: int, tol: float | None
 ) -> tuple[Regression, Estimate]:
+    """The maximum, with any smoothness chosen and any quadrature refined."""
+    tolerance = tol**2 if tol else TOLERANCE
+    if not regression.smooths:
+        return _refined(regression, start, maxiter, tolerance)
+    while True:
+        smoothness, estimate = choose_smoothness(
+            regression.own_likelihood, regression.smooths, start, maxiter, tolerance
+        )
+        regression = replace(
+            regression, options=regression.options | {"smoothness": smoothness.tolist()}
+        )
+        if not regression.family.refinements():
+            return regression, estimate
+        points = regression.family.points
+        regression, estimate = _refined(regression, estimate.theta, maxiter, tolerance)
+        if regression.family.points == points or start is not None:
+            return regression, estimate
+        start = estimate.theta
+
+
+def _refined(
+    regression: Regression, start: Array | None, maxiter: int, tolerance: float
+) -> tuple[Regression, Estimate]:
     """The maximum, with the family's quadrature refined while that moves it."""
-    finer, tolerance = regression.family.refinements(), tol**2 if tol else TOLERANCE
+    finer = regression.family.refinements()
     if not finer:
         return regression, regression.likelihood.estimate(start, maxiter, tolerance)
     estimate = None
@@ -95,7 +119,8 @@ def estimate_at(likelihood: Likelihood, theta: Array, iterations: int) -> Estima
     )
     # A gradient that has vanished may only mean that an estimate is running away.
     likelihood.estimate(theta)
-    return replace(found, converged=_distance(likelihood, found) < _ARRIVED)
+    converged = _distance(likelihood, found) < _ARRIVED
+    return likelihood.unpenalized(replace(found, converged=converged))
 
 
 class _Whitened(LikelihoodModel):
@@ -139,7 +164,7 @@ def maximize_by(
     callback: Callable[[Array], Any] | None,
 ) -> tuple[Regression, Estimate]:
     """Run one of statsmodels' optimisers. `callback` gets the parameters."""
-    if regression.family.refinements():
+    if regression.family.refinements() or regression.smooths:
         regression = maximize_own(regression, start, 100, None)[0]
     likelihood = regression.likelihood
     whitened = _Whitened(likelihood, likelihood.start() if start is None else start)

@@ -87,6 +87,16 @@ class Fit:
     def se(self) -> Array:
         return se_of(self.slopes @ self.root)
 
+    @cached_property
+    def shrinkage(self) -> float:
+        """By how many the smooths' penalty reduces the count of the parameters."""
+        root = self.regression.penalty
+        return (
+            0
+            if root is None
+            else float((np.linalg.solve(self.estimate.information, root) * root).sum())
+        )
+
     def need_likelihood(self, what: str) -> None:
         if not self.family.has_likelihood:
             raise self.family.lacks(what)

@@ -11,6 +11,7 @@ from compreg._checks.messages import NotAvailableError
 from compreg._data.design import Design
 from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family
+from compreg._fit.absorbed import AbsorbedLikelihood
 from compreg._fit.integrated import IntegratedLikelihood
 from compreg._fit.layout import Layout
 from compreg._fit.least_squares import LeastSquares
@@ -21,6 +22,7 @@ from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._terms.dense import ONE, DenseBlock
 from compreg._terms.random import RandomBlock, is_nested
+from compreg._terms.smooth import Smooth, penalty_root
 
 # Adaptive Gauss–Hermite points in each dimension, by the number of dimensions.
 _DEFAULT_POINTS = {1: 15, 2: 7, 3: 3, 4: 3}
@@ -96,6 +98,41 @@ class Regression:
         return self.random_for(self.sample.matrices, self.sample.groups, 0)
 
     @cached_property
+    def absorbed(self) -> tuple[RandomBlock, ...]:
+        """The absorbed factors, each with an effect for a level in each predictor."""
+        ones = DenseBlock(ONE, ONE, self.family.slots[0].width)
+        return tuple(
+            RandomBlock(0, name, ones, self.rows.groups[name])
+            for name in self.spec.absorbed
+        )
+
+    @cached_property
+    def smooths(self) -> list[Smooth]:
+        found, layout = [], self.layout
+        for e, slot in enumerate(self.family.slots):
+            design, prefix = (
+                self.spec.designs.get(slot.section),
+                f"{slot.section}:" * bool(e),
+            )
+            for name, columns in design.smooths.items() if design else ():
+                at = np.add.outer([p.at.start for p in layout.of_equation(e)], columns)
+                found.append(
+                    Smooth.of(
+                        prefix + name,
+                        at,
+                        layout.to_coefficients,
+                        self.family.isotropic_root(e),
+                    )
+                )
+        return found
+
+    @cached_property
+    def penalty(self) -> Array | None:
+        """The root of the smooths' penalty, once a fit has chosen their smoothness."""
+        chosen = self.options.get("smoothness")
+        return chosen and penalty_root(self.smooths, chosen)
+
+    @cached_property
     def layout(self) -> Layout:
         return Layout(self.spec, self.family.slots, self.system, self.random)
 
@@ -118,6 +155,13 @@ class Regression:
             return IntegratedLikelihood(
                 self.family, *pieces, random=self.random, points=self.points or 1
             )
+        if self.absorbed:
+            found = AbsorbedLikelihood(self.family, *pieces, factors=self.absorbed)
+            return (
+                found.solved()
+                if self.family.is_least_squares and self.n_absorbed
+                else found
+            )
         if self.family.is_least_squares:
             return LeastSquares(self.family, *pieces).solved()
         return RowLikelihood(self.family, *pieces)
@@ -125,6 +169,7 @@ class Regression:
     @cached_property
     def likelihood(self) -> Likelihood:
         own = self.own_likelihood
+        own = own if self.penalty is None else replace(own, penalty=self.penalty)
         return self.override(own) if self.override else own
 
     @property
@@ -137,7 +182,7 @@ class Regression:
     def points(self) -> int | None:
         """The quadrature points for the random effects, or else for the family."""
         chosen = self.options.get("quadrature")
-        if self.family.has_normal_errors:
+        if self.random and self.family.has_normal_errors:
             return chosen or 1
         if self.random:
             return chosen or _DEFAULT_POINTS.get(self._dimension, 1)
@@ -154,11 +199,17 @@ class Regression:
         sections = [s.section for s in self.family.slots if s.section in self.bases]
         flat = Design.of_columns(["Intercept"], [None])
         ones = dict.fromkeys(sections, ONE)
-        spec = replace(
-            self.spec, designs=self.spec.designs | dict.fromkeys(sections, flat)
-        )
+        designs = self.spec.designs | dict.fromkeys(sections, flat)
+        spec, options = replace(self.spec, designs=designs, absorbed=()), self.options
+        options = {
+            k: v
+            for k, v in options.items()
+            if k not in ("smoothness", "absorbed_levels")
+        }
         sample = replace(self.rows, matrices=self.rows.matrices | ones)
-        return replace(self, spec=spec, sample=sample, bases=self.bases | ones)
+        return replace(
+            self, spec=spec, sample=sample, options=options, bases=self.bases | ones
+        )
 
     @property
     def outer_grouping(self) -> str | None:
@@ -180,6 +231,26 @@ class Regression:
         return self.family.has_expected_information and plain
 
     @property
+    def can_reduce_bias(self) -> bool:
+        is_plain = not (self.spec.groupings or self.spec.has_smooths or self.override)
+        return self.family.can_reduce_bias and self.has_likelihood and is_plain
+
+    @property
+    def n_absorbed(self) -> int:
+        """The absorbed levels that are not redundant."""
+        return int(self.options.get("absorbed_levels", 0))
+
+    @property
+    def n_free(self) -> int:
+        """The parameters, with the absorbed effects."""
+        return len(self.layout.names) + self.n_absorbed * self.family.slots[0].width
+
+    @property
+    def n_columns(self) -> int:
+        """Of the mean's design, with the absorbed levels."""
+        return len(self.bases["mean"]) + self.n_absorbed
+
+    @property
     def has_likelihood(self) -> bool:
         """Whether likelihood ratios and information criteria mean what they should."""
         return self.family.has_likelihood and "prob_weights" not in self.spec.extras
@@ -188,14 +259,15 @@ class Regression:
     def n_estimated(self) -> int:
         """The parameters that an information criterion counts."""
         d = self.family.slots[0].width * self.family.is_least_squares
-        return len(self.layout.names) + d * (d + 1) // 2
+        return self.n_free + d * (d + 1) // 2
 
     @property
     def df_model(self) -> int:
-        return self.system.size - len(self.layout.predictors)
+        effects = self.n_free - len(self.layout.names)
+        return self.system.size + effects - len(self.layout.predictors)
 
     @property
     def df_resid(self) -> float:
         if self.family.is_least_squares:
-            return self.spec.nobs - len(self.bases["mean"])
-        return self.spec.nobs * (self.spec.n_parts - 1) - len(self.layout.names)
+            return self.spec.nobs - self.n_columns
+        return self.spec.nobs * (self.spec.n_parts - 1) - self.n_free

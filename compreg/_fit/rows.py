@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,25 +34,30 @@ class RowLikelihood(Likelihood):
             self.system.n_rows, min(width, 20_000 // self.system.size + 1)
         )
 
+    def block_sums(
+        self, theta: Array, members: Rows, rows: slice, want: Want
+    ) -> tuple[Any, ...]:
+        """Some rows' weighted terms, then their sums as `evaluate` has them."""
+        columns = self.system.columns(rows)
+        eta = self.system.predictors(theta, columns, rows)
+        batch = members if self.data.ndim == 3 else None
+        terms = self.family.terms(self.data[:, batch, rows], eta, want)
+        if self.weights is not None:
+            terms = terms.times(self.weights[batch, rows])
+        value, scores, blocks = terms
+        out = [terms, value.sum(axis=-1)]
+        if want >= Want.SCORE:
+            out.append(self.system.gradient(scores, columns))
+        if want >= Want.OBSERVED and blocks:
+            out.append(self.system.information(blocks, columns, value.shape))
+        return tuple(out)
+
     def evaluate(self, theta: Array, members: Rows, want: Want) -> tuple[Array, ...]:
         """The value, then the gradient and the information if wanted, for a batch."""
-
-        def block(rows: slice) -> tuple[Array, ...]:
-            columns = self.system.columns(rows)
-            eta = self.system.predictors(theta, columns, rows)
-            batch = members if self.data.ndim == 3 else None
-            terms = self.family.terms(self.data[:, batch, rows], eta, want)
-            if self.weights is not None:
-                terms = terms.times(self.weights[batch, rows])
-            value, scores, blocks = terms
-            out = [value.sum(axis=-1)]
-            if want >= Want.SCORE:
-                out.append(self.system.gradient(scores, columns))
-            if want >= Want.OBSERVED and blocks:
-                out.append(self.system.information(blocks, columns, value.shape))
-            return tuple(out)
-
-        return thread_sum(block, self.blocks)
+        sums = thread_sum(
+            lambda rows: self.block_sums(theta, members, rows, want)[1:], self.blocks
+        )
+        return self.penalized(theta, sums)
 
     def at(self, theta: Array, want: Want) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
@@ -142,11 +148,6 @@ class RowLikelihood(Likelihood):
             None if start is None else start[None], maxiter, tolerance
         )
         check_maximum(self.family, self.system, found)
-        return Estimate(
-            found.point[0],
-            float(found.value[0]),
-            found.information[0],
-            bool(found.status[0] == CONVERGED),
-            int(found.iterations[0]),
-            self.family,
-        )
+        outcome = bool(found.status[0] == CONVERGED), int(found.iterations[0])
+        top = found.point[0], float(found.value[0]), found.information[0]
+        return self.unpenalized(Estimate(*top, *outcome, self.family))

@@ -80,7 +80,7 @@ def check_maximum(family: Family, system: System, found: Maximum) -> None:
         )
         if at_one.any():
             raise LinkBoundError(at_one)
-    if status == CONVERGED and family.has_point_masses:
+    if status == CONVERGED and family.has_point_masses and not family.takes_counts:
         # A censored level's likelihood levels off so fast that the search stops on it.
         sizes, axes = np.linalg.eigh(found.information[0])
         if sizes[0] < 1e-9 * np.median(sizes):
@@ -95,7 +95,7 @@ def check_maximum(family: Family, system: System, found: Maximum) -> None:
         elif status == OUT_OF_STEPS or not step.any():
             return
     if np.sqrt(system.n_rows * step @ step) > _STILL_MOVING:
-        change = _relative_change(system, theta, step)
+        change = _relative_change(family, system, theta, step)
         if change.max() > _STILL_MOVING:
             raise NoMaximumError(step, change > 0.01 * change.max())
 
@@ -110,10 +110,12 @@ def _largest_predictor(system: System, theta: Array, slot: int) -> float:
     )
 
 
-def _relative_change(system: System, theta: Array, step: Array) -> Array:
+def _relative_change(
+    family: Family, system: System, theta: Array, step: Array
+) -> Array:
     def change(rows: slice) -> Array:
         before, after = (
-            np.concatenate(system.row_predictors(point, rows))
+            family.bounded(system.row_predictors(point, rows))
             for point in (theta, theta + step)
         )
         return (abs(after - before) / (1 + abs(before))).max(axis=0)

@@ -1,4 +1,4 @@
-"""One Beta regression for each of a batch of responses, and a test of some columns."""
+"""One regression for each of a batch of responses, and a test of some columns."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -28,8 +28,11 @@ STATUSES = (
     "precision level with one row",
     "perfect fit",
     "not converged",
+    "not counts",
 )
 _MOST_STEPS = 50
+# In orthonormal columns, a larger variance belongs to an estimate that ran away.
+_UNBOUNDED = 1e6
 
 
 @dataclass(frozen=True)
@@ -58,61 +61,68 @@ class BatchTest:
             self.system.n_rows,
         )
 
-    def run(self, y: Array) -> Array:
+    def run(self, y: Array, totals: Array | None = None) -> Array:
         """A row a response: coefficients, their errors, F, p, rows used and status."""
-        blocks = row_blocks(len(y), y.shape[1])
-        return np.concatenate(
-            list(thread_map(lambda rows: self._batch(y[rows]), blocks))
-        )
 
-    def _batch(self, y: Array) -> Array:
+        def batch(rows: slice) -> Array:
+            return self._batch(y[rows], None if totals is None else totals[rows])
+
+        return np.concatenate(list(thread_map(batch, row_blocks(len(y), y.shape[1]))))
+
+    def _batch(self, y: Array, totals: Array | None) -> Array:
         y, q = np.ascontiguousarray(y), self.n_tested
-        present = ~np.isnan(y)
+        with np.errstate(all="ignore"):
+            shares = y if totals is None else y / totals
+            present, flaws = ~np.isnan(shares), _flaws(y, shares, totals)
         nobs = present.sum(axis=1)
         out = np.full((len(y), 2 * q + 4), np.nan)
-        out[:, -2], out[:, -1] = nobs, self._screen(y, present, nobs)
+        out[:, -2], out[:, -1] = nobs, self._screen(flaws, present, nobs)
         usable = np.flatnonzero(out[:, -1] == 0)
         if usable.size:
-            with np.errstate(all="ignore"):
-                found, status = self._fit(y[usable], present[usable], nobs[usable])
-            out[usable, :-2], out[usable, -1] = (
-                np.where(status[:, None] == 0, found, np.nan),
-                status,
+            response = (
+                y[None, usable]
+                if totals is None
+                else np.array([y[usable], (totals - y)[usable]])
             )
+            with np.errstate(all="ignore"):
+                found, status = self._fit(response, present[usable], nobs[usable])
+            out[usable, :-2] = np.where(status[:, None] == 0, found, np.nan)
+            out[usable, -1] = status
         return out
 
-    def _screen(self, y: Array, present: Array, nobs: Array) -> Array:
+    def _screen(self, flaws: dict[str, Array], present: Array, nobs: Array) -> Array:
         """The first reason, if any, for which each response cannot be fitted."""
-        low, high = np.fmin.reduce(y, axis=1), np.fmax.reduce(y, axis=1)
-        collinear, lone = np.zeros((2, len(y)), dtype=bool)
-        gappy = np.flatnonzero(nobs < y.shape[1])
+        n, (collinear, lone) = present.shape[1], np.zeros((2, len(nobs)), dtype=bool)
+        gappy = np.flatnonzero(nobs < n)
         for e, columns in enumerate(self.system.columns(ALL) if gappy.size else ()):
             if columns.shape[1] > 1:
-                gram = (columns * present[gappy, None]) @ columns.T / y.shape[1]
+                gram = (columns * present[gappy, None]) @ columns.T / n
                 sizes, axes = np.linalg.eigh(gram)
                 collinear[gappy] |= sizes[:, 0] < 1e-12
-                if e == self.family.precision_slot:
+                if e == self.family.precision_slot and not self.family.takes_counts:
                     leverage = (
                         (axes.mT @ columns) ** 2 / np.maximum(sizes, 1e-12)[..., None]
                     ).sum(1)
                     lone[gappy] = (leverage * present[gappy]).max(axis=1) > (
                         1 - 1e-9
-                    ) * y.shape[1]
+                    ) * n
         reasons = {
             "too few rows": nobs < self.system.size,
-            "outside [0, 1]": (low < 0) | (high > 1),
-            "constant": low == high,
-            "exact 0 or 1": (low == 0) | (high == 1),
+            **flaws,
             "collinear on its rows": collinear,
             "precision level with one row": lone,
         }
         return np.select(list(reasons.values()), list(map(STATUSES.index, reasons)), 0)
 
-    def _fit(self, y: Array, present: Array, nobs: Array) -> tuple[Array, Array]:
+    def _fit(self, response: Array, present: Array, nobs: Array) -> tuple[Array, Array]:
         weights = None if present.all() else present.astype(float)
-        y = y if weights is None else np.where(present, y, 0.5)
+        filled = (
+            response
+            if weights is None
+            else np.where(present, response, len(response) / 2)
+        )
         likelihood = RowLikelihood(
-            self.family, self.family.encode(y[None]), self.system, weights
+            self.family, self.family.encode(filled), self.system, weights
         )
         full = likelihood.maximize(maxiter=_MOST_STEPS, tolerance=1e-13)
         converged, at = full.status == CONVERGED, self._tested
@@ -136,7 +146,9 @@ class BatchTest:
             full.point - (cov @ multipliers[:, :, None])[:, :, 0], at, axis=1
         )
         far = (multipliers * full.point[:, at]).sum(axis=1) > nobs / 2
-        null_value = np.full(len(y), np.nan)
+        # From an infinite precision, a search cannot find its way back.
+        far |= self.family.takes_counts
+        null_value = np.full(len(nobs), np.nan)
         for rows, first in ((~far, start), (None, None)):
             rows = np.flatnonzero(
                 converged & ~exact & (np.isnan(null_value) if rows is None else rows)
@@ -156,13 +168,22 @@ class BatchTest:
                 )
 
         ratio = 2 * (full.value - null_value)
-        tests, fitted = np.full((2, len(y)), np.nan), np.flatnonzero(np.isfinite(ratio))
+        tests, fitted = (
+            np.full((2, len(nobs)), np.nan),
+            np.flatnonzero(np.isfinite(ratio)),
+        )
         if fitted.size:
             law = self._law(likelihood, full, present, fitted)
             tests[:, fitted] = law.ratio(ratio[fitted])
         failed = np.where(ratio > -1e-6, 0, STATUSES.index("not converged"))
         status = np.where(exact, STATUSES.index("perfect fit"), failed)
-        return np.column_stack([full.point[:, at] @ to_params.T, se, *tests]), status
+        coefficients, apart = (
+            full.point[:, at] @ to_params.T,
+            se**2 > _UNBOUNDED * (to_params**2).sum(axis=1),
+        )
+        # Where a level has no hits, the likelihood ratio is still a valid test.
+        coefficients[apart], se[apart] = coefficients[apart] * np.inf, np.nan
+        return np.column_stack([coefficients, se, *tests]), status
 
     def _law(
         self, likelihood: RowLikelihood, full: Maximum, present: Array, members: Array
@@ -170,14 +191,24 @@ class BatchTest:
         """The law of some members' likelihood ratios, as each one's own fit has it."""
         at, q, counts = self._tested, self.n_tested, 1.0 * present[members]
         x, z = columns = self.system.columns(ALL)
+        data, eta = (
+            likelihood.data[:, members],
+            self.system.predictors(full.point[members], columns, ALL),
+        )
+        values = (
+            self.family.free_values(data) if self.family.takes_counts else np.ones(1)
+        )
         if z.size == 1:
-            df = (nobs := counts.sum(axis=1)) - at.stop
-            return JointLaw(q, df, 1, nobs / df)
-        eta = self.system.predictors(full.point[members], columns, ALL)
-        terms = self.family.terms(likelihood.data[:, members], eta, Want.EXPECTED)
+            df = np.maximum((total := (values * counts).sum(axis=1)) - at.stop, 1)
+            shortfall = self.family.shortfall(data, eta)
+            spread = (
+                1 if shortfall is None else 1 - (shortfall * counts).sum(axis=1) / total
+            )
+            return JointLaw(q, df, 1, spread * (df + at.stop) / df)
+        terms = self.family.terms(data, eta, Want.EXPECTED)
         design = np.sqrt(terms.matrix([0])[0, 0])[:, None, None] * x
         slopes = np.asarray(self.family.link_precision.slopes(eta[1][0, :, None])[0])
-        found = Reweighted.solve(design, z * slopes, np.ones(1), counts)
+        found = Reweighted.solve(design, z * slopes, values, counts)
         _, changes, unbiased = found.kenward_roger()
         cov = np.linalg.inv(full.information[members])[:, : at.stop, : at.stop]
         grow = stretch(found.plain, unbiased)[:, at]
@@ -191,3 +222,21 @@ class BatchTest:
         each = unit.mT @ changes @ unit
         trace = (each.trace(axis1=2, axis2=3) ** 2).sum(axis=1)
         return JointLaw.from_moments(q, trace, (each**2).sum(axis=(1, 2, 3)), scale)
+
+
+def _flaws(y: Array, shares: Array, totals: Array | None) -> dict[str, Array]:
+    """By status, the responses whose own values allow no fit."""
+    low, high = np.fmin.reduce(shares, axis=1), np.fmax.reduce(shares, axis=1)
+    if totals is None:
+        return {
+            "outside [0, 1]": (low < 0) | (high > 1),
+            "constant": low == high,
+            "exact 0 or 1": (low == 0) | (high == 1),
+        }
+    return {
+        "not counts": ((y % 1 > 0) | (totals % 1 > 0) | (y < 0) | (y > totals)).any(
+            axis=1
+        ),
+        "constant": (high == 0) | (low == 1),
+        "exact 0 or 1": ~((shares > 0) & (shares < 1)).any(axis=1),
+    }

@@ -36,7 +36,13 @@ def record(
     use_t = is_exact if use_t is None else use_t
     fit = Fit(regression, estimate, errors, cov, df_resid, bias, use_t, small_sample)
     if errors.is_sandwich:
-        fit = replace(fit, cov=cov @ score_variance(fit, errors) @ cov)
+        middle = score_variance(fit, errors)
+        if regression.penalty is not None:
+            # A smooth's bands allow for the bias that its penalty may cause.
+            middle = middle + regression.penalty @ regression.penalty.T
+        fit = replace(fit, cov=cov @ middle @ cov)
+    if fit.shrinkage:
+        fit = replace(fit, df_resid=df_resid + fit.shrinkage)
     if len(errors.clusters) == 2 and (negative := np.isnan(fit.se)).any():
         warn(
             f"Two-way clustering gives {listing(np.array(fit.layout.names)[negative])} "

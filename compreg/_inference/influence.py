@@ -16,7 +16,7 @@ from compreg._numerics.lowrank import dense
 def has_leverage(fit: Fit) -> bool:
     family, regression = fit.family, fit.regression
     own_equation = family.precision_slot not in family.mean_slots[1:]
-    return own_equation and not regression.random and not regression.override
+    return own_equation and not regression.spec.groupings and not regression.override
 
 
 def leverage(fit: Fit) -> Array:

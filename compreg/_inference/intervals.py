@@ -25,8 +25,12 @@ def _laws(fitted: Fitted, quantity: Quantity) -> Law:
     fit, found = fitted.fit, correction_of(fitted.fit)
     if found is None:
         return law_of(fit, np.zeros(0))
+    if fit.errors.is_sandwich and not getattr(fitted.given, "is_average", True):
+        # An absorbed level's own effect is fitted to its few rows, and hides their
+        # error.
+        return Law(scale=np.nan)
     with np.errstate(all="ignore"):
-        equations = set(quantity(fitted.family, fitted.eta(slice(1)))[1])
+        equations = set(quantity(fitted.family_on(slice(1)), fitted.eta(slice(1)))[1])
     is_uniform = all(isinstance(source, Wishart) for source in found.sources)
     if found.is_slight or (
         is_uniform and (equations == {0} or fit.family.is_least_squares)
@@ -36,7 +40,9 @@ def _laws(fitted: Fitted, quantity: Quantity) -> Law:
         )
 
     def block(eta: Predictors, rows: slice) -> Array:
-        gradients, variance = fitted.gradients(quantity(fitted.family, eta)[1], rows)
+        gradients, variance = fitted.gradients(
+            quantity(fitted.family_on(rows), eta)[1], rows
+        )
         flat = gradients.reshape(variance.size, -1)
         extra = variance.ravel() - ((flat @ fit.cov) * flat).sum(axis=1)
         law = law_of(fit, flat, np.maximum(extra, 0) if fitted.given else 0)
@@ -61,6 +67,20 @@ def limits(
     return values + _SIDES * reach(fitted, quantity, alpha) * se
 
 
+def chance_limits(
+    fitted: Fitted, quantity: Quantity, chances: Array, se: Array, alpha: float
+) -> Array:
+    """The same for chances, formed on their logit scale."""
+    spread = chances * (1 - chances)
+    steps = (
+        _SIDES
+        * reach(fitted, quantity, alpha)
+        * se
+        / np.where(spread > 0, spread, np.inf)
+    )
+    return np.where(spread > 0, special.expit(special.logit(chances) + steps), chances)
+
+
 def mean_limits(fitted: Fitted, mean: Array, se: Array, alpha: float) -> Array:
     """The same for the mean shares, formed on each one's logit scale."""
     count = len(fitted.family.parts)
@@ -83,7 +103,9 @@ def observation_limits(fitted: Fitted, alpha: float) -> Array:
         len(fitted.family.parts),
         correction_of(fitted.fit),
     )
-    if not family.has_likelihood:
+    if not family.has_likelihood or (
+        fitted.fit.family.takes_counts and fitted.totals is None
+    ):
         return np.full((2, count, fitted.system.n_rows), np.nan)
     if family.is_least_squares and family.n_parts == 2:
         eta, se = np.split(fitted.with_se(predictors_of(0)), 2)
@@ -131,7 +153,10 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
         if at.any():
             eta, level = [v[:, at] for v in eta], levels[:, rows][:, at]
             own[..., at] = [
-                fitted.family.quantile(eta, q, count) for q in (level, 1 - level)
+                fitted.family_on(np.arange(rows.start, rows.stop)[at]).quantile(
+                    eta, q, count
+                )
+                for q in (level, 1 - level)
             ]
         return own
 
@@ -141,7 +166,7 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
 def _scatter_df(fitted: Fitted) -> Array | float:
     """The degrees of freedom behind each row's variance: 2 / Var(ln φ)."""
     family = fitted.fit.family
-    if family.precision_slot is None:
+    if family.precision_slot is None or family.takes_counts:
         return fitted.fit.df_resid
     quantity = predictors_of(family.precision_slot)
     eta, se = np.split(fitted.with_se(quantity), 2)

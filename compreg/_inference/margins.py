@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compreg._families.base import Predictors
+from compreg._inference.absorbed import GivenLevels
 from compreg._inference.predictors import Fitted
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_sum
@@ -24,7 +25,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Effect:
-    """One effect for each part, and its gradient as parts × θ."""
+    """One effect for each part, and its gradient in θ and any absorbed effects."""
 
     value: Array
     gradient: Array
@@ -34,12 +35,15 @@ class Effect:
 
 
 class Margins:
-    """Weighted averages over a fit's rows of `count` shares, or of their logs."""
+    """Weighted averages over a fit's rows, on a `scale`: "share", "log" or "link"."""
 
-    def __init__(
-        self, fitted: Fitted, weights: Array | None, count: int, log: bool
-    ) -> None:
-        self._fitted, self._count, self._log = fitted, count, log
+    def __init__(self, fitted: Fitted, weights: Array | None, scale: str) -> None:
+        self._fitted, self._scale = fitted, scale
+        self._count = (
+            fitted.system.equations[0].width
+            if scale == "link"
+            else len(fitted.family.parts)
+        )
         system, family = fitted.system, fitted.family
         self._share = (
             np.full(1, 1 / system.n_rows)
@@ -55,11 +59,16 @@ class Margins:
         self._eta = system.by_equation(fitted.rows(lambda eta, _: np.concatenate(eta)))
 
     def _response(self, eta: Predictors) -> tuple[Array, Array]:
+        if self._scale == "link":
+            unit = np.eye(self._count, self._places[self._slots[-1]].stop)[:, :, None]
+            return eta[0], np.broadcast_to(unit, (*unit.shape[:2], eta[0].shape[1]))
         mean, jacobian = (
             v[: self._count] for v in self._fitted.family.mean_jacobian(eta)
         )
         return (
-            (np.log(mean), jacobian / mean[:, None]) if self._log else (mean, jacobian)
+            (np.log(mean), jacobian / mean[:, None])
+            if self._scale == "log"
+            else (mean, jacobian)
         )
 
     def _shifts(self, change: Change, rows: slice) -> dict[int, Array]:
@@ -104,6 +113,10 @@ class Margins:
                     )
                 gradient[:, system.slices[e]] = (summed @ equation.basis).reshape(
                     self._count, -1
+                )
+            if isinstance(given := self._fitted.given, GivenLevels):
+                gradient = np.hstack(
+                    [gradient, given.collect(by_design[:, self._places[0]], rows)]
                 )
             return value.sum(axis=1), gradient
 

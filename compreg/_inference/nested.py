@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
+from scipy.linalg import block_diag
 
 from compreg._checks.messages import NotAvailableError, listing, warn
 from compreg._families.base import CONSTANT, Want
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.explanations import explained
 from compreg._fit.likelihood import Estimate, Likelihood
-from compreg._fit.matching import check_same_data
+from compreg._fit.matching import check_same_data, comparable_llfs
 from compreg._fit.record import Fit, lasting
 from compreg._fit.runaway import NoEstimateError
 from compreg._fit.system import System
@@ -46,9 +47,7 @@ def null_estimate(fit: Fit) -> Estimate | None:
     """The maximum with just an intercept in each equation, if there is one."""
     likelihood = fit.regression.own_likelihood
     with contextlib.suppress(NoEstimateError):
-        null = replace(
-            likelihood, system=likelihood.system.intercepts_only()
-        ).estimate()
+        null = likelihood.null().estimate()
         return null if null.converged and not fit.regression.override else None
     return None
 
@@ -69,7 +68,14 @@ def null_model(fit: Fit) -> tuple[float, bool]:
 def overall_pvalue(fit: Fit, llnull: float) -> float:
     """Of the likelihood ratio against intercepts alone; NaN unless that is nested."""
     ratio, df = max(2 * (fit.estimate.llf - llnull), 0), fit.regression.df_model
-    if not df or not null_model(fit)[1] or np.isnan(ratio):
+    spec = fit.regression.spec
+    if (
+        not df
+        or spec.has_smooths
+        or spec.absorbed
+        or not null_model(fit)[1]
+        or np.isnan(ratio)
+    ):
         return np.nan
     return float(_ratio_law(fit, fit.slopes[fit.layout.slopes], df).ratio(ratio)[1])
 
@@ -121,6 +127,16 @@ def _likelihood_ratio(fit: Fit, restricted: Fit) -> tuple[float, int]:
             )
     full, small = fit.regression, restricted.regression
     check_same_data(full, small, "this fit", "the restricted one")
+    if full.spec.has_smooths or small.spec.has_smooths:
+        raise NotAvailableError(
+            "Smooths are penalised, so their likelihood ratio has no known law. Use "
+            "smooth_terms or wald_test_terms, or rank the fits with compreg.compare."
+        )
+    if set(full.spec.absorbed) != set(small.spec.absorbed):
+        raise ValueError(
+            "The models must absorb the same factors. To test one, write it as C(...), "
+            "or use compreg.compare."
+        )
     if (df := full.n_estimated - small.n_estimated) <= 0:
         raise ValueError(
             f"The restricted model has {small.n_estimated} parameters and this one "
@@ -147,7 +163,8 @@ def _likelihood_ratio(fit: Fit, restricted: Fit) -> tuple[float, int]:
             f"A likelihood ratio ignores the {fit.errors.kind} errors, and holds only "
             "if the model is right. wald_test and score_test use those errors."
         )
-    return max(2 * (fit.estimate.llf - restricted.estimate.llf), 0.0), df
+    larger, smaller = comparable_llfs([fit, restricted])
+    return max(2 * (larger - smaller), 0.0), df
 
 
 def _added_effects(fit: Fit, restricted: Fit) -> list[int]:
@@ -230,8 +247,23 @@ def _widen(
         equations.append(equation)
         padded.append(np.pad(old, [(0, 0), (0, len(equation.basis) - p)]).ravel())
         added.append(np.tile(np.arange(len(equation.basis)) >= p, equation.width))
-    wider = replace(likelihood, system=System(equations, n))
-    return wider, np.concatenate([*padded, theta[system.size :]]), np.concatenate(added)
+    wider, flags = (
+        replace(likelihood, system=System(equations, n)),
+        np.concatenate(added),
+    )
+    if (root := likelihood.penalty) is not None:
+        # The old θ are the new design's coefficients of the old columns.
+        each = zip(equations, system.equations, strict=True)
+        back = [
+            np.eye(old.size)
+            if new is old
+            else np.kron(np.eye(old.width), new.basis[: len(old.basis)])
+            for new, old in each
+        ]
+        wider = replace(
+            wider, penalty=block_diag(*back, np.eye(len(theta) - system.size)).T @ root
+        )
+    return wider, np.concatenate([*padded, theta[system.size :]]), flags
 
 
 def score_test(
@@ -286,7 +318,7 @@ def _robust_score_test(
     statistic, rank = wald_statistic(steps @ score, root_of(steps @ meat @ steps.T))
     if rank < q or (fit.errors.cluster_counts and q > df_inference(fit)):
         return Test(np.nan, np.nan, q)
-    fitted = len(fit.regression.bases["mean"]) / fit.regression.spec.nobs
+    fitted = fit.regression.n_columns / fit.regression.spec.nobs
     shrinkage = 1 - fitted * (fit.small_sample and not fit.errors.corrected)
     return Test(statistic, float(special.chdtrc(q, statistic * shrinkage)), q)
 
@@ -298,7 +330,7 @@ def link_test(fit: Fit, power: int) -> Test:
         raise ValueError(
             "The mean has no terms, so any link fits it equally well. Add some first."
         )
-    eta = regression.system.row_predictors(fit.theta, ALL)[0]
+    eta = fit.likelihood.as_rows(fit.theta).system.row_predictors(fit.theta, ALL)[0]
     if len(eta) > 1:
         eta = fit.family.embedding @ eta
         eta = eta - eta.mean(axis=0)

@@ -49,7 +49,9 @@ def log_odds_ratios(
             f"Odds ratios need the logit link, and this model has the "
             f"{fit.family.link.name} link. Use get_margeff, or refit."
         )
-    columns = [j for j in range(len(steps)) if j != spec.designs["mean"].intercept]
+    design = spec.designs["mean"]
+    skipped = {design.intercept, *(j for own in design.smooths.values() for j in own)}
+    columns = [j for j in range(len(steps)) if j not in skipped]
     parts = [j for j in range(spec.n_parts) if j != base]
     contrasts = np.kron(embedding[parts] - embedding[base], np.diag(steps)[columns])
     mean = fit.layout.positions(0)

@@ -9,17 +9,19 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from compreg._data.new_rows import NewRows
-from compreg._families.base import Family, Predictors
+from compreg._families.base import Family, Predictors, shifted
 from compreg._fit.effects import GivenEffects
 from compreg._fit.record import Fit, random_effects
 from compreg._fit.system import System
+from compreg._inference.absorbed import GivenLevels
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows, thread_map
-from compreg._terms.dense import ALL, ONE, DenseBlock
+from compreg._terms.dense import ALL, ONE, DenseBlock, Rows
 from compreg._terms.random import RandomBlock
 
 # Blocks for draws have their own size, so that a seed always gives the same values.
 _DRAWN_AT_ONCE = 16_384
+_STEP = 1e-5
 
 # Predictors in; m quantities × rows out, and by equation their derivatives in its
 # predictors, as m × predictors × rows.
@@ -32,6 +34,25 @@ def mean_shares(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array
     edges = [0, *accumulate(len(eta[e]) for e in family.mean_slots)]
     slots = enumerate(family.mean_slots)
     return mean, {e: jacobian[:, edges[i] : edges[i + 1]] for i, e in slots}
+
+
+def chance_of(one: bool) -> Quantity:
+    """Each share's chance of being exactly 1, or else exactly 0, as a `Quantity`."""
+
+    def quantity(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
+        def slope(e: int, k: int) -> Array:
+            up, down = (
+                family.boundary(shifted(eta, e, k, h))[one] for h in (_STEP, -_STEP)
+            )
+            return (up - down) / (2 * _STEP)
+
+        used = (e for e, own in enumerate(eta) if not np.isnan(own).all())
+        slopes = {
+            e: np.stack([slope(e, k) for k in range(len(eta[e]))], axis=1) for e in used
+        }
+        return family.boundary(eta)[one], slopes
+
+    return quantity
 
 
 def predictors_of(equation: int) -> Quantity:
@@ -62,7 +83,14 @@ class Fitted:
     cov: Array
     to_fit: Array | None = None
     squares: dict[int, str] = field(default_factory=dict)
-    given: GivenEffects | None = None
+    given: GivenEffects | GivenLevels | None = None
+    totals: Array | None = None
+
+    def family_on(self, rows: Rows) -> Family:
+        """The family, with these rows' total counts if they have any."""
+        return self.family.with_totals(
+            None if self.totals is None else self.totals[rows]
+        )
 
     def eta(self, rows: slice) -> Predictors:
         eta = self.system.row_predictors(self.theta, rows)
@@ -85,7 +113,7 @@ class Fitted:
         return fill_rows(block, self.system.n_rows, self.width * width, axis=-1)
 
     def each(self, function: Callable[[Family, Predictors], Array]) -> Array:
-        return self.rows(lambda eta, _: function(self.family, eta))
+        return self.rows(lambda eta, rows: function(self.family_on(rows), eta))
 
     def mean(self) -> Array:
         return self.rows(lambda eta, _: self.family.mean(eta))
@@ -106,7 +134,12 @@ class Fitted:
             return self.in_fit(own), ((own @ self.cov) * own).sum(axis=2)
         slopes, variance = self.given.error(by_eta, rows)
         total = self.in_fit(own) + slopes
-        return total, ((total @ self.fit.cov) * total).sum(axis=2) + variance
+        # An added constant equation has an error of its own, beside that of θ.
+        direct = self.in_fit(own)
+        apart = ((own @ self.cov) * own).sum(axis=2) - (
+            (direct @ self.fit.cov) * direct
+        ).sum(axis=2)
+        return total, ((total @ self.fit.cov) * total).sum(axis=2) + variance + apart
 
     def with_se(self, quantity: Quantity) -> Array:
         """A quantity, and below it its standard errors by the delta method."""
@@ -117,7 +150,7 @@ class Fitted:
                 cov = self.system.predictor_cov(self.cov, rows, self.family.mean_slots)
                 values, variance = self.family.mean_variance(eta, cov)
             else:
-                values, by_eta = quantity(self.family, eta)
+                values, by_eta = quantity(self.family_on(rows), eta)
                 variance = self.gradients(by_eta, rows)[1]
             is_rounding = abs(variance) < 1e-16 * values**4
             se = np.sqrt(np.where(is_rounding, abs(variance), variance))
@@ -132,7 +165,7 @@ class Fitted:
         def block(rows: slice) -> Array:
             level = q[:, rows] if isinstance(q, np.ndarray) and q.ndim else q
             with np.errstate(all="ignore"):
-                return self.family.quantile(self.eta(rows), level, count)
+                return self.family_on(rows).quantile(self.eta(rows), level, count)
 
         # A single law's quantiles come from a table, which pays best over many rows.
         family = self.family
@@ -140,13 +173,17 @@ class Fitted:
         return fill_rows(block, self.system.n_rows, width, axis=-1)
 
     def draw(self, rng: np.random.Generator) -> Array:
-        """Shares drawn for each row. Rounding never puts a density's draw on 0 or 1."""
+        """Shares or counts for each row. Rounding puts no density's draw on 0 or 1."""
         n, seed = self.system.n_rows, int(rng.integers(2**63))
 
         def block(start: int) -> Array:
-            eta = self.eta(slice(start, min(n, start + _DRAWN_AT_ONCE)))
+            rows = slice(start, min(n, start + _DRAWN_AT_ONCE))
             with np.errstate(all="ignore"):
-                logs = self.family.draw(eta, np.random.default_rng([seed, start]))
+                logs = self.family_on(rows).draw(
+                    self.eta(rows), np.random.default_rng([seed, start])
+                )
+            if self.family.takes_counts:
+                return logs
             inside = np.clip(
                 np.exp(logs), np.finfo(float).tiny, 1 - np.finfo(float).epsneg
             )
@@ -179,8 +216,8 @@ def fitted_on(
     Random effects are "given" for the groups that were fitted and averaged over for
     the rest; or they are all "averaged", or all "zero".
     """
-    system, blocks = blocks_on(fit, rows)
-    plain = Fitted(fit, fit.family, system, fit.theta[: system.size], fit.cov)
+    plain, blocks = _without_random(fit, rows, random)
+    system = plain.system
     if not blocks:
         return [(ALL, _expected(plain) if which == "mean" else plain)]
     if random != "given":
@@ -190,12 +227,48 @@ def fitted_on(
     pieces, found = [], np.flatnonzero(np.bincount(patterns))
     for pattern in found:
         at = ALL if len(found) == 1 else np.flatnonzero(patterns == pattern)
-        own = plain if isinstance(at, slice) else replace(plain, system=system.take(at))
+        own = (
+            plain
+            if isinstance(at, slice)
+            else replace(
+                plain,
+                system=system.take(at),
+                totals=None if plain.totals is None else plain.totals[at],
+            )
+        )
         known = [b for b in range(len(blocks)) if pattern >> b & 1]
         others = [b for b in range(len(blocks)) if b not in known]
         taken = [block.take(at) for block in blocks]
         pieces.append((at, _with_effects(own, taken, known, others, which)))
     return pieces
+
+
+def _without_random(
+    fit: Fit, rows: NewRows | None, random: str
+) -> tuple[Fitted, tuple[RandomBlock, ...]]:
+    """The fit with its absorbed effects and totals, and the random blocks to add."""
+    (system, blocks), regression = blocks_on(fit, rows), fit.regression
+    given, totals = None, rows.totals if rows else None
+    if regression.spec.absorbed:
+        groups = (
+            rows.groups
+            if rows
+            else {}
+            if random == "averaged"
+            else regression.rows.groups
+        )
+        given = GivenLevels.on(fit, groups, system.n_rows)
+    if fit.family.takes_counts and not rows:
+        totals = regression.rows.response.sum(axis=0)
+    return Fitted(
+        fit,
+        fit.family,
+        system,
+        fit.theta[: system.size],
+        fit.cov,
+        given=given,
+        totals=totals,
+    ), blocks
 
 
 def _expected(fitted: Fitted) -> Fitted:
@@ -243,6 +316,7 @@ def _with_effects(
         jacobian,
         squares,
         GivenEffects(effects, {b: blocks[b] for b in known}) if effects else None,
+        plain.totals,
     )
 
 
@@ -250,8 +324,7 @@ def draw_shares(
     fit: Fit, rows: NewRows | None, rng: np.random.Generator, random: str
 ) -> Array:
     """Shares for each row. A group whose effects are not given gets one draw."""
-    system, blocks = blocks_on(fit, rows)
-    fitted = Fitted(fit, fit.family, system, fit.theta[: system.size], fit.cov)
+    fitted, blocks = _without_random(fit, rows, random)
     if random == "zero" or not (effects := random_effects(fit)):
         return fitted.draw(rng)
     values, recoded = [], {}

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from compreg._checks.messages import NotAvailableError
-from compreg._fit.cov_types import read_clusters
+from compreg._data.sample import Grouping, Sample
+from compreg._data.source import Source
+from compreg._fit.cov_types import choose_errors, read_clusters
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.record import Fit
 from compreg._fit.runaway import NoEstimateError
-from compreg._inference.bias import adjust_bias
+from compreg._inference.bias import adjust_bias, reduce_mean_bias
+from compreg._inference.fitting import record
 from compreg._numerics import Array
 from compreg._numerics.jobs import run_jobs
+from compreg._terms.dense import pick
 
 _MOST_EXPANDED = 20_000_000
 _ROWS_A_JOB = 100_000
@@ -55,9 +59,17 @@ class Resampler:
     def refit(self, likelihood: Likelihood) -> Estimate | None:
         """The estimate for other data, or None where there is none to be found."""
         try:
-            estimate = likelihood.estimate(self.estimate.theta, tolerance=_TOLERANCE)
-            if self.bias:
-                estimate = adjust_bias(likelihood, estimate, self.bias, 100)
+            if self.bias and likelihood.family.takes_counts:
+                estimate = reduce_mean_bias(likelihood, None, 100)
+            else:
+                # From an infinite precision, a search cannot find its way back.
+                start = None if likelihood.family.takes_counts else self.estimate.theta
+                estimate = likelihood.estimate(start, tolerance=_TOLERANCE)
+                estimate = (
+                    adjust_bias(likelihood, estimate, self.bias, 100)
+                    if self.bias
+                    else estimate
+                )
         except NoEstimateError:
             return None
         return estimate if estimate.converged else None
@@ -153,3 +165,54 @@ def expand(likelihood: Likelihood, frequency: Array | None) -> Likelihood:
     expanded = likelihood.take(rows)
     weights = expanded.weights / frequency[rows]
     return replace(expanded, weights=None if (weights == 1).all() else weights)
+
+
+def refitted(fit: Fit, likelihood: Any, estimate: Estimate) -> Fit:
+    """The record of a refit, on the rows of its own `likelihood`, with plain errors."""
+    regression, sample = fit.regression, fit.regression.rows
+    rows = (
+        np.arange(regression.spec.n_rows)
+        if likelihood.origin is None
+        else likelihood.origin
+    )
+    blocks = getattr(likelihood, "random", ()) or getattr(likelihood, "factors", ())
+    groups, groupings = {}, dict(regression.spec.groupings)
+    for block in blocks:
+        _, first, groups[block.grouping] = np.unique(
+            block.codes, return_index=True, return_inverse=True
+        )
+        own = (
+            groupings[block.grouping].variables,
+            regression.spec.groupings[block.grouping].levels,
+        )
+        groupings[block.grouping] = Grouping(
+            own[0], [own[1][j] for j in sample.groups[block.grouping][rows[first]]]
+        )
+    probability, weights = (
+        None if sample.prob_weights is None else sample.prob_weights[rows],
+        likelihood.weights,
+    )
+    frequency = weights if probability is None else weights / probability
+    index = sample.index[rows]
+    taken = Sample(
+        Source(index),
+        index,
+        likelihood.family.decode(likelihood.data),
+        {key: pick(matrix.T, rows).T for key, matrix in sample.matrices.items()},
+        {name: column.iloc[rows] for name, column in sample.columns.items()},
+        None if sample.offset is None else sample.offset[rows],
+        frequency,
+        probability,
+        groups,
+    )
+    nobs = len(rows) if frequency is None else float(frequency.sum())
+    spec = replace(regression.spec, groupings=groupings, n_rows=len(rows), nobs=nobs)
+    regression = replace(regression, spec=spec, sample=taken)
+    return record(
+        regression,
+        estimate,
+        choose_errors(regression, "nonrobust", None),
+        fit.bias,
+        None,
+        fit.small_sample,
+    )

@@ -22,7 +22,7 @@ def pearson_residuals(fit: Fit) -> Array:
 
     def block(eta: Any, at: slice) -> Array:
         gaps = sample.shares(at)[:count] - fitted.family.mean(eta)[:count]
-        return gaps / np.sqrt(fitted.family.residual_variance(eta)[:count])
+        return gaps / np.sqrt(fitted.family_on(at).residual_variance(eta)[:count])
 
     return fitted.rows(block)
 

@@ -84,9 +84,9 @@ class Sandwich:
 
 def sandwich_of(regression: Regression, errors: CovarianceType) -> Sandwich:
     likelihood, sample = regression.likelihood, regression.rows
-    n_params, by_row = len(regression.layout.names), likelihood.units_are_rows
+    n_params, by_row = regression.n_free, likelihood.units_are_rows
     if regression.family.is_least_squares:
-        n_params = len(regression.bases["mean"])
+        n_params = regression.n_columns
     units = regression.spec.nobs if by_row or errors.clusters else likelihood.n_units
     if likelihood.n_units < 2:
         raise NotAvailableError(

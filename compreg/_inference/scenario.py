@@ -1,6 +1,6 @@
 """The rows at which margins are taken, and the change that each variable makes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,25 @@ import pandas as pd
 
 from compreg._checks.messages import check_option, first_at, listing, show, suggestion
 from compreg._data import changes
+from compreg._data.absorbed import fitted_levels
 from compreg._data.new_rows import NewRows
 from compreg._data.source import Source
 from compreg._fit.record import Fit
+from compreg._inference.absorbed import error_of
 from compreg._inference.margins import Change, Effect, Margins
 from compreg._inference.predictors import fitted_on
 from compreg._numerics import Array
+from compreg._numerics.roots import root_of
+from compreg._terms.dense import ALL, Rows, pick
 from compreg._terms.random import column_products
 
 
 class Scenario:
-    """Values for every variable that the mean `which` needs, as `at` sets them."""
+    """Values for every variable that the mean `which` needs, as `at` sets them.
+
+    `rows` picks some of the fitted rows. A frame `is_grid` if it only lists the terms'
+    values; an offset and absorbed effects are then at their average.
+    """
 
     def __init__(
         self,
@@ -26,6 +34,8 @@ class Scenario:
         which: str,
         at: Any,
         fixed: Mapping[str, Any],
+        is_grid: bool = False,
+        rows: Rows = ALL,
     ) -> None:
         sample, spec = fit.regression.rows, fit.regression.spec
         sections = [fit.family.slots[e].section for e in fit.family.slots_for(which)]
@@ -35,11 +45,13 @@ class Scenario:
         self._names = list(
             dict.fromkeys(n for d in self._designs.values() for n in d.variables)
         )
-        self._variables = {name: self._observed[name] for name in self._names}
-        self._index, self._offset, self._weights = (
-            sample.index,
-            sample.offset,
-            sample.weights,
+        self._variables = {n: self._observed[n].iloc[rows] for n in self._names}
+        self._index, self._groups = (
+            sample.index[rows],
+            {n: sample.groups[n][rows] for n in spec.absorbed},
+        )
+        self._offset, self._weights = (
+            None if v is None else v[rows] for v in (sample.offset, sample.weights)
         )
         self._pooled, self._offset_name = False, spec.extras.get("offset")
         self.notes: list[str] = []
@@ -53,13 +65,17 @@ class Scenario:
             self._fix((self._centres(at) if self._pooled else {}) | dict(fixed))
         else:
             self.description = "given rows"
-            self._use_frame(Source.of_frame(at, "at"), self._offset_name)
+            source = Source.of_frame(at, "at")
+            self._use_frame(source, None if is_grid else self._offset_name, fixed)
+            self._groups = (
+                {} if is_grid or not spec.absorbed else fitted_levels(spec, source)
+            )
             self._fix(fixed)
         if fixed:
             self.description += "; " + listing(f"{k} = {v}" for k, v in fixed.items())
         self._as_fitted = self.description == "overall"
         self._matrices = {
-            section: sample.matrices[section]
+            section: pick(sample.matrices[section].T, rows).T
             if self._as_fitted
             else self._pool(design.build(self._variables, self._index))
             for section, design in self._designs.items()
@@ -67,7 +83,12 @@ class Scenario:
         offset = self._offset
         offset = None if offset is None else self._pool(offset[:, None])[:, 0]
         n = 1 if self._pooled else len(self._index)
-        self._rows = NewRows(Source(pd.RangeIndex(n)), self._matrices, offset)
+        self._rows = NewRows(
+            Source(pd.RangeIndex(n)),
+            self._matrices,
+            offset,
+            {} if self._pooled else self._groups,
+        )
         self.fitted = fitted_on(fit, self._rows, which, "averaged")[0][1]
         family = self.fitted.family
         self._sections = {
@@ -92,13 +113,16 @@ class Scenario:
             for n in self._names
             if self._observed[n].dtype.kind in "fiu" and not self._steps(n)
         )
-        return {n: 0.0 if at == "zero" else centre(self._observed[n]) for n in numbers}
+        return {n: 0.0 if at == "zero" else centre(self._variables[n]) for n in numbers}
 
-    def _use_frame(self, source: Source, offset: str | None) -> None:
+    def _use_frame(
+        self, source: Source, offset: str | None, fixed: Mapping[str, Any]
+    ) -> None:
         self._index, self._weights = source.index, None
         columns = {
             name: source.column(name)
             for name in [*self._names, *([offset] if offset else [])]
+            if name not in fixed
         }
         for name, column in columns.items():
             if column.isna().any():
@@ -109,10 +133,12 @@ class Scenario:
         if self._offset is not None:
             self._offset = (
                 columns[offset].to_numpy(float)
-                if offset
+                if offset in columns
                 else self._offset.mean(keepdims=True)
             )
-        self._variables = {name: columns[name] for name in self._names}
+        self._variables = {
+            name: columns[name] for name in self._names if name in columns
+        }
 
     def _fix(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
@@ -126,7 +152,11 @@ class Scenario:
                     f"at needs one value for {name}; for several, call it once for "
                     "each."
                 )
-        if set(values) >= set(self._names) and self._offset is None:
+        if (
+            set(values) >= set(self._names)
+            and self._offset is None
+            and not self._groups
+        ):
             self._index, self._weights = pd.RangeIndex(1), None
         self._variables |= {
             name: changes.filled(value, self._index) for name, value in values.items()
@@ -197,10 +227,15 @@ class Scenario:
         return Change(columns, offset if name == self._offset_name else None)
 
     def effects(
-        self, margins: Margins, in_logs: bool, dummy: bool
+        self, margins: Margins, in_logs: bool, dummy: bool, names: Sequence[str] | None
     ) -> Iterator[tuple[str, Effect]]:
         """Each variable's slope, or each level's difference from its base, by name."""
-        for name in self._names:
+        for name in self._names if names is None else names:
+            if name not in self._names:
+                raise ValueError(
+                    f"The mean does not depend on {show(name)}. "
+                    f"{suggestion(name, self._names)}"
+                )
             if steps := self._steps(name, dummy):
                 (label, base, value), *others = steps
                 self.notes.append(
@@ -218,3 +253,20 @@ class Scenario:
                         f"{name} enters in steps, whose jumps a slope leaves out."
                     )
                 yield name, margins.slope(self._nudging(name, in_logs))
+
+    def with_errors(self, effects: Sequence[Effect]) -> tuple[Array, Array, Array]:
+        """By part, then effect: values, a root of their covariance, gradients in θ."""
+        fitted, values = self.fitted, np.array([e.value for e in effects]).T.ravel()
+        stacked = np.stack([e.gradient for e in effects], axis=1).reshape(
+            len(values), -1
+        )
+        own, by_level = np.split(stacked, [fitted.system.size], axis=1)
+        if not by_level.size:
+            return values, own @ root_of(fitted.cov), fitted.in_fit(own)
+        slopes, cov = error_of(fitted.fit, by_level)
+        own[:, : slopes.shape[1]] += slopes
+        sizes, axes = np.linalg.eigh(cov)
+        apart = axes * np.emath.sqrt(
+            np.where(abs(sizes) < 1e-9 * abs(sizes).max() + 1e-20, 0, sizes)
+        )
+        return values, np.hstack([own @ root_of(fitted.cov), apart]), fitted.in_fit(own)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from compreg._checks.messages import NotAvailableError
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._inference.resampling import Resampler
 from compreg._numerics import Array
@@ -24,6 +25,11 @@ def held_out(
     are. The mean is averaged over the effects of a group that is left out whole.
     """
     likelihood.take(np.arange(1))  # A subclass's own likelihood refuses other rows.
+    if likelihood.absorbed_leverage().any():
+        raise NotAvailableError(
+            f"{name} absorbs levels, whose effects held-out rows may lack. Leave cv "
+            "out, or use a random term."
+        )
     weights = np.ones(len(folds)) if likelihood.weights is None else likelihood.weights
     means, llf = np.empty(likelihood.data.shape), 0.0
     for fold in range(folds.max() + 1):
@@ -36,7 +42,10 @@ def held_out(
                 "of a rare level. Use more folds, or merge rare levels."
             )
         means[:, out] = _means(training, fit, out)
-        llf += replace(likelihood, family=fit.family).value(fit.theta) - fit.llf
+        llf += (
+            replace(likelihood, family=fit.family, penalty=None).value(fit.theta)
+            - fit.llf
+        )
     return means, llf
 
 

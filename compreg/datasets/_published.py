@@ -197,3 +197,24 @@ def rocky_shore() -> pd.DataFrame:
     (168, 6)
     """
     return _read("rocky_shore")
+
+
+def rat_litters() -> pd.DataFrame:
+    """Dead and living fetuses in 58 litters of rats on a diet that lacks iron.
+
+    Returns
+    -------
+    DataFrame
+        The counts ``dead`` and ``alive``; the mother's ``hemoglobin``; and her
+        ``group``, of which 1 had no iron injections.
+
+    References
+    ----------
+    Moore and Tsiatis (1991), Biometrics 47, 383–401.
+
+    Examples
+    --------
+    >>> len(rat_litters())
+    58
+    """
+    return _read("rat_litters")

@@ -15,17 +15,19 @@ from compreg._checks.messages import NotAvailableError, check_count, check_optio
 from compreg._checks.numbers import Table
 from compreg._data.inputs import FormulaInput, caller_scope
 from compreg._data.reading import read_sample
+from compreg._data.response import ResponseRule
 from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._fit import optimizers
+from compreg._fit.building import build_regression
 from compreg._fit.cov_types import choose_errors
 from compreg._fit.custom import CustomLikelihood
 from compreg._fit.explanations import explained
-from compreg._fit.identification import checked_bases
 from compreg._fit.record import Fit
 from compreg._fit.regression import Regression
-from compreg._inference.bias import adjust_bias
+from compreg._inference.bias import adjust_bias, reduce_mean_bias
 from compreg._inference.fitting import record
+from compreg._inference.smooths import warn_of_small_bases
 from compreg._numerics import Array
 from compreg._numerics.blocks import BLOCK_VALUES, own_threads
 from compreg.models.derivatives import AnalyticLikelihood
@@ -62,14 +64,22 @@ class ShareModel(AnalyticLikelihood):
         exogs: dict[str, Any],
         options: dict[str, Any],
         missing: str,
+        collinear: str,
         **extras: Any,
     ) -> None:
         # statsmodels' constructor is skipped: it would copy the data and run two SVDs.
-        spec, sample = read_sample(endog, exogs, extras, missing, self._check_response)
-        family = self._make_family(spec, options)
-        bases, self._init_keys = checked_bases(spec, sample, family), list[str]()
+        rule = ResponseRule(
+            self._check_response,
+            self._family.takes_counts,
+            bool(self._model_for_parts),
+            "inflation" not in exogs,
+        )
+        spec, sample = read_sample(endog, exogs, extras, missing, rule)
+        family, self._init_keys = self._make_family(spec, options), list[str]()
         self._attach(
-            Regression(type(self).__name__, spec, sample, options, family, bases)
+            build_regression(
+                type(self).__name__, spec, sample, options, family, collinear
+            )
         )
 
     def _attach(self, regression: Regression) -> None:
@@ -109,9 +119,10 @@ class ShareModel(AnalyticLikelihood):
         """What `fit` returns."""
         if self._regression.random:
             return MixedResults
+        family = self._regression.family
         return (
             LogRatioResults
-            if self._regression.family.is_least_squares
+            if family.is_least_squares or family.has_normal_errors
             else ShareResults
         )
 
@@ -220,7 +231,9 @@ class ShareModel(AnalyticLikelihood):
             ``use_correction`` (True). For "HAC": ``maxlags`` and ``use_correction``
             (False).
         bias : {"corrected", "reduced"}, optional
-            Remove the leading bias of a Beta or Dirichlet fit.
+            Remove the leading bias of a Beta or Dirichlet fit. For counts, "reduced"
+            does so for the mean, and is finite even if a part is never seen in some
+            level.
         small_sample : bool
             Whether p-values and intervals are corrected to keep their level with few
             rows, clusters or groups. False gives the large-sample ones of R and Stata.
@@ -260,14 +273,7 @@ class ShareModel(AnalyticLikelihood):
         options = optimizers.checked_options(method, optimizer, callback)
         check_option("bias", bias, (None, "corrected", "reduced"))
         regression = self._with_points(quadrature)
-        can_adjust = (
-            regression.family.can_reduce_bias and regression.has_expected_information
-        )
-        if bias and not (can_adjust and regression.has_likelihood):
-            raise NotAvailableError(
-                "bias= is for BetaModel and DirichletModel, without prob_weights or "
-                "random effects. Elsewhere, bootstrap() shows the bias."
-            )
+        _check_request(regression, bias)
         errors = choose_errors(regression, cov_type, cov_kwds)
         if maxiter is None:
             maxiter = 100 if method == "newton" else 1000 * self.nparams
@@ -279,7 +285,9 @@ class ShareModel(AnalyticLikelihood):
             explained(regression, start is not None),
             own_threads() if is_large else nullcontext(),
         ):
-            if method == "newton":
+            if bias and regression.family.takes_counts:
+                estimate = reduce_mean_bias(regression.likelihood, start, maxiter)
+            elif method == "newton":
                 regression, estimate = optimizers.maximize_own(
                     regression, start, maxiter, options.get("tol")
                 )
@@ -287,7 +295,7 @@ class ShareModel(AnalyticLikelihood):
                 regression, estimate = optimizers.maximize_by(
                     method, regression, start, maxiter, options, callback
                 )
-        if bias:
+        if bias and not regression.family.takes_counts:
             estimate = adjust_bias(regression.likelihood, estimate, bias, maxiter)
         if warn_convergence and not estimate.converged:
             way_out = "simplify the model" if method == "newton" else "leave method out"
@@ -307,6 +315,8 @@ class ShareModel(AnalyticLikelihood):
         results = model.results_class(
             model, record(regression, estimate, errors, bias, use_t, small_sample)
         )
+        if warn_convergence and estimate.converged:
+            warn_of_small_bases(results._fit)
         results.mle_settings = {"optimizer": method, "maxiter": maxiter, **options}
         return results
 
@@ -405,3 +415,19 @@ class ShareModel(AnalyticLikelihood):
         spec = self._regression.spec
         what = spec.formula or self.data.ynames
         return f"<{type(self).__name__}: {what}; {spec.n_rows:,} rows>"
+
+
+def _check_request(regression: Regression, bias: str | None) -> None:
+    if bias and not regression.can_reduce_bias:
+        raise NotAvailableError(
+            "bias= is for BetaModel and DirichletModel and their counts, without "
+            "prob_weights, random effects, smooths or absorb=. Elsewhere, bootstrap() "
+            "shows the bias."
+        )
+    if bias == "corrected" and regression.family.takes_counts:
+        raise NotAvailableError("For counts, use bias='reduced'.")
+    if regression.override and (regression.smooths or regression.absorbed):
+        raise NotAvailableError(
+            f"{regression.name} has a likelihood of its own, which cannot carry "
+            "smooths or absorb=. Write cr(x, df=4) or C(id) in their place."
+        )

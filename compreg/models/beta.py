@@ -13,35 +13,7 @@ from compreg.models.options import (
 )
 
 
-class OneShareModel(HasLinks, ShareModel):
-    """A model of one share, with a link for its mean and one for its precision."""
-
-    def __init__(
-        self,
-        endog: Any,
-        exog: Any,
-        exog_precision: Any = None,
-        link: Any = "logit",
-        link_precision: Any = "log",
-        *,
-        offset: Any = None,
-        freq_weights: Any = None,
-        prob_weights: Any = None,
-        missing: str = "raise",
-    ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision}
-        super().__init__(
-            endog,
-            exogs,
-            link_options(link, link_precision),
-            missing,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
-
-
-class BetaModel(OneShareModel):
+class BetaModel(HasLinks, ShareModel):
     """Beta regression for one share strictly between 0 and 1.
 
     The share has mean μ and variance μ (1 - μ) / (1 + φ), with a linear predictor for
@@ -65,6 +37,11 @@ class BetaModel(OneShareModel):
         How many times each row was observed.
     prob_weights : array_like, optional
         Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -79,6 +56,35 @@ class BetaModel(OneShareModel):
 
     _family = Dirichlet
     _model_for_parts = "DirichletModel"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        link: Any = "logit",
+        link_precision: Any = "log",
+        *,
+        offset: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        absorb: Any = None,
+        collinear: str = "raise",
+        missing: str = "raise",
+    ) -> None:
+        exogs = {"mean": exog, "precision": exog_precision}
+        ShareModel.__init__(
+            self,
+            endog,
+            exogs,
+            link_options(link, link_precision),
+            missing,
+            collinear,
+            absorb=absorb,
+            offset=offset,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         return dirichlet_family(spec, options)

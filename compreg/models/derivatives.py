@@ -117,7 +117,7 @@ class AnalyticLikelihood(GenericLikelihoodModel):
 
     def _row_terms(self, params: Any, want: Want) -> Terms:
         regression = self._regression
-        if regression.random or regression.override:
+        if regression.spec.groupings or regression.override:
             raise NotAvailableError(
                 "This likelihood has no terms by row and predictor; use score_obs."
             )

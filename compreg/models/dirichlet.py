@@ -29,6 +29,11 @@ class DirichletModel(ShareModel):
         How many times each row was observed.
     prob_weights : array_like, optional
         Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -55,15 +60,20 @@ class DirichletModel(ShareModel):
         parametrization: str = "mean",
         freq_weights: Any = None,
         prob_weights: Any = None,
+        absorb: Any = None,
+        collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
         options = dirichlet_options(reference, parametrization)
         exogs = {"mean": exog, "precision": exog_precision}
-        super().__init__(
+        ShareModel.__init__(
+            self,
             endog,
             exogs,
             options,
             missing,
+            collinear,
+            absorb=absorb,
             freq_weights=freq_weights,
             prob_weights=prob_weights,
         )

@@ -5,11 +5,12 @@ from typing import Any
 from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.extended import ExtendedBeta
-from compreg.models.beta import OneShareModel
-from compreg.models.options import dirichlet_family
+from compreg.models.base import ShareModel
+from compreg.models.beta import BetaModel
+from compreg.models.options import HasLinks, dirichlet_family
 
 
-class ExtendedBetaModel(OneShareModel):
+class ExtendedBetaModel(HasLinks, ShareModel):
     """Beta regression in which exact zeros and ones are censored values.
 
     A Beta variable is stretched to (-u, 1 + u) and censored to [0, 1], where u is
@@ -34,6 +35,11 @@ class ExtendedBetaModel(OneShareModel):
         How many times each row was observed.
     prob_weights : array_like, optional
         Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -47,6 +53,8 @@ class ExtendedBetaModel(OneShareModel):
 
     _family = ExtendedBeta
     _model_for_parts = "InflatedDirichletModel"
+
+    __init__ = BetaModel.__init__
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         if not spec.parts_with_zeros:

@@ -32,6 +32,11 @@ class FractionalModel(HasLinks, ShareModel):
         How many times each row was observed.
     prob_weights : array_like, optional
         Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -56,6 +61,8 @@ class FractionalModel(HasLinks, ShareModel):
         offset: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
+        absorb: Any = None,
+        collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
         options = link_options(link) | {"reference": reference}
@@ -64,6 +71,8 @@ class FractionalModel(HasLinks, ShareModel):
             {"mean": exog},
             options,
             missing,
+            collinear,
+            absorb=absorb,
             offset=offset,
             freq_weights=freq_weights,
             prob_weights=prob_weights,

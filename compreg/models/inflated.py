@@ -48,6 +48,11 @@ class InflatedBetaModel(HasLinks, _InflatedModel):
         How many times each row was observed.
     prob_weights : array_like, optional
         Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -73,6 +78,8 @@ class InflatedBetaModel(HasLinks, _InflatedModel):
         offset: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
+        absorb: Any = None,
+        collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
         exogs = {"mean": exog, "precision": exog_precision, "inflation": exog_inflation}
@@ -81,6 +88,8 @@ class InflatedBetaModel(HasLinks, _InflatedModel):
             exogs,
             link_options(link, link_precision),
             missing,
+            collinear,
+            absorb=absorb,
             offset=offset,
             freq_weights=freq_weights,
             prob_weights=prob_weights,
@@ -111,6 +120,11 @@ class InflatedDirichletModel(_InflatedModel):
         How many times each row was observed.
     prob_weights : array_like, optional
         Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -137,6 +151,8 @@ class InflatedDirichletModel(_InflatedModel):
         exog_inflation: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
+        absorb: Any = None,
+        collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
         options = dirichlet_options(reference, parametrization)
@@ -146,6 +162,8 @@ class InflatedDirichletModel(_InflatedModel):
             exogs,
             options,
             missing,
+            collinear,
+            absorb=absorb,
             freq_weights=freq_weights,
             prob_weights=prob_weights,
         )

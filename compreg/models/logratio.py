@@ -17,7 +17,7 @@ class LogRatioModel(ShareModel):
     Its log-likelihood is of the shares, so its AIC compares with a Beta or Dirichlet
     model's. It predicts the centre by default, and the mean with ``which="mean"``.
     `loglike` and its derivatives hold the covariance at its estimate. With random
-    terms, that covariance is among the parameters, as ``resid:...``.
+    terms or smooths, that covariance is among the parameters, as ``resid:...``.
 
     Parameters
     ----------
@@ -33,6 +33,11 @@ class LogRatioModel(ShareModel):
         How many times each row was observed.
     prob_weights : array_like, optional
         Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -56,6 +61,8 @@ class LogRatioModel(ShareModel):
         reference: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
+        absorb: Any = None,
+        collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
         check_option("transform", transform, ("alr", "ilr"))
@@ -65,6 +72,8 @@ class LogRatioModel(ShareModel):
             {"mean": exog},
             options,
             missing,
+            collinear,
+            absorb=absorb,
             freq_weights=freq_weights,
             prob_weights=prob_weights,
         )
@@ -74,4 +83,4 @@ class LogRatioModel(ShareModel):
         name, n = options["transform"], spec.n_parts
         contrasts = ilr_contrasts(n) if name == "ilr" else alr_contrasts(n, reference)
         family = LogisticNormal(spec.parts, LogRatioLink(name, contrasts))
-        return NormalErrors(family) if spec.random else family
+        return NormalErrors(family) if spec.random or spec.has_smooths else family

@@ -43,6 +43,8 @@ class MixedBetaModel(HasLinks, _MixedModel):
         How many times each row was observed, within its group.
     prob_weights : None
         Not available: a mixed model would need weights at both levels.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -69,6 +71,7 @@ class MixedBetaModel(HasLinks, _MixedModel):
         offset: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
+        collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
         exogs = {"mean": exog, "precision": exog_precision}
@@ -77,6 +80,7 @@ class MixedBetaModel(HasLinks, _MixedModel):
             exogs,
             link_options(link, link_precision),
             missing,
+            collinear,
             groups=groups,
             offset=offset,
             freq_weights=freq_weights,
@@ -108,6 +112,8 @@ class MixedDirichletModel(_MixedModel):
         How many times each row was observed, within its group.
     prob_weights : None
         Not available: a mixed model would need weights at both levels.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
     missing : {"raise", "drop"}
         What to do with rows that hold NaN.
 
@@ -135,6 +141,7 @@ class MixedDirichletModel(_MixedModel):
         reference: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
+        collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
         exogs = {"mean": exog, "precision": exog_precision}
@@ -143,6 +150,7 @@ class MixedDirichletModel(_MixedModel):
             exogs,
             {"reference": reference},
             missing,
+            collinear,
             groups=groups,
             correlated=correlated,
             freq_weights=freq_weights,

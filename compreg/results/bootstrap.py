@@ -1,27 +1,37 @@
 """The bootstrap."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import check_count, check_probability, warn
+from compreg._checks.messages import (
+    NotAvailableError,
+    check_count,
+    check_probability,
+    warn,
+)
+from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._inference.resampling import (
     coefficients,
+    refitted,
     replicate,
     resampler_of,
     simulator,
 )
 from compreg._numerics import Array, Seed
-from compreg._report import Grid, Summary, number
+from compreg._report import Grid, Summary, in_one_notation
+from compreg.results.functions import labelled
+from compreg.results.reported import Reported
 from compreg.results.tables import limit_names
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
 
 
-class Bootstrap:
+class Bootstrap(Reported):
     """Estimates from resampled data. It unpacks as statsmodels' (mean, std, draws).
 
     Attributes
@@ -32,16 +42,26 @@ class Bootstrap:
         A row for each refit that succeeded.
     bse, bias : Series
         The draws' standard deviation, and their mean less `params`.
+    pvalues : Series
+        The least level at which the percentile interval leaves out 0.
     nrep, n_failed : int
         How many refits were tried, and how many failed.
     """
 
     def __init__(
-        self, params: pd.Series, draws: pd.DataFrame, nrep: int, scheme: str
+        self,
+        results: "ShareResults",
+        params: pd.Series,
+        draws: pd.DataFrame,
+        nrep: int,
+        scheme: str,
     ) -> None:
-        self.params, self.draws, self._scheme = params, draws, scheme
+        super().__init__(results, params, draws.std())
+        self.draws, self._scheme = draws, scheme
         self.nrep, self.n_failed = nrep, nrep - len(draws)
-        self.bse, self.bias = draws.std(), draws.mean() - params
+        self.bias, self.tvalues = draws.mean() - params, params / self.bse
+        beyond = np.minimum((draws <= 0).sum(), (draws >= 0).sum())
+        self.pvalues = np.minimum(2 * (beyond + 1) / (len(draws) + 1), 1)
 
     def cov_params(self) -> pd.DataFrame:
         """The draws' covariance, which `t_test` and `wald_test` take as ``cov_p``."""
@@ -62,9 +82,11 @@ class Bootstrap:
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """`summary_frame` as a printed table."""
+        texts = in_one_notation(
+            self.summary_frame(alpha).to_numpy(), self.bse.to_numpy()
+        )
         rows = [
-            [name, *map(number, row)]
-            for name, *row in self.summary_frame(alpha).itertuples()
+            [name, *row] for name, row in zip(self.params.index, texts, strict=True)
         ]
         grid = Grid(
             [["", "coef", "bias", "std err", *limit_names(alpha)], *rows],
@@ -79,12 +101,6 @@ class Bootstrap:
     def __iter__(self) -> Iterator[Array]:
         return (np.asarray(v) for v in (self.draws.mean(), self.bse, self.draws))
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
 
 def bootstrap(
     self: "ShareResults",
@@ -93,6 +109,7 @@ def bootstrap(
     n_jobs: int = 1,
     rng: Seed = None,
     *,
+    statistic: Callable[["ShareResults"], Any] | None = None,
     parametric: bool = False,
     progress: bool = True,
 ) -> Bootstrap:
@@ -109,6 +126,9 @@ def bootstrap(
         Workers on joblib's active backend. The result does not depend on them.
     rng : int or Generator, optional
         The source of randomness.
+    statistic : callable, optional
+        A function of the results, to report in place of the parameters: a number, an
+        array, or values with names. It gets each refit, on that resample's own rows.
     parametric : bool
         Whether to draw responses from the fitted law instead. Crossed groups leave no
         independent units to resample, so for them that is the default.
@@ -137,27 +157,64 @@ def bootstrap(
         )
     if fit.regression.random and groups is None and not fit.errors.clusters:
         parametric = parametric or not fit.regression.outer_grouping
+    if parametric and not fit.family.has_likelihood:
+        raise NotAvailableError(
+            "A fractional model describes only the mean, so it has no distribution to "
+            "draw from. Leave parametric out, to resample the rows."
+        )
     if parametric:
         resampler, scheme = simulator(fit), "drawn from the fitted model"
     else:
         resampler, unit = resampler_of(fit, groups)
         scheme = f"resampled by {unit}"
     generator = np.random.default_rng(rng)
-    found = replicate(resampler, coefficients, nrep, generator, n_jobs, progress)
-    draws = [fit.layout.to_params(theta) for theta in found if theta is not None]
+    estimates = self.params if statistic is None else labelled(statistic(self))
+    of_refit = (
+        coefficients
+        if statistic is None
+        else _OfRefit(self, statistic, estimates.index)
+    )
+    found = [
+        v
+        for v in replicate(resampler, of_refit, nrep, generator, n_jobs, progress)
+        if v is not None
+    ]
+    draws = found if statistic else list(map(fit.layout.to_params, found))
     if len(draws) < nrep:
         can_draw = fit.family.has_likelihood and not parametric
         message = (
-            f"{nrep - len(draws)} of {nrep} refits failed and are left out, as happens "
-            "when a resample lacks a rare level or is fitted exactly. "
-        ) + (
-            "parametric=True keeps every level."
-            if can_draw
-            else "Merge rare levels, or use fewer terms."
+            (
+                f"{nrep - len(draws)} of {nrep} refits failed and are left out, as "
+                "happens when a resample lacks a rare level or is fitted exactly. "
+            )
+            + (
+                "parametric=True keeps every level."
+                if can_draw
+                else "Merge rare levels, or use fewer terms."
+            )
+            + " For an effect of each resampled cluster, use absorb=."
+            * ("cluster" in scheme)
         )
         if len(draws) < 2:
             raise ValueError(message)
         warn(message)
     return Bootstrap(
-        self.params, pd.DataFrame(draws, columns=fit.layout.names), nrep, scheme
+        self, estimates, pd.DataFrame(draws, columns=estimates.index), nrep, scheme
     )
+
+
+@dataclass(frozen=True)
+class _OfRefit:
+    """A user's statistic, of results that are made for each refit."""
+
+    results: "ShareResults"
+    statistic: Callable[["ShareResults"], Any]
+    names: pd.Index
+
+    def __call__(self, likelihood: Likelihood, estimate: Estimate, _: Any) -> Array:
+        model, fit = (
+            self.results.model,
+            refitted(self.results._fit, likelihood, estimate),
+        )
+        refit = model.results_class(model._of(fit.regression), fit)
+        return labelled(self.statistic(refit)).reindex(self.names).to_numpy()

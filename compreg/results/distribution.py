@@ -45,7 +45,9 @@ class Distribution:
         y = np.broadcast_to(y.reshape(-1, 1) if count == 1 else y, (len(self), count)).T
 
         def piece(fitted: Fitted, own: Array) -> Array:
-            return fitted.rows(lambda eta, at: function(fitted.family, eta, own[:, at]))
+            return fitted.rows(
+                lambda eta, at: function(fitted.family_on(at), eta, own[:, at])
+            )
 
         return rows.gather(
             [piece(own, y[:, rows.positions(at)]) for at, own in rows.pieces]
@@ -104,6 +106,12 @@ class Distribution:
                 axis=0
             )
             data = family.encode(np.where(possible, shares, 1 / len(shares)))
+            if self._rows.fit.family.takes_counts:
+                counts = data * family.row_totals(eta)
+                data, possible = (
+                    counts.round(),
+                    possible & (abs(counts - counts.round()) < 1e-6).all(axis=0),
+                )
             return np.where(
                 possible | np.isnan(y).any(axis=0),
                 family.log_density(data, eta) + 0 * y[0],
@@ -126,7 +134,9 @@ class Distribution:
         draws = np.full((times, len(self), rows.fit.family.n_parts), np.nan)
         for one in draws if rows.pieces else ():
             shares = draw_shares(rows.fit, rows.new, generator, rows.random)
-            one[rows.positions(slice(None))] = shares.T
+            one[rows.positions(slice(None))] = (
+                close(shares) if rows.fit.family.takes_counts else shares
+            ).T
         draws = draws[..., 0] if len(self._parts) == 1 else draws
         return draws[0] if size is None else draws
 

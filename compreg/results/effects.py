@@ -1,18 +1,22 @@
 """Odds ratios and marginal effects."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import check_option, listing
+from compreg._checks.messages import check_option, first_at, listing
+from compreg._data.columns import tidy
+from compreg._data.levels import read_levels
 from compreg._fit.record import Fit
-from compreg._inference.margins import Margins
+from compreg._inference.margins import Effect, Margins
 from compreg._inference.odds import column_steps, log_odds_ratios, reference_part
 from compreg._inference.scenario import Scenario
 from compreg._numerics import Array
-from compreg._numerics.roots import root_of
+from compreg._terms.dense import ALL, Rows
+from compreg.results.cells import Cells
 from compreg.results.labels import noted
 from compreg.results.margins import METHODS, MarginalEffects
 from compreg.results.rows import checked_which
@@ -20,6 +24,8 @@ from compreg.results.tables import notes_on_coefficients
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
+
+_MOST_GROUPS = 200
 
 
 def odds_ratios(
@@ -100,6 +106,8 @@ def get_margeff(
     dummy: bool = False,
     *,
     which: str | None = None,
+    variables: str | Sequence[str] | None = None,
+    by: Any = None,
 ) -> MarginalEffects:
     """The effect of each variable on the mean shares, with delta-method errors.
 
@@ -120,6 +128,11 @@ def get_margeff(
         Whether numbers that are all 0 or 1 count as factors.
     which : {"mean", "center"}, optional
         As for `get_prediction`.
+    variables : str or sequence of str, optional
+        Only the effects of these.
+    by : str, array_like or list of str, optional
+        Groups of the fitted rows, each of which gets its own effects, as with Stata's
+        ``over()``.
 
     Returns
     -------
@@ -140,22 +153,64 @@ def get_margeff(
     """
     check_option("method", method, METHODS)
     fit, which = self._fit, checked_which(self._fit, which)
-    scenario = Scenario(fit, which, at, atexog or {})
-    fitted, count = scenario.fitted, len(fit.family.parts)
-    margins = Margins(fitted, scenario.weights, count, method[:2] == "ey")
-    found = dict(scenario.effects(margins, method[2:] == "ex", dummy))
+    names = [variables] if isinstance(variables, str) else variables
+    groups = dict[str, list[Any]]()
+    members: list[Rows] = [ALL]
+    if by is not None:
+        if not isinstance(at, str | Mapping | pd.Series):
+            raise ValueError(
+                "by= splits the fitted rows, so it cannot go with a frame in at=. Pass "
+                "one of them."
+            )
+        groups, members = _groups_of(fit, by)
+    effects = list[Effect]()
+    for rows in members:
+        scenario = Scenario(fit, which, at, atexog or {}, rows=rows)
+        margins = Margins(
+            scenario.fitted, scenario.weights, "log" if method[:2] == "ey" else "share"
+        )
+        found = dict(scenario.effects(margins, method[2:] == "ex", dummy, names))
+        effects += found.values()
     if not found:
         raise ValueError(
-            "The mean depends on no number or factor, so there are no effects. Add one."
+            "The mean depends on no number or factor, so there are no effects. Add "
+            "one; if it is made from a date, compute that column beforehand."
         )
-    values = np.array([effect.value for effect in found.values()]).T.ravel()
-    gradients = np.stack([effect.gradient for effect in found.values()], axis=1)
-    gradients, notes = gradients.reshape(len(values), -1), scenario.notes
+    notes = scenario.notes
     if fit.regression.random:
         notes.append("These are effects on the mean over the population of groups.")
     if which == "center":
         notes.append("These are effects on the centre, not on the mean.")
-    errors = gradients @ root_of(fitted.cov), fitted.in_fit(gradients)
+    cells = Cells(fit.family.parts, groups, {"variable": list(found)})
     return MarginalEffects(
-        self, list(found), values, *errors, method, scenario.description, notes
+        self, cells, scenario.with_errors(effects), method, scenario.description, notes
     )
+
+
+def _groups_of(fit: Fit, by: Any) -> tuple[dict[str, list[Any]], list[Rows]]:
+    """Each variable's levels, and the fitted rows of each combination of them."""
+    sample, levels, cells = fit.regression.rows, {}, np.zeros(1, int)
+    observed = sample.variables(fit.regression.spec.designs)
+    for one in (
+        by if isinstance(by, list | tuple) and len(by) < len(sample.index) else [by]
+    ):
+        column = (
+            observed[one].rename(one)
+            if isinstance(one, str) and one in observed
+            else sample.source.series(one, "by", or_used=True)
+        )
+        codes, own = read_levels(tidy(column), str(column.name))
+        if (codes < 0).any():
+            raise ValueError(
+                f"{column.name} is missing in some fitted rows "
+                f"({first_at(codes < 0, sample.index)}). Fill them in."
+            )
+        levels[str(column.name)], cells = own, cells * len(own) + codes
+    size = math.prod(map(len, levels.values()))
+    if size > _MOST_GROUPS or not np.bincount(cells, minlength=size).all():
+        raise ValueError(
+            f"by= makes {size:,} groups of {listing(levels)}. Each needs rows, and "
+            f"there can be {_MOST_GROUPS:,}. Pass one column that labels them, or use "
+            "at= for values of a number."
+        )
+    return levels, [np.flatnonzero(cells == cell) for cell in range(size)]

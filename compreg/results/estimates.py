@@ -21,7 +21,21 @@ if TYPE_CHECKING:
 
 def coefficient_table(fit: Fit, alpha: float) -> Array:
     """Rows of estimate, error, statistic, p-value and the two limits."""
-    return wald_table(fit.params, fit.se, law_of(fit, fit.slopes), alpha)
+    table = wald_table(fit.params, fit.se, law_of(fit, fit.slopes), alpha)
+    table[unbounded(fit), 3:] = np.nan
+    return table
+
+
+def unbounded(fit: Fit) -> Array:
+    """Flag the parameters that make a count's precision infinite."""
+    if not fit.family.takes_counts or not np.isfinite(fit.estimate.information).all():
+        return np.zeros(len(fit.theta), bool)
+    sizes, axes = np.linalg.eigh(fit.estimate.information)
+    at = fit.layout.positions(fit.family.precision_slot or 0)
+    flat = axes[:, (abs(sizes) < 1e-5) & ((axes[at] ** 2).sum(axis=0) > 0.5)]
+    return np.linalg.norm(fit.slopes @ flat, axis=1) > 1e-3 * np.linalg.norm(
+        fit.slopes, axis=1
+    )
 
 
 def ordered_cov(fit: Fit, cov_p: Any) -> Array:
@@ -107,7 +121,10 @@ def covjhj(self: "ShareResults") -> pd.DataFrame:
 
 
 def cov_resid(self: "ShareResults") -> pd.DataFrame:
-    """The covariance of the log-ratios' errors, with divisor n - k."""
-    family: Any = self._fit.family
-    labels = [p.label or family.parts[0] for p in self._fit.layout.of_equation(0)]
-    return pd.DataFrame(family.root @ family.root.T, labels, labels)
+    """The covariance of the log-ratios' errors; by least squares, over n - k."""
+    fit = self._fit
+    labels = [p.label or fit.family.parts[0] for p in fit.layout.of_equation(0)]
+    cov = fit.family.error_cov(
+        fit.regression.system.row_predictors(fit.theta, slice(1))
+    )
+    return pd.DataFrame(cov, labels, labels)

@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_probability
-from compreg._inference.intervals import limits, mean_limits, observation_limits
-from compreg._inference.predictors import mean_shares, predictors_of
+from compreg._inference.intervals import (
+    chance_limits,
+    limits,
+    mean_limits,
+    observation_limits,
+)
+from compreg._inference.predictors import chance_of, mean_shares, predictors_of
 from compreg._numerics import Array
 from compreg.results.labels import with_parts
 from compreg.results.rows import Rows
@@ -28,9 +33,12 @@ class Prediction:
         self._rows, self._whole = rows, whole
         self._columns = columns or rows.fit.family.parts
         self._is_precision = rows.which == "precision"
+        self._is_chance = rows.which in ("zero", "one")
         self._quantity = (
-            predictors_of(int(self._is_precision)) if whole is None else mean_shares
+            mean_shares if whole else predictors_of(int(self._is_precision))
         )
+        if self._is_chance:
+            self._quantity = chance_of(rows.which == "one")
         self._pieces = [
             np.split(own.with_se(self._quantity), 2) for _, own in rows.pieces
         ]
@@ -46,7 +54,9 @@ class Prediction:
     def _limits(self, alpha: float) -> Array:
         rows, found = self._rows, []
         for (_, own), (values, se) in zip(rows.pieces, self._pieces, strict=True):
-            if self._whole is None:
+            if self._is_chance:
+                found.append(chance_limits(own, self._quantity, values, se, alpha))
+            elif self._whole is None:
                 found.append(limits(own, self._quantity, values, se, alpha))
             else:
                 found.append(mean_limits(own, values, se, alpha))
@@ -95,7 +105,8 @@ class Prediction:
         DataFrame
             ``mean`` and ``mean_se``; ``mean_ci_lower`` and ``mean_ci_upper``, formed on
             the logit scale so that they stay inside (0, 1); and ``obs_ci_lower`` and
-            ``obs_ci_upper``, the fitted law's quantiles (NaN for a fractional model).
+            ``obs_ci_upper``, for a new observation (NaN for a fractional model, and for
+            counts without totals).
             For parts, the index is (row, part).
         """
         check_probability("alpha", alpha)

@@ -19,9 +19,11 @@ def _names_index(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 
 
-def by_param(fit: Fit, values: Array) -> pd.Series:
+def by_param(fit: Fit, values: Array, by_position: bool = False) -> pd.Series:
     """A value for each parameter."""
-    kind = pd.Series if fit.regression.spec.labelled else ArraySeries
+    kind = (
+        pd.Series if fit.regression.spec.labelled and not by_position else ArraySeries
+    )
     return kind(values.copy(), _names_index(tuple(fit.layout.names)).view(), copy=False)
 
 

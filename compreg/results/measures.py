@@ -30,7 +30,7 @@ def llnull(self: "ShareResults") -> float:
 
 def k_null(self: "ShareResults") -> int:
     """The number of parameters of the intercept-only model."""
-    return len(self._fit.layout.names) - self.df_model
+    return self._fit.regression.n_free - self._fit.regression.df_model
 
 
 def df_resid_null(self: "ShareResults") -> float:
@@ -77,9 +77,9 @@ def llr_pvalue(self: "ShareResults") -> float:
     return overall_pvalue(self._fit, self.llnull)
 
 
-def df_modelwc(self: "ShareResults") -> int:
-    """The number of parameters that AIC and BIC count."""
-    return self._fit.regression.n_estimated
+def df_modelwc(self: "ShareResults") -> float:
+    """The number of parameters that AIC and BIC count; for a smooth, its edf."""
+    return self._fit.regression.n_estimated - self._fit.shrinkage
 
 
 def aic(self: "ShareResults") -> float:

@@ -75,7 +75,9 @@ def predict(
         ``offset`` and ``groups``, unless `new` has their columns; ``exog`` for
         `new`; and ``transform=False`` if `new` is already a design matrix. With random
         effects, ``random="given"`` uses those of the fitted groups and averages over
-        the rest; ``"averaged"`` averages over all, and ``"zero"`` sets them to 0.
+        the rest; ``"averaged"`` averages over all, and ``"zero"`` sets them to 0. For
+        counts, variances, quantiles and the chance of a zero need ``totals``, unless
+        `new` has the columns that made the fitted ones.
 
     Returns
     -------
@@ -159,7 +161,10 @@ def get_prediction(
         silt  0.53     0.02           0.48           0.58
         clay  0.30     0.02           0.26           0.34
     """
-    fit, which = self._fit, checked_which(self._fit, which, "linear", "precision")
+    fit, which = (
+        self._fit,
+        checked_which(self._fit, which, "linear", "precision", "zero", "one"),
+    )
     if which == "precision":
         _need_precision_equation(fit)
     found = Rows.read(fit, which, new, **rows)
@@ -184,7 +189,8 @@ def get_distribution(self: "ShareResults", new: Any = None, **rows: Any) -> Any:
     Returns
     -------
     scipy.stats.beta or Distribution
-        SciPy's frozen distribution for a Beta model.
+        SciPy's frozen distribution for a Beta model, and for the hits of a
+        beta-binomial one. Any other is of the shares.
 
     Examples
     --------
@@ -203,6 +209,11 @@ def get_distribution(self: "ShareResults", new: Any = None, **rows: Any) -> Any:
         own.family.known_to_scipy for _, own in found.pieces
     ):
         return stats.beta(*_alpha(found))
+    if fit.family.one_share and fit.family.takes_counts and not fit.regression.random:
+        totals = found.values(
+            lambda own: own.each(lambda law, eta: law.row_totals(eta)[None])
+        )
+        return stats.betabinom(totals[0], *_alpha(found))
     return Distribution(found)
 
 
@@ -244,7 +255,7 @@ def simulate(
     Returns
     -------
     Series or DataFrame
-        Shares, with the rows' index.
+        Shares, or for a count model counts, with the rows' index.
 
     Examples
     --------

@@ -1,8 +1,8 @@
 """The results of a fit: every attribute and method, and the topic that holds it."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from statsmodels.base.model import GenericLikelihoodModelResults
@@ -16,17 +16,32 @@ from compreg.results import (
     bootstrap,
     effects,
     estimates,
+    functions,
     influence,
+    means,
     measures,
     nested,
+    pairs,
     plotting,
     predictions,
     random_effects,
     residuals,
     spreads,
     summary,
+    terms,
     wald,
 )
+
+
+def _kept(function: Callable[[Any], Any]) -> property:
+    """Work a value for each row out once, and hand out copies, which users may edit."""
+
+    def get(self: "ShareResults") -> Any:
+        if function.__name__ not in self._cache:
+            self._cache[function.__name__] = function(self)
+        return copy.copy(self._cache[function.__name__])
+
+    return property(get, doc=function.__doc__)
 
 
 class ShareResults(GenericLikelihoodModelResults):
@@ -67,7 +82,7 @@ class ShareResults(GenericLikelihoodModelResults):
         fit, self.model = self._fit, model
         self._cache: dict[str, Any] = {}
         self.nobs, self.k_constant = model.nobs, model.k_constant
-        self.df_model, self.df_resid = model.df_model, fit.df_resid
+        self.df_model, self.df_resid = model.df_model - fit.shrinkage, fit.df_resid
         self.bias, self.converged, self.cov_type = (
             fit.bias,
             fit.estimate.converged,
@@ -108,25 +123,29 @@ class ShareResults(GenericLikelihoodModelResults):
     t_test = wald.t_test
     wald_test = wald.wald_test
     wald_test_terms = wald.wald_test_terms
-    t_test_pairwise = wald.t_test_pairwise
+    t_test_pairwise = pairs.t_test_pairwise
     compare_lr_test = nested.compare_lr_test
     score_test = nested.score_test
     test_link = nested.test_link
 
     odds_ratios = effects.odds_ratios
     get_margeff = effects.get_margeff
+    get_means = means.get_means
+    get_nlfun = functions.get_nlfun
+    smooth_terms = property(terms.smooth_terms)
+    get_absorbed_effects = terms.get_absorbed_effects
 
     predict = predictions.predict
-    fittedvalues = cached_property(predictions.fittedvalues)
-    fitted_precision = cached_property(predictions.fitted_precision)
+    fittedvalues = _kept(predictions.fittedvalues)
+    fitted_precision = _kept(predictions.fitted_precision)
     get_prediction = predictions.get_prediction
     get_distribution = predictions.get_distribution
     get_distribution_params = predictions.get_distribution_params
     simulate = predictions.simulate
 
-    resid = cached_property(residuals.resid)
-    resid_pearson = cached_property(residuals.resid_pearson)
-    resid_pseudo = cached_property(residuals.resid_pseudo)
+    resid = _kept(residuals.resid)
+    resid_pearson = _kept(residuals.resid_pearson)
+    resid_pseudo = _kept(residuals.resid_pseudo)
     get_resid_pseudo = residuals.get_resid_pseudo
     test_residuals = residuals.test_residuals
     get_influence = influence.get_influence
@@ -166,13 +185,6 @@ class ShareResults(GenericLikelihoodModelResults):
         """Refuse: results are made by a model's `fit`."""
         raise NotAvailableError(
             "Results cannot be given other parameters; fit the model again."
-        )
-
-    def get_nlfun(self, fun: Callable[..., Any]) -> None:
-        """Refuse: there is no general delta method here."""
-        raise NotAvailableError(
-            "Use get_margeff, get_prediction or bootstrap for functions of the "
-            "parameters."
         )
 
     def _without_data(self) -> "ShareResults":
@@ -234,7 +246,7 @@ class MixedResults(ShareResults):
     random_effects_se = property(random_effects.random_effects_se)
     variance_components = property(spreads.variance_components)
     cov_re = property(spreads.cov_re)
-    cov_resid = property(spreads.cov_resid)
+    cov_resid = property(estimates.cov_resid)
     icc = property(spreads.icc)
     get_random_effects = random_effects.get_random_effects
     test_random_effects = random_effects.test_random_effects

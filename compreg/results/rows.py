@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_option, first_at
-from compreg._data.new_rows import NewRows, read_new
+from compreg._data.new_rows import NewRows, read_new, read_totals
+from compreg._data.source import Source
 from compreg._families.base import CONSTANT
 from compreg._fit.record import Fit
 from compreg._inference.predictors import Fitted, fitted_on
@@ -22,6 +23,7 @@ _KEYWORDS = (
     "exog_inflation",
     "offset",
     "groups",
+    "totals",
     "transform",
 )
 
@@ -33,6 +35,21 @@ def checked_which(fit: Fit, which: str | None, *others: str) -> str:
         "which", default if which is None else which, sorted({"mean", default, *others})
     )
     return which or default
+
+
+def fitted_rows_with(fit: Fit, totals: Any, random: str) -> NewRows:
+    """The fitted rows, as if they had other totals."""
+    sample = fit.regression.rows
+    if isinstance(totals, str) or np.ndim(totals):
+        totals = sample.source.series(totals, "totals", or_used=True).to_numpy()
+    source, groups = Source(sample.index), {} if random == "averaged" else sample.groups
+    return NewRows(
+        source,
+        sample.matrices,
+        sample.offset,
+        groups,
+        read_totals(fit.regression.spec, source, totals),
+    )
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,7 @@ class Rows:
         fit: Fit,
         which: str | None = None,
         new: Any = None,
+        /,
         random: str = "given",
         **given: Any,
     ) -> "Rows":
@@ -66,8 +84,13 @@ class Rows:
         new = given.get("exog") if new is None else new
         exogs = {key: given.get(f"exog_{key}") for key in ("precision", "inflation")}
         offset, groups = given.get("offset"), given.get("groups")
-        has = {*spec.designs, *["groups"] * bool(spec.random)}
-        for key, value in (exogs | {"groups": groups}).items():
+        totals = given.get("totals")
+        has = {
+            *spec.designs,
+            *["groups"] * bool(spec.groupings),
+            *["totals"] * family.takes_counts,
+        }
+        for key, value in (exogs | {"groups": groups, "totals": totals}).items():
             if value is not None and key not in has:
                 raise TypeError(f"{fit.regression.name} has no {key} to predict with.")
         if all(value is None for value in (new, *exogs.values())):
@@ -75,10 +98,16 @@ class Rows:
                 raise ValueError(
                     "offset= and groups= go with new rows; pass those too."
                 )
+            if totals is not None:
+                return cls(fit, fitted_rows_with(fit, totals, random), which, random)
             return cls(fit, None, which, random)
         slots = family.slots_for(which)
         sections = [s for e in slots if (s := family.slots[e].section) != CONSTANT]
-        how = given.get("transform", True), random == "given"
+        how = (
+            given.get("transform", True),
+            random == "given" or (random == "zero" and bool(spec.absorbed)),
+            totals,
+        )
         rows = cls(
             fit,
             read_new(spec, sections, new, exogs, offset, groups, *how),

@@ -13,7 +13,6 @@ from compreg._inference.components import spread_limits
 from compreg._inference.explained import variance_shares
 from compreg._numerics import Array
 from compreg._report import Grid, number
-from compreg._terms.dense import ALL
 from compreg.results.tables import limit_names
 
 if TYPE_CHECKING:
@@ -51,14 +50,6 @@ def cov_re(self: "ShareResults") -> pd.DataFrame:
     names = pd.Index([(c.block.grouping, name) for c in own for name in c.effects])
     names = names if len(groupings) > 1 else names.droplevel()
     return pd.DataFrame(root @ root.T, names, names)
-
-
-def cov_resid(self: "ShareResults") -> pd.DataFrame:
-    """For a log-ratio model, the covariance of the errors, by maximum likelihood."""
-    fit = self._fit
-    labels = [p.label or fit.family.parts[0] for p in fit.layout.of_equation(0)]
-    cov = fit.family.error_cov(fit.regression.system.row_predictors(fit.theta, ALL))
-    return pd.DataFrame(cov, labels, labels)
 
 
 def icc(self: "ShareResults") -> float:

@@ -12,14 +12,15 @@ from compreg._inference.odds import reference_part
 from compreg._inference.reference import joint_test
 from compreg._numerics import Array
 from compreg._report import Blocks, Facts, Grid, Summary, number
-from compreg.results.estimates import coefficient_table
+from compreg.results.estimates import coefficient_table, unbounded
 from compreg.results.spreads import icc, spread_tables
 from compreg.results.tables import (
-    coefficient_grid,
+    coefficient_grids,
     notes_on_coefficients,
     notes_on_errors,
     response_name,
 )
+from compreg.results.terms import term_tables
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
@@ -71,19 +72,9 @@ def summary(
     left = [("Dep. Variable", response), *_facts_of_model(fit)]
     right, untested = _facts_of_fit(self)
     facts = Facts(title or f"{fit.regression.name} Results", left, right)
-    blocks = [
-        coefficient_grid(
-            p.heading,
-            names[p.at] if xname else p.columns,
-            table[p.at],
-            alpha,
-            fit.use_t,
-        )
-        for p in fit.layout.predictors
-        if p.heading
-    ]
-    whole = Blocks(
-        coefficient_grid("", names, table, alpha, fit.use_t).data, blocks=blocks
+    whole, (terms, of_terms) = (
+        _coefficients(fit, names, bool(xname), table, alpha),
+        term_tables(self),
     )
     spreads, on_boundary = spread_tables(fit, alpha)
     if hasattr(self, "cov_resid"):
@@ -97,10 +88,15 @@ def summary(
     )
     notes += [
         *_notes_on_scales(fit, table, alpha),
-        *notes_on_errors(fit, names, table[:, 3]),
+        *notes_on_errors(fit, names, np.where(unbounded(fit), 0, table[:, 3])),
         *untested,
     ]
-    notes += [*notes_on_coefficients(fit), *_notes_on_data(fit), *on_boundary]
+    notes += [
+        *notes_on_coefficients(fit),
+        *of_terms,
+        *_notes_on_data(fit),
+        *on_boundary,
+    ]
     if fit.regression.random:
         notes.append(
             "The pseudo R-squared and the LLR are against a null model of intercepts "
@@ -108,7 +104,31 @@ def summary(
             "share of the variance on the scale of the mean's link, and the "
             "conditional one adds the groups'."
         )
-    return Summary([facts, whole, *spreads], notes)
+    return Summary([facts, whole, *terms, *spreads], notes)
+
+
+def _coefficients(
+    fit: Fit, names: list[str], are_given: bool, table: Array, alpha: float
+) -> Blocks:
+    """A block for each heading, without the smooths' columns."""
+    table, infinite = table.copy(), unbounded(fit)
+    table[infinite, :3] = [
+        [np.copysign(np.inf, v), np.nan, np.nan] for v in table[infinite, 0]
+    ] or 0
+    hidden = {j for smooth in fit.regression.smooths for j in smooth.at.flat}
+    blocks, shown = dict[str, list[str]](), list[int]()
+    for p in fit.layout.predictors:
+        for j, column in enumerate(p.columns, p.at.start):
+            if p.heading and j not in hidden:
+                blocks.setdefault(p.heading, []).append(
+                    names[j] if are_given else column
+                )
+                shown.append(j)
+    (whole,) = coefficient_grids([("", names)], table, alpha, fit.use_t)
+    return Blocks(
+        whole.data,
+        blocks=coefficient_grids(list(blocks.items()), table[shown], alpha, fit.use_t),
+    )
 
 
 def _method(fit: Fit) -> str:
@@ -119,6 +139,8 @@ def _method(fit: Fit) -> str:
         return "Least Squares"
     if not regression.has_likelihood:
         return "Pseudo-ML" if fit.family.has_likelihood else "Quasi-ML"
+    if regression.smooths and not regression.points:
+        return "Penalised ML"
     if points := regression.points:
         return (
             "ML, Laplace"
@@ -135,11 +157,17 @@ def _facts_of_model(fit: Fit) -> Pairs:
         reference = str(spec.parts[reference_part(fit)])
         if fit.layout.predictors[0].heading.endswith(f" / {reference}"):
             facts.append(("Reference part", reference))
+    if fit.family.takes_counts or not spec.one_share:
         low, high = (f"{value:.6g}" for value in spec.sum_range)
-        facts.append(("Row sums", low if low == high else f"{low} to {high}"))
+        facts.append(
+            (
+                "Totals" if fit.family.takes_counts else "Row sums",
+                low if low == high else f"{low} to {high}",
+            )
+        )
     facts += [
         ("No. Observations", f"{spec.nobs:.10g}"),
-        ("Rows dropped", str(spec.n_missing + spec.n_weightless)),
+        ("Rows dropped", str(spec.n_dropped)),
         ("Covariance Type", fit.errors.kind),
     ]
     for name, sizes in (every := group_sizes(fit)).items():
@@ -172,8 +200,14 @@ def _facts_of_fit(results: "ShareResults") -> tuple[Pairs, list[str]]:
                 (f"{kind.title()} R-squ.", f"{results.pseudo_rsquared(kind):.4f}")
             )
         facts.append(("ICC", f"{icc(results):.4f}"))
-    if fit.errors.is_sandwich or fit.bias or fit.regression.override:
-        if at := fit.layout.slopes:
+    regression = fit.regression
+    if (
+        fit.errors.is_sandwich
+        or fit.bias
+        or regression.override
+        or regression.spec.absorbed
+    ):
+        if (at := fit.layout.slopes) and not regression.smooths:
             test = joint_test(fit, fit.params[at], fit.slopes[at])
             facts.append(("Wald p-value", f"{test.pvalue:.3g}"))
             notes = [f"There is no overall test: {test.reason}."] if test.reason else []
@@ -181,8 +215,8 @@ def _facts_of_fit(results: "ShareResults") -> tuple[Pairs, list[str]]:
         facts.append(("LLR p-value", f"{pvalue:.3g}"))
     return [
         *facts,
-        ("Df Model", f"{results.df_model:.10g}"),
-        ("Df Residuals", f"{results.df_resid:.10g}"),
+        ("Df Model", f"{round(results.df_model, 2):.10g}"),
+        ("Df Residuals", f"{round(results.df_resid, 2):.10g}"),
         ("Converged", str(results.converged)),
     ], notes
 
@@ -190,6 +224,17 @@ def _facts_of_fit(results: "ShareResults") -> tuple[Pairs, list[str]]:
 def _notes_on_scales(fit: Fit, table: Array, alpha: float) -> list[str]:
     """Equations with no terms, such as a constant precision, on their own scales."""
     notes = []
+    if unbounded(fit).any():
+        law = "binomial" if fit.family.n_parts == 2 else "multinomial"
+        is_constant = (
+            fit.regression.spec.designs["precision"].is_constant
+            and fit.family.precision_slot
+        )
+        return [
+            f"Precision φ = ∞{'' if is_constant else ' in some or all rows'}: there is "
+            "no overdispersion, and the estimates and "
+            f"errors{'' if is_constant else ' for those'} are the {law} ones."
+        ]
     for predictor in fit.layout.predictors:
         scale, design = fit.family.slots[predictor.equation].scale, predictor.design
         if scale is None or (design and not design.is_constant):
@@ -215,12 +260,17 @@ def _notes_on_data(fit: Fit) -> list[str]:
     if not spec.one_share:
         if response_name(spec).endswith(" parts"):
             notes.append(f"The parts are {listing(spec.parts, 50)}.")
-        if not np.allclose(spec.sum_range, 1, rtol=1e-9):
+        if not fit.family.takes_counts and not np.allclose(
+            spec.sum_range, 1, rtol=1e-9
+        ):
             notes.append("Each row was divided by its sum.")
     if spec.n_missing:
         notes.append(f"{count(spec.n_missing, 'row')} dropped for missing values.")
     if spec.n_weightless:
         notes.append(f"{count(spec.n_weightless, 'row')} dropped for a weight of 0.")
+    notes += [
+        f"{count(n, 'row')} dropped for {why}." for why, n in spec.left_out.items()
+    ]
     words = {
         "freq_weights": "Frequency weights",
         "prob_weights": "Probability weights",

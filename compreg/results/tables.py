@@ -10,7 +10,7 @@ from compreg._data.sample import Specification
 from compreg._fit.record import Fit
 from compreg._inference.small_sample.fits import correction_of
 from compreg._numerics import Array
-from compreg._report import Grid, number
+from compreg._report import Grid, in_one_notation
 
 _LONGEST_NAME = 28
 
@@ -30,33 +30,28 @@ def limit_names(alpha: float) -> list[str]:
     return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
-def coefficient_grid(
-    label: str,
-    names: Sequence[str],
+def coefficient_grids(
+    blocks: Sequence[tuple[str, Sequence[str]]],
     table: Array,
     alpha: float,
     use_t: bool,
     heading: str = "coef",
-) -> Grid:
-    """A block of estimates, errors, statistics, p-values and limits."""
-    letter = "t" if use_t else "z"
-    rows = [[label, heading, "std err", letter, f"P>|{letter}|", *limit_names(alpha)]]
-    for name, (value, se, statistic, p, low, high) in zip(
-        names, table.tolist(), strict=True
-    ):
-        ratio = f"{statistic:.3f}" if abs(statistic) < 1e4 else f"{statistic:.2e}"
-        rows.append(
-            [
-                name,
-                number(value),
-                number(se),
-                ratio,
-                f"{p:.3f}",
-                number(low),
-                number(high),
-            ]
-        )
-    return Grid(rows)
+) -> list[Grid]:
+    """A `wald_table` in `blocks`, each a label and the names of its rows."""
+    letter, texts = (
+        "t" if use_t else "z",
+        in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1]),
+    )
+    form = "{:.2e}" if (abs(table[:, 2]) >= 1e5).any() else "{:.3f}"
+    rows = (
+        [*own[:2], form.format(z), f"{p:.3f}", *own[2:]]
+        for own, (z, p) in zip(texts, table[:, 2:4].tolist(), strict=True)
+    )
+    header = [heading, "std err", letter, f"P>|{letter}|", *limit_names(alpha)]
+    return [
+        Grid([[label, *header], *([name, *next(rows)] for name in names)])
+        for label, names in blocks
+    ]
 
 
 def notes_on_errors(

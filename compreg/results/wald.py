@@ -2,25 +2,23 @@
 
 import re
 from dataclasses import replace
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from patsy import DesignInfo, PatsyError
-from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
-from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from compreg._checks.messages import listing, show, suggestion
 from compreg._fit.record import Fit
 from compreg._inference.reference import (
-    contrast_table,
     df_inference,
     joint_test,
     law_of,
     wald_table,
 )
 from compreg._inference.small_sample.laws import Law
+from compreg._inference.terms import term_test
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, root_of, se_of
 from compreg.results.estimates import ordered_cov
@@ -84,6 +82,12 @@ class Contrasts(ContrastResults):
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The two limits of each contrast."""
         return wald_table(self.effect, self.sd, self._law, alpha)[:, 4:]
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.summary_frame().to_html()
 
 
 def t_test(
@@ -182,6 +186,16 @@ def wald_test(
     return found
 
 
+class TermTests(WaldTestResults):
+    """statsmodels' result, which prints as its table."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.summary_frame().to_html()
+
+
 def wald_test_terms(
     self: "ShareResults",
     skip_single: bool = False,
@@ -190,6 +204,9 @@ def wald_test_terms(
     scalar: bool = True,
 ) -> WaldTestResults:
     """Test each term, jointly over its columns and over all the parts.
+
+    The tests are of type II: a term is tested given all the others but those that
+    contain it, so that no factor's coding matters.
 
     Parameters
     ----------
@@ -216,18 +233,15 @@ def wald_test_terms(
     {'Intercept': 2, 'depth': 2, 'precision:Intercept': 1}
     """
     fit, terms = self._fit, self._fit.layout.terms
-    chosen = [
-        (name, at) for name, at in terms.items() if len(at) > 1 or not skip_single
+    tests = [
+        (name, term_test(fit, name))
+        for name, at in terms.items()
+        if len(at) > 1 or not skip_single
     ]
     for text in combine_terms or ():
-        chosen.append(
-            (text, [i for name, at in terms.items() if text in name for i in at])
-        )
-        if not chosen[-1][1]:
+        if not (at := [i for name, own in terms.items() if text in name for i in own]):
             raise ValueError(f"No term holds {text!r}. {suggestion(text, terms)}")
-    tests = [
-        (name, joint_test(fit, fit.params[at], fit.slopes[at])) for name, at in chosen
-    ]
+        tests.append((text, joint_test(fit, fit.params[at], fit.slopes[at])))
     for name, constraint in extra_constraints or ():
         matrix, target = _read_constraints(fit, constraint)
         tests.append(
@@ -243,101 +257,4 @@ def wald_test_terms(
     )
     if fit.use_t:
         table["df_denom"] = df_inference(fit)
-    return WaldTestResults(None, "F" if fit.use_t else "chi2", None, table=table)
-
-
-def t_test_pairwise(
-    self: "ShareResults",
-    term_name: str,
-    method: str | list[str] = "hs",
-    alpha: float = 0.05,
-    factor_labels: list[str] | None = None,
-) -> MultiCompResult:
-    """Compare a factor's levels in pairs, in the equation of every part.
-
-    For a numeric term of a model for parts, compare the parts in pairs instead.
-
-    Parameters
-    ----------
-    term_name : str
-        A term, as `wald_test_terms` names it.
-    method : str or list of str
-        statsmodels' adjustments for multiple tests, over the whole table.
-    alpha : float
-        The level for intervals and rejections.
-    factor_labels : list of str, optional
-        Other names for the levels.
-
-    Returns
-    -------
-    statsmodels.stats.contrast.MultiCompResult
-        With the tests in ``result_frame``.
-
-    Examples
-    --------
-    >>> from compreg import DirichletModel, datasets
-    >>> lake = datasets.arctic_lake()
-    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
-    >>> list(fit.t_test_pairwise("depth").result_frame.index)
-    ['silt-sand', 'clay-sand', 'clay-silt']
-    """
-    fit, terms = self._fit, self._fit.layout.terms
-    if term_name not in terms:
-        raise ValueError(
-            f"There is no term {term_name!r}. {suggestion(term_name, terms)}"
-        )
-    at = terms[term_name]
-    levels, coding, prefixes = _levels_of(fit, term_name)
-    levels = factor_labels or levels
-    if len(levels) != len(coding):
-        raise ValueError(
-            f"factor_labels needs {len(coding)} names, and has {len(levels)}."
-        )
-    pairs = list(combinations(range(len(levels)), 2))
-    differences = np.array([coding[j].astype(float) - coding[i] for i, j in pairs])
-    contrasts = np.zeros((len(prefixes) * len(pairs), len(fit.params)))
-    contrasts[:, at] = np.kron(np.eye(len(prefixes)), differences)
-    labels = [f"{p}{levels[j]}-{levels[i]}" for p in prefixes for i, j in pairs]
-    letter = "t" if fit.use_t else "z"
-    frame = pd.DataFrame(
-        contrast_table(fit, contrasts @ fit.params, contrasts @ fit.slopes, alpha),
-        labels,
-        [
-            "coef",
-            "std err",
-            letter,
-            f"P>|{letter}|",
-            "Conf. Int. Low",
-            "Conf. Int. Upp.",
-        ],
-    )
-    known = frame.iloc[:, 3].notna().to_numpy()
-    for one in [method] if isinstance(method, str) else method:
-        adjusted = np.full(len(frame), np.nan)
-        if known.any():
-            adjusted[known] = multipletests(frame.iloc[known, 3], alpha, one)[1]
-        frame[f"pvalue-{one}"], frame[f"reject-{one}"] = adjusted, adjusted <= alpha
-    return MultiCompResult(frame, contrasts, term_name, labels, coding)
-
-
-def _levels_of(fit: Fit, term: str) -> tuple[list[Any], Array, list[str]]:
-    """What a term has in pairs, their coding, and a prefix for each set of pairs."""
-    at = fit.layout.terms[term]
-    own = [
-        p for p in fit.layout.predictors if p.at.start <= at[-1] and at[0] < p.at.stop
-    ]
-    design, section = own[0].design, own[0].section
-    assert design
-    name = term.removeprefix(f"{section}:")
-    members = next(members for product, members in design.products if product == name)
-    factor = design.factors[members[0][0]] if len(members) == 1 else None
-    if factor is not None and factor.levels is not None:
-        prefixes = [f"{p.label}:" if len(own) > 1 else "" for p in own]
-        return factor.levels, factor.codings[members[0][1]][1], prefixes
-    embedding = fit.family.embedding
-    if section == "mean" and len(at) == len(own) and not fit.family.one_share:
-        assert embedding is not None
-        return fit.family.parts, embedding, [""]
-    raise ValueError(
-        f"{term} is not a factor on its own, so it has no pairs to compare. Use t_test."
-    )
+    return TermTests(None, "F" if fit.use_t else "chi2", None, table=table)

@@ -18,7 +18,9 @@ from compreg._fit.identification import design_bases
 from compreg._fit.likelihood import Estimate
 from compreg._fit.record import Fit, group_sizes, random_effects
 from compreg._fit.regression import Regression
+from compreg._inference.absorbed import absorbed_effects, effects_error, level_shares
 from compreg._inference.small_sample.fits import kept_correction
+from compreg._inference.terms import numeric_means
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, inverse_root
 from compreg.storage import corrections
@@ -58,6 +60,8 @@ def state(fit: Fit) -> State:
         },
         "null_model": fit.memo.get("null_model"),
         "group_sizes": group_sizes(fit),
+        "numeric_means": numeric_means(fit),
+        "absorbed_effects": _absorbed_state(fit),
         "variance_shares": fit.memo.get("variance_shares"),
         "random_effects": effects
         and {
@@ -66,6 +70,18 @@ def state(fit: Fit) -> State:
             "covariances": effects.cov,
             "related_levels": effects.partners,
         },
+    }
+
+
+def _absorbed_state(fit: Fit) -> State | None:
+    if not fit.regression.spec.absorbed:
+        return None
+    error = None if fit.regression.sample else effects_error(fit)
+    return {
+        "values": absorbed_effects(fit),
+        "shares": level_shares(fit),
+        "slopes": error and error[0] @ fit.layout.from_coefficients,
+        "covariance": error and error[1],
     }
 
 
@@ -104,6 +120,18 @@ def read(regression: Regression, saved: State) -> Fit:
     inverse = cov_of(back @ saved["inverse_information_root"])
     information = cov_of(inverse_root(inverse))
     memo = {"group_sizes": saved["group_sizes"], "random_effects": None}
+    if not regression.sample:
+        memo["numeric_means"] = saved["numeric_means"]
+    if absorbed := saved["absorbed_effects"]:
+        memo |= {
+            "absorbed_effects": absorbed["values"],
+            "level_shares": absorbed["shares"],
+        }
+        if absorbed["slopes"] is not None:
+            memo["effects_error"] = (
+                absorbed["slopes"] @ layout.to_coefficients,
+                absorbed["covariance"],
+            )
     if saved["correction"]:
         memo["kept_correction"] = corrections.read(saved["correction"], layout)
     if saved.get("variance_shares") is not None:

@@ -36,7 +36,10 @@ def migrate(old: State) -> State:
             "observations": spec["nobs"],
             "missing": spec["n_missing"],
             "weightless": spec["n_weightless"],
+            "left_out": {},
         },
+        "absorbed": (),
+        "total_columns": (),
         "designs": {
             key: _design(saved, types) for key, saved in old["designs"].items()
         },
@@ -58,6 +61,7 @@ def migrate(old: State) -> State:
         state["groupings"][grouping] = {
             "variables": (column,),
             "levels": spec["group_levels"],
+            "left_out": 0,
         }
         state["random_terms"] = [
             {"section": "mean", "by": grouping, "text": text, "correlated": True}
@@ -72,6 +76,7 @@ def _design(old: State, types: State) -> State:
         "factors": [_factor(factor, types) for factor in old["factors"]],
         "intercept_value": old["constant"],
         "from_array": old["given"],
+        "dropped": {},
     }
 
 
@@ -160,6 +165,8 @@ def _fit(old: State, grouping: str | None) -> State:
         "use_t": fit["use_t"],
         "small_sample": False,
         "correction": None,
+        "numeric_means": {},
+        "absorbed_effects": None,
         "errors": {
             "cov_type": errors["kind"],
             "use_correction": errors["corrected"],

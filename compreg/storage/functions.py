@@ -143,7 +143,7 @@ def context_state(
     values = {key: v for key, v in context.items() if is_plain[key]}
     objects = {key: v for key, v in context.items() if not is_plain[key]}
     packer = _Packer(objects, set(re.findall(r"\w+", text)), [])
-    counts = spec.n_rows, spec.n_rows + spec.n_missing + spec.n_weightless
+    counts = spec.n_rows, spec.n_rows + spec.n_dropped
     rows = [
         table
         for table in (*packer.tables, *_Packer(values, set(), []).tables)

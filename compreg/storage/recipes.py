@@ -48,7 +48,10 @@ def specification_state(spec: Specification, sample: Sample | None) -> State:
             "observations": spec.nobs,
             "missing": spec.n_missing,
             "weightless": spec.n_weightless,
+            "left_out": spec.left_out,
         },
+        "absorbed": spec.absorbed,
+        "total_columns": spec.total_columns,
         "designs": {
             key: {
                 "columns": design.columns,
@@ -56,11 +59,16 @@ def specification_state(spec: Specification, sample: Sample | None) -> State:
                 "factors": list(map(factor_state, design.factors)),
                 "intercept_value": design.constant,
                 "from_array": design.given,
+                "dropped": design.dropped,
             }
             for key, design in spec.designs.items()
         },
         "groupings": {
-            name: {"variables": one.variables, "levels": one.levels}
+            name: {
+                "variables": one.variables,
+                "levels": one.levels,
+                "left_out": one.n_left_out,
+            }
             for name, one in spec.groupings.items()
         },
         "random_terms": [
@@ -106,6 +114,7 @@ def read_specification(state: State) -> Specification:
                 saved["columns"],
                 saved["intercept_value"],
                 saved["from_array"],
+                saved["dropped"],
             )
             for key, saved in state["designs"].items()
         },
@@ -113,7 +122,7 @@ def read_specification(state: State) -> Specification:
         labelled=state["has_labels"],
         extras=state["weights_and_offset"],
         groupings={
-            name: Grouping(saved["variables"], saved["levels"])
+            name: Grouping(saved["variables"], saved["levels"], saved["left_out"])
             for name, saved in state["groupings"].items()
         },
         random=tuple(
@@ -126,6 +135,9 @@ def read_specification(state: State) -> Specification:
         n_weightless=counts["weightless"],
         sum_range=state["row_sums"],
         parts_with_zeros=state["parts_with_zeros"],
+        absorbed=state["absorbed"],
+        total_columns=state["total_columns"],
+        left_out=counts["left_out"],
     )
 
 

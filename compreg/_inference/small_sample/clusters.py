@@ -20,14 +20,9 @@ from compreg._inference.small_sample.correction import (
     Variations,
     stretch,
 )
-from compreg._inference.small_sample.working import (
-    ALL_UP_TO,
-    whitened_design,
-    working_terms,
-)
+from compreg._inference.small_sample.working import ALL_UP_TO, total, working_design
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows, row_blocks
-from compreg._terms.dense import ALL
 
 # Up to this many parameters, the sandwich's own error is found exactly.
 _MOST_EXACT = 24
@@ -121,7 +116,10 @@ def for_sandwich(
     true, expected, lost = _expectations(units[0])
     lost = lost + sum(_expectations(one)[2] for one in units[1:])
     grow, back = stretch(expected, true), whiten.T * np.sqrt(units[0].scale)
-    meat = grow @ meat @ grow.T
+    # Absorbed levels that cut across the units shrink the residuals too.
+    values = total(likelihood, np.ones(1)) * (likelihood.family.n_parts - 1)
+    absorbed = total(likelihood, likelihood.absorbed_leverage(sandwich.clusters))
+    meat = grow @ meat @ grow.T / (1 - absorbed / values)
     # A precision's robust variance is a kurtosis, which few units mostly understate.
     along = np.linalg.qr(root.T @ base.excess)[0]
     short = along @ _root(along.T @ (true * units[0].scale - meat) @ along)
@@ -170,11 +168,11 @@ def _units_of(
     whiten: Array,
 ) -> _Units:
     """The clusters; or about `size` of them, with all that have much leverage."""
-    total = np.bincount(codes, importance)
-    chance, chosen = np.ones(len(total)), np.ones(len(total), bool)
-    if len(total) > max(size, ALL_UP_TO):
-        chance = np.minimum(total * (size / total.sum()), 1)
-        chosen = np.random.default_rng(0).random(len(total)) < chance
+    stakes = np.bincount(codes, importance)
+    chance, chosen = np.ones(len(stakes)), np.ones(len(stakes), bool)
+    if len(stakes) > max(size, ALL_UP_TO):
+        chance = np.minimum(stakes * (size / stakes.sum()), 1)
+        chosen = np.random.default_rng(0).random(len(stakes)) < chance
     members = np.flatnonzero(chosen[codes])
     members = members[np.argsort(codes[members], kind="stable")]
     starts = np.flatnonzero(np.diff(codes[members], prepend=-1))
@@ -215,12 +213,7 @@ def row_factors(likelihood: Likelihood, theta: Array) -> Factors:
     widths = [equation.width for equation in likelihood.system.equations]
 
     def design(rows: Array) -> Array:
-        own = likelihood.take(rows)
-        information = working_terms(own, own.system.row_predictors(theta, ALL)).matrix()
-        weighted = information if own.weights is None else information * own.weights
-        return whitened_design(weighted, own.system.columns(ALL), widths).transpose(
-            2, 0, 1
-        )
+        return working_design(likelihood, theta, rows).transpose(2, 0, 1)
 
     def factors(rows: Array, starts: Array) -> Array:
         if len(starts) == len(rows):

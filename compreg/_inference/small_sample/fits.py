@@ -12,8 +12,8 @@ from compreg._inference.sandwich import sandwich_of
 from compreg._inference.small_sample.clusters import for_sandwich, row_factors
 from compreg._inference.small_sample.correction import Correction, Wishart
 from compreg._inference.small_sample.groups import for_groups, group_factors
-from compreg._inference.small_sample.precision import for_precision
-from compreg._inference.small_sample.working import working_information
+from compreg._inference.small_sample.precision import fitted_values, for_precision
+from compreg._inference.small_sample.working import total, working_information
 from compreg._numerics import Array
 
 
@@ -44,18 +44,22 @@ def model_correction(likelihood: Likelihood, theta: Array, cov: Array) -> Correc
     found, mean = for_precision(likelihood, theta, cov), likelihood.system.equations[0]
     if isinstance(likelihood, IntegratedLikelihood):
         return for_groups(found, likelihood, theta, cov)
-    if not likelihood.family.is_least_squares:
+    family = likelihood.family
+    if not (family.is_least_squares or family.has_normal_errors):
         return found
-    weights = likelihood.weights
-    df = (likelihood.n_units if weights is None else weights.sum()) - len(mean.basis)
-    source = Wishart(found.working, df, mean.width)
+    own, n = found.working[:, : mean.size], total(likelihood, np.ones(1))
+    df = n - fitted_values(likelihood, own[: mean.size]) / mean.width
+    root = found.root.copy()
+    # Least squares has the unbiased covariance already.
+    root[: mean.size] *= np.sqrt(n / df) if family.has_normal_errors else 1
+    method = "the errors' estimated covariance (Hotelling)"
     return replace(
-        found, sources=(source,), method="the errors' estimated covariance (Hotelling)"
+        found, root=root, sources=(Wishart(own, df, mean.width),), method=method
     )
 
 
 def _worked_out(fit: Fit) -> Correction | None:
-    if fit.bias:
+    if fit.bias and not fit.family.takes_counts:
         return _of_adjusted(fit)
     likelihood, theta, sandwich = fit.likelihood, fit.theta, fit.errors.is_sandwich
     bread = (
@@ -71,7 +75,12 @@ def _worked_out(fit: Fit) -> Correction | None:
         information = working_information(likelihood, theta)
         factors = row_factors(likelihood, theta)
     sample = fit.regression.rows
-    base = for_precision(replace(likelihood, weights=sample.freq_weights), theta, bread)
+    counted = (
+        likelihood
+        if sample.prob_weights is None
+        else replace(likelihood, weights=sample.freq_weights)
+    )
+    base = for_precision(counted, theta, bread)
     middle = sandwich_of(fit.regression, fit.errors)
     return for_sandwich(
         base, likelihood, theta, middle, fit.cov, bread, information, factors

@@ -19,7 +19,7 @@ from scipy.sparse.linalg import splu
 from compreg._fit.integrated import IntegratedLikelihood
 from compreg._inference.small_sample.clusters import Factors, information_factors
 from compreg._inference.small_sample.correction import Correction, Variations, stretch
-from compreg._inference.small_sample.working import free_values, working_terms
+from compreg._inference.small_sample.working import total, working_terms
 from compreg._numerics import Array
 from compreg._numerics.lowrank import semidefinite_root
 from compreg._terms.dense import ALL, row_kron
@@ -53,6 +53,14 @@ class WorkingModel:
         self._effects = eta[equation] - system.row_predictors(theta, ALL)[equation]
         each = zip(likelihood.random, likelihood.split(theta), strict=True)
         self.terms = [(b, b.root(v)) for b, v in each if b.equation == equation]
+        penalty = likelihood.penalty
+        self.prior = (
+            0
+            if penalty is None
+            else penalty[system.slices[equation]] @ penalty[system.slices[equation]].T
+        )
+        # Normal errors have a whole covariance of their own, of this size.
+        self.error_size = own.width if likelihood.family.has_normal_errors else 1
         self.terms.sort(key=lambda term: term[0].codes.max())
 
     @staticmethod
@@ -99,8 +107,10 @@ def for_groups(
     for e in sorted({block.equation for block in likelihood.random}):
         at, values = system.slices[e], None
         if e == 0:
-            weights = 1 if likelihood.weights is None else likelihood.weights
-            values, sources = (free_values(likelihood) * weights).sum(), []
+            values, sources = (
+                total(likelihood, likelihood.family.free_values(likelihood.data)),
+                [],
+            )
         unbiased, own, changes = _kenward_roger(
             WorkingModel(likelihood, theta, e), values
         )
@@ -166,7 +176,7 @@ def _kenward_roger(
         products -= half @ np.linalg.solve(
             np.eye(len(roots)) + roots.T @ half[z], half.T
         )
-    own = np.linalg.cholesky(np.linalg.inv(products[x, x]))
+    own = np.linalg.cholesky(np.linalg.inv(products[x, x] + model.prior))
     pulls, full = own.T @ products[x, z], products[z, z]
     restricted, units = full - pulls.T @ pulls, [_units(block) for block, _ in few]
 
@@ -207,8 +217,9 @@ def _kenward_roger(
             np.tensordot(units[s], paired, ((1, 2), (0, 2))), units[t], ((1, 2), (1, 2))
         )
     # Where the rows' scatter is known, it is as if they were without number.
-    total = 1e9 if values is None else max(values, k + 1)
-    information[0, 0], wanted[0][0] = total - k, total
+    used = k - (model.prior * (own @ own.T)).sum()
+    count = 1e9 if values is None else max(values, used + 1)
+    information[0, 0], wanted[0][0] = count - used, count
     scale = np.sqrt(information.diagonal().clip(1e-300))
     sizes, axes = np.linalg.eigh(information / scale / scale[:, None])
     spread = (axes / scale[:, None])[:, sizes > 1e-10] * np.sqrt(
@@ -222,7 +233,23 @@ def _kenward_roger(
     unbiased = np.tensordot(psi, slope, 1) + 2 * (turned @ restricted @ turned.mT).sum(
         axis=0
     )
-    return own @ unbiased @ own.T, own, np.tensordot(spread.T, slope, 1)
+    changes = np.tensordot(spread.T, slope, 1)
+    if (d := model.error_size) > 1:
+        of_groups = pulls @ roots if few else np.zeros((k, 0))
+        left = count - used - (np.trace(roots.T @ restricted @ roots) if few else 0)
+        errors = np.linalg.cholesky(np.eye(k) * (1 + 1e-9) - of_groups @ of_groups.T)
+        shapes = np.kron(_shapes(d), np.eye(k // d)) / np.sqrt(max(left / d, 1))
+        changes = np.concatenate([changes, errors @ shapes @ errors.T])
+    return own @ unbiased @ own.T, own, changes
+
+
+def _shapes(d: int) -> Array:
+    """The `Variations` of a d × d Wishart matrix on 1 df, but for its overall size."""
+    a, b = np.tril_indices(d)
+    each = np.eye(d)[a, :, None] * np.eye(d)[b, None]
+    return np.where(
+        (a == b)[:, None, None], np.sqrt(2) * (each - np.eye(d) / d), each + each.mT
+    )
 
 
 def _level_sum(matrix: Array, q: int) -> Array:
@@ -258,4 +285,4 @@ def group_factors(
             np.array([block_diag(x[r].T @ weighted[r], s * rest) for r, s in each])
         )
 
-    return block_diag(x.T @ weighted, rest), factors
+    return block_diag(x.T @ weighted + model.prior, rest), factors

@@ -52,7 +52,7 @@ class Law:
         least = 2 * special.ndtr(-abs(statistic)) * (self.is_floored & ~at)
         return np.maximum(2 * special.stdtr(self.df, -abs(z)), least)
 
-    def reach(self, alpha: float) -> tuple[Array, Array]:
+    def reach(self, alpha: Values) -> tuple[Array, Array]:
         """How many standard errors an interval reaches below, and above."""
         check_probability("alpha", alpha)
         t, ends = student_reach(self.df, alpha), []
@@ -71,9 +71,11 @@ class Law:
         return ends[0], ends[1]
 
 
-def student_reach(df: Values, alpha: float) -> Array:
+def student_reach(df: Values, alpha: Values) -> Array:
     """Student's two-sided critical values; for many at once, by interpolation."""
     inverse = 1 / np.asarray(df, float)
+    if np.ndim(alpha):
+        return -special.stdtrit(df, alpha / 2)
     if inverse.size < 500 or not 0 < np.ptp(inverse) <= 1:
         few = inverse if inverse.size < 500 or np.ptp(inverse) else inverse.flat[0]
         with np.errstate(divide="ignore"):

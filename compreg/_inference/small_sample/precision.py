@@ -1,6 +1,7 @@
 """Allow for an estimated precision, as Kenward and Roger (1997) do for a variance."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -16,14 +17,14 @@ from compreg._inference.small_sample.correction import (
 )
 from compreg._inference.small_sample.reweighted import Reweighted
 from compreg._inference.small_sample.working import (
-    free_values,
     gram,
     telling_rows,
+    total,
     whitened_design,
     working_terms,
 )
 from compreg._numerics import Array
-from compreg._terms.dense import ALL
+from compreg._terms.dense import ALL, pick
 
 _MOST_VALUES = 4_000_000
 
@@ -45,7 +46,15 @@ def for_precision(likelihood: Likelihood, theta: Array, cov: Array) -> Correctio
     family, system, size = likelihood.family, likelihood.system, len(theta)
     root, none = _block_root(cov, system.slices), np.zeros((size, 0))
     plain = Correction(
-        root, root, (), none, np.zeros(size), np.zeros(size), none, 0, ""
+        np.linalg.cholesky(cov),
+        root,
+        (),
+        none,
+        np.zeros(size),
+        np.zeros(size),
+        none,
+        0,
+        "",
     )
     if family.precision_slot is None:
         return plain
@@ -62,7 +71,7 @@ def for_precision(likelihood: Likelihood, theta: Array, cov: Array) -> Correctio
     rest = np.eye(size) - turn @ back
     return replace(
         plain,
-        root=(turn @ found.stretch @ back + rest) @ np.linalg.cholesky(cov),
+        root=(turn @ found.stretch @ back + rest) @ plain.root,
         working=turn @ found.working @ back + rest @ root,
         sources=(replace(found.source, axes=turn[:, : at.start] @ found.source.axes),),
         shift=turn[:, at] @ found.shift,
@@ -79,20 +88,37 @@ def _block_root(cov: Array, slices: list[slice]) -> Array:
     return block_diag(*roots, np.eye(len(cov) - slices[-1].stop))
 
 
+def fitted_values(likelihood: Likelihood, root: Array) -> float:
+    """How many values the mean uses up, given a root of its covariance."""
+    used = len(root) + total(likelihood, likelihood.absorbed_leverage())
+    penalty = likelihood.penalty
+    return (
+        used if penalty is None else used - ((root.T @ penalty[: len(root)]) ** 2).sum()
+    )
+
+
 def _constant(likelihood: Likelihood, theta: Array, root: Array) -> _Restricted:
     """In closed form: N values leave N - k degrees of freedom."""
-    system, family, weights = likelihood.system, likelihood.family, likelihood.weights
-    if family.has_point_masses:
-        values = (free_values(likelihood) * (1 if weights is None else weights)).sum()
-    else:
-        values = (family.n_parts - 1) * (
-            system.n_rows if weights is None else weights.sum()
+    system, family, k = likelihood.system, likelihood.family, len(root)
+    by_row = family.free_values(
+        likelihood.data[:, : None if family.has_point_masses else 1]
+    )
+    values, used = total(likelihood, by_row), fitted_values(likelihood, root)
+    df, column = max(values - used, 1), system.equations[1].columns(slice(1))[0]
+    ratio = of_mean = (df + used) / df
+    if family.takes_counts:
+        # As a quasi-likelihood would, allow for less scatter than the model can have.
+        shortfall = family.shortfall(
+            likelihood.data, likelihood.conditional_predictors(theta)
         )
-    df, column = max(values - len(root), 1), system.equations[1].columns(slice(1))[0]
-    ratio = (df + len(root)) / df
-    unit = 1 / (column * family.link_precision.slopes(column * theta[len(root)])[0])
+        of_mean *= (
+            1
+            if shortfall is None
+            else np.clip(1 - total(likelihood, shortfall) / values, 0.05, 1)
+        )
+    unit = 1 / (column * family.link_precision.slopes(column * theta[k])[0])
     return _Restricted(
-        np.sqrt(ratio) * np.eye(len(root) + 1),
+        np.diag(np.sqrt([of_mean] * k + [ratio])),
         block_diag(root * np.sqrt(ratio), unit * np.sqrt(2 / df)),
         Wishart(root * np.sqrt(ratio), df),
         -unit * np.log(ratio),
@@ -103,10 +129,8 @@ def _constant(likelihood: Likelihood, theta: Array, root: Array) -> _Restricted:
 
 def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]:
     """The map from the mean's and the precision's coefficients to θ, and the result."""
-    rows, counts = telling_rows(likelihood)
-    taken = (
-        likelihood if len(rows) == likelihood.system.n_rows else likelihood.take(rows)
-    )
+    rows, counts = telling_rows(whole := likelihood.as_rows(theta))
+    taken = whole if len(rows) == whole.system.n_rows else whole.take(rows)
     family, system = taken.family, taken.system
     counts = counts * (1 if taken.weights is None else taken.weights)
     eta, columns = system.row_predictors(theta, ALL), system.columns(ALL)
@@ -117,21 +141,36 @@ def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]
         z = columns[1] * family.link_precision.slopes(eta[1])[0]
     else:
         # Raising every log α alike is the precision; their differences are the mean.
-        common, width, z = information.sum(axis=1), width - 1, x
-        information = (
-            information - common * common[:, None] / (common.sum(axis=0) + 1e-12)
-        )[:-1, :-1]
-        shares = np.average(family.mean(eta), axis=1, weights=counts)
-        split = np.column_stack(
-            [(np.eye(width + 1) - shares)[:, :-1], np.ones(width + 1)]
+        common, z = information.sum(axis=1), x
+        information = information - common * common[:, None] / (
+            common.sum(axis=0) + 1e-12
         )
+        shares = np.average(family.mean(eta), axis=1, weights=counts)
+        split = np.column_stack([(np.eye(width) - shares)[:, :-1], np.ones(width)])
         turn = np.eye(len(theta), system.slices[0].stop) @ np.kron(
             split, np.eye(len(x))
         )
-    design = whitened_design(information, [x], [width])
-    z = np.broadcast_to(z, (len(z), len(counts)))
-    values = free_values(taken)
-    found = Reweighted.solve(design, z, values, counts)
+        if likelihood.absorbed_leverage().any():
+            # The absorbed levels carry the precision's own intercept.
+            z, turn = np.vstack([x, x[:1] ** 0]), np.column_stack([turn, 0 * theta])
+    design = whitened_design(information, system, likelihood.drift(theta, rows))
+    design = (
+        design
+        if family.precision_slot
+        else turn[: design.shape[1], : -len(z)].T @ design
+    )
+    z, values = (
+        np.broadcast_to(z, (len(z), len(counts))),
+        family.free_values(taken.data),
+    )
+    priors: Any = 0, 0
+    if likelihood.penalty is not None:
+        priors = tuple(
+            v @ v.T for v in np.split(turn.T @ likelihood.penalty, [-len(z)])
+        )
+    found = Reweighted.solve(
+        design, z, values, counts, pick(likelihood.absorbed_leverage(), rows), priors
+    )
     source: Source
     if len(z) * design.shape[1] ** 2 <= _MOST_VALUES:
         spread, changes, unbiased = found.kenward_roger()
@@ -145,12 +184,12 @@ def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]
         source = UnitVariations(found.root, (found.white * scale).transpose(2, 0, 1))
     pulls = spread @ (spread.T @ z) / 2
     weights = counts * found.left * (pulls * z).sum(axis=0)
-    by_ml = 2 * np.linalg.inv(gram(z[None], counts * values))
+    by_ml = np.linalg.inv(gram(z[None], counts * values) / 2 + priors[1])
     return turn, _Restricted(
         block_diag(stretch(found.plain, unbiased), stretch(by_ml, spread @ spread.T)),
         block_diag(found.root, spread),
         source,
         found.shift,
         pulls @ weights,
-        np.linalg.cholesky(gram(pulls[None], weights)),
+        np.transpose(np.linalg.qr((pulls * np.sqrt(weights)).T, mode="r")),
     )

@@ -23,7 +23,8 @@ class Reweighted:
 
     `white` is the design in the coordinates of that root, as values × k × rows, and `z`
     the precision's, as m × rows. A row stands for `counts` like it, and has `values`
-    free values, of which the fit has `left` some.
+    free values, of which the fit has `left` some and the design's columns have `used`
+    some. `prior` is the precision's penalty.
     """
 
     plain: Array
@@ -34,36 +35,61 @@ class Reweighted:
     counts: Array
     values: Array
     left: Array
+    used: Array
+    prior: Array | float
 
     @classmethod
     def solve(
-        cls, design: Array, z: Array, values: Array, counts: Array
+        cls,
+        design: Array,
+        z: Array,
+        values: Array,
+        counts: Array,
+        absorbed: Array | float = 0,
+        priors: tuple[Array | float, Array | float] = (0, 0),
     ) -> "Reweighted":
-        """From a design that is whitened by the rows' fitted information."""
-        plain, ratio = np.linalg.inv(gram(design, counts)), np.ones(counts.shape)
+        """From a design that is whitened by the rows' fitted information.
+
+        `absorbed` is the leverage of absorbed levels; `priors` are the two penalties.
+        """
+        plain, ratio = (
+            np.linalg.inv(gram(design, counts) + priors[0]),
+            np.ones(counts.shape),
+        )
         shift, cov = np.zeros((*counts.shape[:-1], z.shape[-2], 1)), plain
         for _ in range(50):
             root = np.linalg.cholesky(cov)
             white = (root.mT[..., None, :, :] @ design) * np.sqrt(ratio)[
                 ..., None, None, :
             ]
-            left = np.maximum(
-                values - (white * white).sum(axis=(-3, -2)), _LEAST_LEFT * values
-            )
-            slope = gram(z[..., None, :, :], counts * values * ratio)
+            used = (white * white).sum(axis=(-3, -2))
+            left = np.maximum(values - absorbed - used, _LEAST_LEFT * values)
+            slope = gram(z[..., None, :, :], counts * values * ratio) + 2 * priors[1]
+            gap = z @ (counts * (left - values * ratio))[..., None]
             step = np.linalg.solve(
-                slope, z @ (counts * (left - values * ratio))[..., None]
+                slope, gap - 2 * (priors[1] * shift.mT).sum(axis=-1, keepdims=True)
             )
             largest = abs(step.mT @ z).max(axis=-1, keepdims=True)
             if not (largest > _TOLERANCE).any():
                 break
             shift += step / np.maximum(1, largest) * (largest > _TOLERANCE)
             ratio = np.exp(shift.mT @ z)[..., 0, :]
-            cov = np.linalg.inv(gram(design, counts * ratio))
-        return cls(plain, (shift + step)[..., 0], root, white, z, counts, values, left)
+            cov = np.linalg.inv(gram(design, counts * ratio) + priors[0])
+        return cls(
+            plain,
+            (shift + step)[..., 0],
+            root,
+            white,
+            z,
+            counts,
+            values,
+            left,
+            used,
+            priors[1],
+        )
 
     def _information(self, values: Array) -> Array:
-        return gram(self.z[..., None, :, :], self.counts * values) / 2
+        return gram(self.z[..., None, :, :], self.counts * values) / 2 + self.prior
 
     @property
     def rough_spread(self) -> Array:
@@ -76,7 +102,7 @@ class Reweighted:
         each = [gram(white, counts * z[..., j, :]) for j in range(z.shape[-2])]
         slopes = np.stack(each, axis=-3)
         flat = slopes.reshape(*slopes.shape[:-2], -1)
-        exact = self._information(2 * self.left - self.values) + flat @ flat.mT / 2
+        exact = self._information(self.left - self.used) + flat @ flat.mT / 2
         is_definite = np.linalg.eigvalsh(exact)[..., :1, None] > 0
         information = np.where(is_definite, exact, self._information(self.left))
         spread = np.linalg.cholesky(np.linalg.inv(information))

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from compreg._families.base import Predictors, Terms, Want
+from compreg._families.base import Family, Predictors, Terms, Want
 from compreg._fit.likelihood import Likelihood
+from compreg._fit.system import System
 from compreg._numerics import Array
+from compreg._numerics.blocks import row_blocks
 from compreg._numerics.lowrank import semidefinite_root
 from compreg._terms.dense import ALL, row_kron
 
@@ -27,24 +29,36 @@ def telling_rows(likelihood: Likelihood) -> tuple[Array, Array]:
 def working_terms(likelihood: Likelihood, eta: Predictors) -> Terms:
     """Each row's unweighted scores, and its expected information."""
     with np.errstate(all="ignore"):
-        return likelihood.family.terms(likelihood.data, eta, Want.EXPECTED)
+        return likelihood.family.working_terms(likelihood.data, eta)
 
 
-def free_values(likelihood: Likelihood, rows: Array | slice = ALL) -> Array:
-    """For each row, the number of values that tell of its precision."""
-    return np.isfinite(likelihood.data[:, rows]).sum(axis=0) - 1.0
+def total(likelihood: Likelihood, by_row: Array) -> float:
+    """The weighted sum of a value for each row, or of one that serves for all."""
+    weights, n = likelihood.weights, likelihood.system.n_rows
+    return float(
+        np.broadcast_to(by_row, n).sum()
+        if weights is None
+        else (by_row * weights).sum()
+    )
 
 
-def whitened_design(
-    information: Array, columns: list[Array], widths: list[int]
-) -> Array:
+def whitened_design(information: Array, system: System, drift: Array | None) -> Array:
     """F, as values × θ × rows, with Σ_values F F' each row's information in θ.
 
-    The rows' `information` in their predictors is P × P × rows.
+    The rows' `information`, P × P × rows, is in the first P of their predictors.
     """
     root = semidefinite_root(information).swapaxes(0, 1)
-    pieces = zip(np.split(root, np.cumsum(widths)[:-1], axis=1), columns, strict=True)
-    return np.concatenate([row_kron(own, basis) for own, basis in pieces], axis=1)
+    pieces = zip(
+        system.by_equation(root.swapaxes(0, 1)), system.columns(ALL), strict=True
+    )
+    design = np.concatenate(
+        [row_kron(own.swapaxes(0, 1), x) for own, x in pieces if len(own)], axis=1
+    )
+    if drift is not None:
+        design = design + np.einsum(
+            "van,akn->vkn", root[:, : len(drift)], drift[:, : design.shape[1]]
+        )
+    return design
 
 
 def gram(design: Array, weights: Array) -> Array:
@@ -52,6 +66,22 @@ def gram(design: Array, weights: Array) -> Array:
     return ((design * weights[..., None, None, :]) @ design.mT).sum(axis=-3)
 
 
+def working_design(likelihood: Likelihood, theta: Array, rows: Array) -> Array:
+    """`whitened_design` for some rows, with their weights."""
+    own = likelihood.as_rows(theta).take(rows)
+    information = working_terms(own, own.system.row_predictors(theta, ALL)).matrix()
+    weighted = information if own.weights is None else information * own.weights
+    return whitened_design(weighted, own.system, likelihood.drift(theta, rows))
+
+
 def working_information(likelihood: Likelihood, theta: Array) -> Array:
-    """The sum of the rows' weighted `working_terms`, as θ × θ."""
-    return likelihood.at(theta, Want.EXPECTED)[2]
+    """The sum of the rows' weighted `working_terms`, with any penalty, as θ × θ."""
+    if type(likelihood.family).working_terms is Family.working_terms:
+        return likelihood.at(theta, Want.EXPECTED)[2]
+    n = likelihood.system.n_rows
+    blocks = (
+        working_design(likelihood, theta, np.arange(n)[at])
+        for at in row_blocks(n, len(theta))
+    )
+    summed = sum((own @ own.mT).sum(axis=0) for own in blocks)
+    return likelihood.penalized(theta, (0, 0, summed))[2]

@@ -1,0 +1,118 @@
+"""Marginal means: the mean shares with some variables set, and the rest averaged."""
+
+from collections.abc import Mapping
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._checks.messages import count, show, suggestion
+from compreg._data import changes
+from compreg._fit.record import Fit
+from compreg._inference.margins import Change, Margins
+from compreg._inference.scenario import Scenario
+from compreg._numerics import Array
+
+_MOST_CELLS, _MOST_BALANCED = 10_000, 1_000_000
+
+
+def grid_of(fit: Fit, names: list[str], at: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The values to take: those of `at`, or else all the levels, or the mean."""
+    sample, designs = fit.regression.rows, fit.regression.spec.designs
+    observed, grid = sample.variables(designs), {}
+    for name in dict.fromkeys([*names, *at]):
+        if name not in observed:
+            raise ValueError(
+                f"{show(name)} is not a variable of the model's terms. "
+                f"{suggestion(name, observed)}"
+            )
+        if name in at:
+            grid[name] = list(at[name]) if np.ndim(at[name]) else [at[name]]
+        else:
+            grid[name] = _values(fit, name, observed[name], name in names)
+    if (
+        size := np.prod([len(v) for v in grid.values()], dtype=float)
+    ) > _MOST_CELLS or not size:
+        raise ValueError(
+            f"That makes {count(int(size), 'mean')}, and there can be 1 to "
+            f"{_MOST_CELLS:,}. Choose values with at=."
+        )
+    return grid
+
+
+def _values(fit: Fit, name: str, column: pd.Series, is_wanted: bool) -> list[Any]:
+    """A factor's levels, or a number's mean. One of just two values is a factor too."""
+    designs = fit.regression.spec.designs
+    if changes.is_discrete(name, column, designs) or (
+        is_wanted and column.nunique() == 2
+    ):
+        return pd.factorize(column, sort=True)[1].tolist()
+    if steps := changes.steps_of(name, column, designs):
+        return sorted(value for _, _, value in steps)
+    return [changes.typical(name, column, designs, fit.regression.rows.weights)]
+
+
+def marginal_means(
+    fit: Fit, which: str, grid: Mapping[str, list[Any]], is_balanced: bool, scale: str
+) -> tuple[Array, Array, Array]:
+    """The means in each cell of the `grid`, as `Scenario.with_errors` gives them."""
+    base: Any = "overall"
+    if is_balanced:
+        observed = fit.regression.rows.variables(fit.regression.spec.designs)
+        others = {
+            n: _values(fit, n, v, v.isin([0, 1]).all())
+            for n, v in observed.items()
+            if n not in grid
+        }
+        if np.prod([len(v) for v in others.values()], dtype=float) > _MOST_BALANCED:
+            raise ValueError(
+                f"The other factors have over {_MOST_BALANCED:,} combinations. Fix "
+                "some with at=, or use average='observed'."
+            )
+        base = pd.DataFrame(product(*others.values()), columns=list(others))
+    effects = []
+    for cell in product(*grid.values()):
+        scenario = Scenario(
+            fit, which, base, dict(zip(grid, cell, strict=True)), is_balanced
+        )
+        effects.append(
+            Margins(scenario.fitted, scenario.weights, scale).level(Change({}))
+        )
+    return scenario.with_errors(effects)
+
+
+def pairs(labels: list[str]) -> tuple[list[str], Array]:
+    """Each level less each later one."""
+    return _differences(labels, list(combinations(range(len(labels)), 2)))
+
+
+def against(labels: list[str], control: int) -> tuple[list[str], Array]:
+    """Each level less the control."""
+    return _differences(
+        labels, [(j, control) for j in range(len(labels)) if j != control]
+    )
+
+
+def _differences(
+    labels: list[str], chosen: list[tuple[int, int]]
+) -> tuple[list[str], Array]:
+    if not chosen:
+        raise ValueError(
+            "There is only one mean, and nothing to compare it with. Give a number "
+            "several values with at=."
+        )
+    first, second = np.eye(len(labels))[np.transpose(chosen)]
+    return [f"{labels[i]} - {labels[j]}" for i, j in chosen], first - second
+
+
+def interactions(levels: list[list[str]]) -> tuple[list[str], Array]:
+    """Differences of differences, over the cells of two or more variables."""
+    names = [""]
+    matrix: Array = np.ones((1, 1))
+    for own, weights in map(pairs, levels):
+        names, matrix = (
+            [f"{a} × ({b})".removeprefix(" × ") for a in names for b in own],
+            np.kron(matrix, weights),
+        )
+    return names, matrix

@@ -1,0 +1,155 @@
+"""Regression for counts out of a total."""
+
+from typing import Any
+
+from compreg._checks.messages import listing
+from compreg._checks.numbers import Table
+from compreg._data.sample import Specification
+from compreg._families.base import Family
+from compreg._families.counts import DirichletMultinomial
+from compreg.models.base import ShareModel
+from compreg.models.dirichlet import DirichletModel
+from compreg.models.options import HasLinks, dirichlet_family, link_options
+
+
+class _CountModel(ShareModel):
+    _family = DirichletMultinomial
+
+    def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
+        if spec.sum_range[1] == 1:
+            raise ValueError(
+                "Every total is 1, which says nothing of the precision. Add up the "
+                "rows that share their covariates, or use FractionalModel, which is "
+                "then the logit."
+            )
+        return DirichletMultinomial(dirichlet_family(spec, options))
+
+
+class BetaBinomialModel(HasLinks, _CountModel):
+    """Regression for hits out of a total, whose chance varies as a Beta share does.
+
+    The mean and the precision φ are those of `BetaModel`. Rows with a total of 0 are
+    left out. With no overdispersion φ is infinite, and the fit is the binomial one.
+
+    Parameters
+    ----------
+    endog : array_like
+        Two columns, of hits and of misses; or the hits, with `totals`.
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    exog_precision : array_like, optional
+        The precision's design; a constant by default.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
+        The mean's link, by name or as a statsmodels link.
+    link_precision : {"log", "identity", "sqrt"}
+        The precision's link.
+    totals : str, int or array_like, optional
+        Each row's hits and misses together.
+    offset : array_like, optional
+        A known term of the mean's linear predictor.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> litters = datasets.rat_litters()
+    >>> fit = BetaBinomialModel.from_formula("dead + alive ~ C(group)", litters).fit()
+    >>> fit.predict({"group": [1, 2]}).round(2).tolist()
+    [0.79, 0.15]
+    """
+
+    _model_for_parts = "DirichletMultinomialModel"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        exog_precision: Any = None,
+        link: Any = "logit",
+        link_precision: Any = "log",
+        *,
+        totals: Any = None,
+        offset: Any = None,
+        freq_weights: Any = None,
+        prob_weights: Any = None,
+        absorb: Any = None,
+        collinear: str = "raise",
+        missing: str = "raise",
+    ) -> None:
+        exogs = {"mean": exog, "precision": exog_precision}
+        super().__init__(
+            endog,
+            exogs,
+            link_options(link, link_precision),
+            missing,
+            collinear,
+            absorb=absorb,
+            totals=totals,
+            offset=offset,
+            freq_weights=freq_weights,
+            prob_weights=prob_weights,
+        )
+
+    def _check_response(self, table: Table) -> None:
+        if len(table.columns) != 2:
+            raise ValueError(
+                "BetaBinomialModel takes 'hits + misses ~ x', or 'hits ~ x' with "
+                f"totals=, and got {listing(table.columns)}. For more parts, use "
+                "DirichletMultinomialModel."
+            )
+        self._family.check_response(table)
+
+
+class DirichletMultinomialModel(_CountModel):
+    """Regression for counts of several parts, whose shares vary as a Dirichlet's do.
+
+    The mean and the precision φ are those of `DirichletModel`. Rows with a total of 0
+    are left out. With no overdispersion φ is infinite, and the fit is the multinomial
+    one.
+
+    Parameters
+    ----------
+    endog : array_like
+        A column of counts for each part.
+    exog : array_like
+        The mean's design, with a constant column if one is wanted.
+    exog_precision : array_like, optional
+        The precision's design; a constant by default.
+    reference : label or int, optional
+        The part that the others are set against; the last by default.
+    parametrization : {"mean", "alpha"}
+        "mean" makes ln(μ_j / μ_reference) and ln φ linear. "alpha" makes ln α_j
+        linear for every part, and has no precision equation.
+    freq_weights : array_like, optional
+        How many times each row was observed.
+    prob_weights : array_like, optional
+        Sampling weights, which make the errors a sandwich.
+    absorb : str, array_like or list of them, optional
+        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
+        estimated but kept out of ``params``. They replace the intercept.
+    collinear : {"raise", "drop"}
+        Whether a redundant column is an error, or is left out and listed.
+    missing : {"raise", "drop"}
+        What to do with rows that hold NaN.
+
+    Examples
+    --------
+    >>> from compreg import datasets
+    >>> litters = datasets.rat_litters()
+    >>> DirichletMultinomialModel.from_formula("dead + alive ~ 1", litters).exog_names
+    ['dead:Intercept', 'precision:Intercept']
+    """
+
+    _model_for_share = "BetaBinomialModel"
+
+    __init__ = DirichletModel.__init__

@@ -1,0 +1,248 @@
+"""Contrasts of marginal means, adjusted for their number."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.multitest import multipletests
+
+from compreg._checks.messages import (
+    check_option,
+    check_probability,
+    listing,
+    show,
+    suggestion,
+)
+from compreg._inference import means as weights
+from compreg._inference.multiplicity import (
+    Tail,
+    adjusted,
+    largest_tail,
+    range_tail,
+    single_level,
+)
+from compreg._numerics import Array
+from compreg._report import Facts, Summary
+from compreg.results.cells import Cells, text
+from compreg.results.reported import Derived
+from compreg.results.tables import coefficient_grids
+
+if TYPE_CHECKING:
+    from compreg.results.means import Means
+
+_BY_STEPS = {
+    "bonferroni": "bonferroni",
+    "sidak": "sidak",
+    "holm": "holm",
+    "fdr": "fdr_bh",
+}
+_METHODS = {
+    "tukey": "Tukey's method",
+    "dunnett": "Dunnett's method",
+    "mvt": "the multivariate t",
+    "bonferroni": "Bonferroni's method",
+    "sidak": "Šidák's method",
+    "holm": "Holm's method, with Bonferroni's intervals",
+    "fdr": "Benjamini and Hochberg's method, with Bonferroni's intervals",
+}
+
+
+class Contrasts(Derived):
+    """Contrasts of means, whose tests and intervals hold for each block as a whole."""
+
+    def __init__(
+        self, means: "Means", cells: Cells, matrix: Array, adjust: str
+    ) -> None:
+        self._cells, self._adjust, self._scale = cells, adjust, means._scale
+        self._size, self._n_means = matrix.shape
+        own, notes = (
+            (means._values[:, None], means._root, means._gradients),
+            list(means._own_notes),
+        )
+        if self._scale == "ratio":
+            own = np.log(own[0]), own[1] / own[0], own[2] / own[0]
+            notes.append("Each estimate is a ratio of ratios, tested against 1.")
+        values, root, gradients = (
+            (matrix @ v.reshape(-1, self._n_means, v.shape[1])).reshape(-1, v.shape[1])
+            for v in own
+        )
+        if adjust != "none" and self._size > 1:
+            notes.append(
+                f"P-values and intervals allow for the {self._size} contrasts of each "
+                f"block, by {_METHODS[adjust]}."
+            )
+        self._tables: dict[float, Array] = {}
+        super().__init__(
+            means.results, cells.names(), values[:, 0], root, gradients, notes
+        )
+        self.params, self.bse = (
+            pd.Series(v, self.params.index) for v in self._table(0.05).T[:2]
+        )
+
+    def _tail(self, at: Array) -> Tail:
+        return (
+            range_tail(self._n_means)
+            if self._adjust == "tukey"
+            else largest_tail(self._root[at].real)
+        )
+
+    def _table(self, alpha: float) -> Array:
+        check_probability("alpha", alpha)
+        if alpha in self._tables:
+            return self._tables[alpha].copy()
+        table = super()._table(alpha)
+        df, levels = (
+            np.broadcast_to(self._law.df, len(table)),
+            np.full(len(table), alpha),
+        )
+        for block in (
+            np.arange(len(table)).reshape(-1, self._size)
+            if self._adjust != "none"
+            else ()
+        ):
+            at = block[np.isfinite(table[block, 3])]
+            if len(at) > 1 and self._adjust in _BY_STEPS:
+                _, table[at, 3], by_sidak, by_bonferroni = multipletests(
+                    table[at, 3], alpha, _BY_STEPS[self._adjust]
+                )
+                levels[at] = by_sidak if self._adjust == "sidak" else by_bonferroni
+            elif len(at) > 1:
+                table[at, 3] = adjusted(tail := self._tail(at), table[at, 3], df[at])
+                levels[at] = single_level(tail, alpha, df[at])
+        below, above = self._law.reach(levels)
+        table[:, 4:] = table[:, :1] + np.column_stack([-below, above]) * table[:, 1:2]
+        if self._scale == "ratio":
+            table[:, [0, 4, 5]] = np.exp(table[:, [0, 4, 5]])
+            table[:, 1] *= table[:, 0]
+        self._tables[alpha] = table
+        return table.copy()
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """``estimate``, ``se``, ``statistic``, ``pvalue`` and the two limits."""
+        names = ["estimate", "se", "statistic", "pvalue", "ci_lower", "ci_upper"]
+        return pd.DataFrame(self._table(alpha), self._cells.index(), names)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The contrasts as a printed table, with a block for each part and group."""
+        blocks = [(name, self._cells.labels()) for name in self._cells.blocks()]
+        grids = coefficient_grids(
+            blocks, self._table(alpha), alpha, self.results.use_t, "estimate"
+        )
+        left = [("Dep. Variable", self.model.endog_names), ("Scale", self._scale)]
+        right = [
+            ("Adjustment", self._adjust),
+            ("Covariance Type", self.results.cov_type),
+        ]
+        return Summary(
+            [
+                Facts(f"{type(self.results.model).__name__} Contrasts", left, right),
+                *grids,
+            ],
+            self._notes,
+        )
+
+
+def contrast(
+    self: "Means",
+    kind: Any = "pairwise",
+    adjust: str | None = "tukey",
+    *,
+    control: Any = None,
+) -> Contrasts:
+    """Compare the means, within each part and each group of `by`.
+
+    Parameters
+    ----------
+    kind : {"pairwise", "control", "interaction"} or array_like
+        Each level less each later one; each less a control; or differences of
+        differences, over the variables or, if there is only one, over it and `by`. Or
+        weights on the levels: a row for each contrast, or a mapping from their names.
+    adjust : {"tukey", "dunnett", "mvt", "bonferroni", "sidak", "holm", "fdr", "none"}
+        The first three allow for the largest of the contrasts: by Tukey's range for
+        pairs, and otherwise by the multivariate t, which for a control is Dunnett's.
+    control : label, optional
+        The control's level; by default, the first.
+
+    Returns
+    -------
+    Contrasts
+        See its ``summary`` and ``summary_frame``.
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> data = datasets.gasoline_yield()
+    >>> fit = BetaModel.from_formula("gasoline ~ C(batch) + temp", data).fit()
+    >>> means = fit.get_means("batch", at={"batch": [1, 2, 3]})
+    >>> means.contrast("control").params.round(3).to_dict()
+    {'2 - 1': -0.071, '3 - 1': -0.028}
+    """
+    cells, adjust = self._cells, str(adjust).lower()
+    check_option("adjust", adjust, [*_METHODS, "none"])
+    labels, named = cells.labels(), kind if isinstance(kind, str) else "matrix"
+    if control is not None and named != "control":
+        raise ValueError("control= goes with kind='control'.")
+    if not isinstance(kind, str):
+        names, matrix = _given(kind, labels)
+    elif kind == "control":
+        label = ", ".join(
+            map(text, control if isinstance(control, tuple) else [control])
+        )
+        if control is not None and label not in labels:
+            raise ValueError(
+                f"The control {show(control)} is not a level. "
+                f"{suggestion(label, labels)}"
+            )
+        names, matrix = weights.against(
+            labels, 0 if control is None else labels.index(label)
+        )
+    elif kind == "interaction":
+        if len(cells.variables) == 1:
+            cells = Cells(cells.series, {}, cells.by | cells.variables)
+        if len(cells.variables) == 1:
+            raise ValueError(
+                "An interaction needs the means of two variables. Give get_means "
+                "another."
+            )
+        names, matrix = weights.interactions(
+            [list(map(text, v)) for v in cells.variables.values()]
+        )
+    else:
+        check_option("kind", kind, ("pairwise", "control", "interaction"))
+        names, matrix = weights.pairs(labels)
+    if adjust in ("tukey", "dunnett") and (named, adjust) != ("pairwise", "tukey"):
+        adjust = "dunnett" if named == "control" else "mvt"
+    return Contrasts(
+        self, cells._replace(variables={"contrast": names}), matrix, adjust
+    )
+
+
+def _given(kind: Any, labels: Sequence[str]) -> tuple[list[str], Array]:
+    """A user's weights, which are matched to the levels by name if they have any."""
+    if isinstance(kind, Mapping | pd.Series) and not any(
+        np.ndim(v) or isinstance(v, Mapping) for v in dict(kind).values()
+    ):
+        kind = {"c0": dict(kind)}
+    if isinstance(kind, Mapping):
+        kind = pd.DataFrame({name: pd.Series(row) for name, row in kind.items()}).T
+    frame = (
+        kind
+        if isinstance(kind, pd.DataFrame)
+        else pd.DataFrame(np.atleast_2d(kind)).rename("c{}".format)
+    )
+    given = [
+        ", ".join(map(text, v if isinstance(v, tuple) else [v])) for v in frame.columns
+    ]
+    is_counted = isinstance(frame.columns, pd.RangeIndex) and len(given) == len(labels)
+    if not is_counted and (
+        isinstance(frame.columns, pd.RangeIndex) or not set(given) <= set(labels)
+    ):
+        raise ValueError(
+            f"A contrast needs a weight for each of the {len(labels)} means, in order "
+            f"or by name: {listing(labels)}."
+        )
+    frame = (
+        frame if is_counted else frame.set_axis(given, axis=1).reindex(columns=labels)
+    )
+    return list(map(str, frame.index)), frame.fillna(0).to_numpy(float)

@@ -1,0 +1,118 @@
+"""The delta method, for any function of the parameters."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from compreg._fit.custom import central_differences
+from compreg._inference.reference import joint_test
+from compreg._numerics import Array
+from compreg._numerics.roots import inverse_root
+from compreg._report import Summary
+from compreg.results.labels import by_param
+from compreg.results.nested import Test
+from compreg.results.reported import Derived
+from compreg.results.tables import coefficient_grids
+
+if TYPE_CHECKING:
+    from compreg.results.results import ShareResults
+
+_STEP = 2e-3
+
+
+class NonlinearFunction(Derived):
+    """A function of the parameters, with the methods that statsmodels gives one."""
+
+    def predicted(self) -> Array:
+        """Its values."""
+        return self._values.copy()
+
+    def se_vectorized(self) -> Array:
+        """Their standard errors."""
+        return self.bse.to_numpy().copy()
+
+    def var(self) -> Array:
+        """Their variances."""
+        return self.se_vectorized() ** 2
+
+    def cov(self) -> Array:
+        """Their covariance."""
+        return self.cov_params().to_numpy()
+
+    def wald_test(self, value: Any = 0) -> Test:
+        """Test that all the values are `value`."""
+        test = joint_test(self.results._fit, self._values - value, self._gradients)
+        return Test(test.statistic, test.pvalue, test.df)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """``estimate``, ``se``, ``pvalue``, ``ci_lower`` and ``ci_upper``."""
+        names = ["estimate", "se", "pvalue", "ci_lower", "ci_upper"]
+        return pd.DataFrame(
+            np.delete(self._table(alpha), 2, axis=1), self.params.index, names
+        )
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The values as a printed table."""
+        (grid,) = coefficient_grids(
+            [("", self.params.index)],
+            self._table(alpha),
+            alpha,
+            self.results.use_t,
+            "estimate",
+        )
+        grid.title = "Function of the Parameters"
+        return Summary([grid], self._notes)
+
+
+def labelled(value: Any) -> pd.Series:
+    """What a user's function returned, as numbers with names."""
+    if isinstance(value, pd.DataFrame):
+        value = value.stack()
+    if not isinstance(value, pd.Series | dict):
+        return pd.Series(np.ravel(value), dtype=float).add_prefix("c")
+    found = pd.Series(value, dtype=float)
+    return found.set_axis(
+        [":".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in found.index]
+    )
+
+
+def get_nlfun(
+    self: "ShareResults", fun: Callable[[pd.Series], Any]
+) -> NonlinearFunction:
+    """Estimate a smooth function of the parameters, with errors by the delta method.
+
+    Parameters
+    ----------
+    fun : callable
+        Takes the parameters, by name or by position. It returns a number, an array, or
+        values with names.
+
+    Returns
+    -------
+    NonlinearFunction
+        See its ``summary`` and ``summary_frame``.
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> fit = BetaModel.from_formula("sand ~ depth", datasets.arctic_lake()).fit()
+    >>> half_sand = fit.get_nlfun(lambda b: -b["Intercept"] / b["depth"])
+    >>> half_sand.summary_frame()[["estimate", "se"]].round(1).to_numpy()
+    array([[15.5,  3.9]])
+    """
+    fit = self._fit
+
+    def at(theta: Array) -> pd.Series:
+        return labelled(
+            fun(by_param(fit, fit.layout.to_params(theta), by_position=True))
+        )
+
+    values, steps = at(fit.theta), _STEP * inverse_root(fit.estimate.information).real
+    gradients = central_differences(
+        lambda theta: at(theta).to_numpy(), fit.theta, steps
+    )
+    return NonlinearFunction(
+        self, list(values.index), values.to_numpy(), gradients @ fit.root, gradients
+    )

@@ -1,0 +1,260 @@
+"""Marginal means, by level or at chosen values."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from compreg._checks.messages import NotAvailableError, check_option, listing
+from compreg._checks.parts import find_part
+from compreg._inference.means import grid_of, marginal_means
+from compreg._numerics import Array
+from compreg._report import Facts, Grid, Summary, in_one_notation
+from compreg.results import contrasts
+from compreg.results.cells import Cells
+from compreg.results.reported import Derived
+from compreg.results.rows import checked_which
+from compreg.results.tables import limit_names
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from compreg.results.results import ShareResults
+
+
+class Means(Derived):
+    """Marginal means of each share, of its linear predictors, or of a ratio of two.
+
+    Limits for a share are formed on its logit, and those for a ratio on its log.
+    """
+
+    def __init__(
+        self,
+        results: "ShareResults",
+        cells: Cells,
+        scale: str,
+        errors: Sequence[Array],
+        notes: Sequence[str],
+    ) -> None:
+        self._cells, self._scale = cells, scale
+        values, root, gradients = errors
+        super().__init__(results, cells.names(), values, root, gradients, notes)
+
+    def _table(self, alpha: float) -> Array:
+        table = super()._table(alpha)
+        mean, gaps = table[:, :1], table[:, 4:] - table[:, :1]
+        if self._scale == "share":
+            table[:, 4:] = special.expit(
+                special.logit(mean) + gaps / (mean * (1 - mean))
+            )
+        elif self._scale == "ratio":
+            table[:, 4:] = mean * np.exp(gaps / mean)
+        return table
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """``mean``, ``se``, ``ci_lower`` and ``ci_upper``, by part, group and level."""
+        names = ["mean", "se", "ci_lower", "ci_upper"]
+        return pd.DataFrame(
+            self._table(alpha)[:, [0, 1, 4, 5]], self._cells.index(), names
+        )
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The means as a printed table, with a block for each part and group."""
+        table, cells = self._table(alpha), self._cells
+        texts = in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1])
+        rows = [
+            [label, *row]
+            for label, row in zip(
+                cells.labels() * len(cells.blocks()), texts, strict=True
+            )
+        ]
+        size, header = len(cells.labels()), ["mean", "std err", *limit_names(alpha)]
+        grids = [
+            Grid([[name, *header], *rows[b * size : (b + 1) * size]])
+            for b, name in enumerate(cells.blocks())
+        ]
+        left = [("Dep. Variable", self.model.endog_names), ("Scale", self._scale)]
+        right = [
+            ("Means by", listing(cells.variables)),
+            ("Covariance Type", self.results.cov_type),
+        ]
+        return Summary(
+            [
+                Facts(
+                    f"{type(self.results.model).__name__} Marginal Means", left, right
+                ),
+                *grids,
+            ],
+            self._notes,
+        )
+
+    contrast = contrasts.contrast
+
+    def ratio(self, numerator: Any, denominator: Any) -> "Means":
+        """The ratio of two parts. Its contrasts are ratios of ratios: odds ratios.
+
+        Parameters
+        ----------
+        numerator, denominator : label or int
+            The parts. On the share scale, it is the ratio of their means; on the
+            link's, the geometric mean of their ratio.
+
+        Returns
+        -------
+        Means
+
+        Examples
+        --------
+        >>> from compreg import DirichletModel, datasets
+        >>> lake = datasets.arctic_lake()
+        >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+        >>> means = fit.get_means("depth", at={"depth": [20, 60]})
+        >>> means.ratio("sand", "clay").params.round(2).to_dict()
+        {'depth = 20': 3.16, 'depth = 60': 0.33}
+        """
+        family, cells = self.results._fit.family, self._cells
+        if family.one_share or self._scale == "ratio":
+            raise NotAvailableError(
+                "A ratio needs the means of several parts. Use odds_ratios or contrast."
+            )
+        top, bottom = (
+            find_part(part, family.parts, "part") for part in (numerator, denominator)
+        )
+        loadings: Any = (
+            family.embedding if self._scale == "link" else np.eye(family.n_parts)
+        )
+        matrix = np.kron(
+            loadings[top] - loadings[bottom],
+            np.eye(len(self._values) // len(cells.series)),
+        )
+        if self._scale == "link":
+            values = np.exp(matrix @ self._values)
+        else:
+            values, matrix = (
+                np.exp(matrix @ np.log(self._values)),
+                matrix / self._values,
+            )
+        matrix, name = (
+            matrix * values[:, None],
+            f"{family.parts[top]} / {family.parts[bottom]}",
+        )
+        errors = values, matrix @ self._root, matrix @ self._gradients
+        return Means(
+            self.results,
+            cells._replace(series=[name]),
+            "ratio",
+            errors,
+            self._own_notes,
+        )
+
+    def plot(self, alpha: float = 0.05, ax: Any = None) -> "Figure":
+        """Plot the means with their intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            The intervals have level 1 - `alpha`.
+        ax : Axes or sequence of Axes, optional
+            Where to draw, one for each part.
+
+        Returns
+        -------
+        Figure
+        """
+        from compreg.plots.means import means_plot
+
+        (first, *others), cells = self._cells.variables, self._cells
+        frame = self.summary_frame(alpha).reset_index(names=[*cells.index().names])
+        label = {
+            "share": "Mean share",
+            "link": "Mean on the link's scale",
+            "ratio": "Ratio",
+        }[self._scale]
+        panels = (
+            frame.groupby("part", sort=False)
+            if len(cells.series) > 1
+            else [(cells.series[0], frame)]
+        )
+        return means_plot(dict(iter(panels)), first, [*others, *cells.by], label, ax)
+
+
+def get_means(
+    self: "ShareResults",
+    variables: str | Sequence[str],
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    average: str = "observed",
+    scale: str = "share",
+    *,
+    which: str | None = None,
+) -> Means:
+    """The mean at each level of some variables, adjusted for the others.
+
+    Parameters
+    ----------
+    variables : str or sequence of str
+        Those whose levels to compare. A number is at its mean, or at the values of
+        `at`.
+    by : str or sequence of str, optional
+        More variables to set. Contrasts are made within each of their levels.
+    at : mapping, optional
+        A value, or several, for any variable. Several for another one act as `by`.
+    average : {"observed", "balanced"}
+        "observed" sets the variables in every fitted row and averages, as Stata's
+        ``margins`` does. "balanced" gives the other factors' levels equal weight and
+        holds numbers at their means, as emmeans does.
+    scale : {"share", "link"}
+        What is averaged and compared: the shares, or the mean's linear predictors.
+    which : {"mean", "center"}, optional
+        As for `get_prediction`.
+
+    Returns
+    -------
+    Means
+        See its ``summary``, ``summary_frame``, ``contrast``, ``ratio`` and ``plot``.
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> data = datasets.gasoline_yield()
+    >>> fit = BetaModel.from_formula("gasoline ~ C(batch) + temp", data).fit()
+    >>> fit.get_means("batch", at={"batch": [1, 2]}).params.round(3).to_dict()
+    {'batch = 1': 0.303, 'batch = 2': 0.232}
+    """
+    check_option("average", average, ("observed", "balanced"))
+    check_option("scale", scale, ("share", "link"))
+    fit, which = self._fit, checked_which(self._fit, which)
+    own, groups = (
+        [v] if isinstance(v, str) else list(v or ()) for v in (variables, by)
+    )
+    if not own or len({*own, *groups}) < len(own) + len(groups):
+        raise ValueError(
+            "Name at least one variable, and each only once, in variables or in by."
+        )
+    grid = grid_of(fit, [*groups, *own], dict({} if at is None else at))
+    fixed = {
+        name: v
+        for name, v in grid.items()
+        if name not in (*own, *groups) and len(v) == 1
+    }
+    within = {name: v for name, v in grid.items() if name not in (*own, *fixed)}
+    series = fit.family.parts
+    if scale == "link" and not fit.family.one_share:
+        series = [p.heading for p in fit.layout.of_equation(0)]
+    cells = Cells(list(series), within, {name: grid[name] for name in own})
+    errors = marginal_means(
+        fit, which, cells.by | cells.variables | fixed, average == "balanced", scale
+    )
+    notes = [
+        "The other factors' levels have equal weight, and numbers are at their means."
+        if average == "balanced"
+        else "Each is an average over the fitted rows, with these variables set in all."
+    ]
+    notes += [f"{name} is {value}." for name, (value,) in fixed.items()]
+    if scale == "share" and fit.regression.random:
+        notes.append("These are means over the population of groups.")
+    if scale == "share" and which == "center":
+        notes.append("These average the centre, not the mean.")
+    return Means(self, cells, scale, errors, notes)

@@ -1,0 +1,119 @@
+"""A term's levels, compared in pairs."""
+
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.contrast import MultiCompResult
+from statsmodels.stats.multitest import multipletests
+
+from compreg._checks.messages import suggestion
+from compreg._fit.record import Fit
+from compreg._inference.reference import contrast_table
+from compreg._inference.terms import cells_of, predictors_with
+from compreg._numerics import Array
+
+if TYPE_CHECKING:
+    from compreg.results.results import ShareResults
+
+
+class Pairs(MultiCompResult):
+    """statsmodels' result, which prints as its ``result_frame``."""
+
+    def __repr__(self) -> str:
+        return self.result_frame.to_string()
+
+    def _repr_html_(self) -> str:
+        return self.result_frame.to_html()
+
+
+def t_test_pairwise(
+    self: "ShareResults",
+    term_name: str,
+    method: str | list[str] = "hs",
+    alpha: float = 0.05,
+    factor_labels: list[str] | None = None,
+) -> "Pairs":
+    """Compare a factor's levels in pairs, in the equation of every part.
+
+    For a numeric term of a model for parts, compare the parts in pairs instead. Under
+    an interaction, the other factors' levels have equal weight and numbers are at their
+    means. For contrasts of the shares themselves, see `get_means`.
+
+    Parameters
+    ----------
+    term_name : str
+        A term, as `wald_test_terms` names it.
+    method : str or list of str
+        statsmodels' adjustments for multiple tests, over the whole table.
+    alpha : float
+        The level for intervals and rejections.
+    factor_labels : list of str, optional
+        Other names for the levels.
+
+    Returns
+    -------
+    statsmodels.stats.contrast.MultiCompResult
+        With the tests in ``result_frame``.
+
+    Examples
+    --------
+    >>> from compreg import DirichletModel, datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> list(fit.t_test_pairwise("depth").result_frame.index)
+    ['silt-sand', 'clay-sand', 'clay-silt']
+    """
+    fit, terms = self._fit, self._fit.layout.terms
+    if term_name not in terms:
+        raise ValueError(
+            f"There is no term {term_name!r}. {suggestion(term_name, terms)}"
+        )
+    levels, weights, prefixes = _levels_of(fit, term_name)
+    if len(factor_labels or levels) != len(levels):
+        raise ValueError(
+            f"factor_labels needs {len(levels)} names, and has "
+            f"{len(factor_labels or ())}."
+        )
+    levels, pairs = factor_labels or levels, list(combinations(range(len(levels)), 2))
+    contrasts = np.array([own[j] - own[i] for own in weights for i, j in pairs])
+    labels = [f"{p}{levels[j]}-{levels[i]}" for p in prefixes for i, j in pairs]
+    letter = "t" if fit.use_t else "z"
+    frame = pd.DataFrame(
+        contrast_table(fit, contrasts @ fit.params, contrasts @ fit.slopes, alpha),
+        labels,
+        [
+            "coef",
+            "std err",
+            letter,
+            f"P>|{letter}|",
+            "Conf. Int. Low",
+            "Conf. Int. Upp.",
+        ],
+    )
+    known = frame.iloc[:, 3].notna().to_numpy()
+    for one in [method] if isinstance(method, str) else method:
+        adjusted = np.full(len(frame), np.nan)
+        if known.any():
+            adjusted[known] = multipletests(frame.iloc[known, 3], alpha, one)[1]
+        frame[f"pvalue-{one}"], frame[f"reject-{one}"] = adjusted, adjusted <= alpha
+    coding = weights[0][:, [j for j in terms[term_name] if weights[0][:, j].any()]]
+    return Pairs(frame, contrasts, term_name, levels, coding)
+
+
+def _levels_of(fit: Fit, term: str) -> tuple[list[Any], Array, list[str]]:
+    """What a term has in pairs; their weights, sets × levels × parameters; the sets."""
+    (cells, rows), own = cells_of(fit, term), predictors_with(fit, term)
+    weights = np.array([rows @ np.eye(len(fit.params))[p.at] for p in own])
+    if len(cells) > 1:
+        levels = [
+            cell[0] if len(cell) == 1 else ":".join(map(str, cell)) for cell in cells
+        ]
+        return levels, weights, [f"{p.label}:" if len(own) > 1 else "" for p in own]
+    if own[0].equation or fit.family.one_share:
+        raise ValueError(
+            f"{term} is not a factor on its own, so it has no pairs to compare. Use "
+            "t_test."
+        )
+    return fit.family.parts, (fit.family.embedding @ weights[:, 0])[None], [""]

@@ -1,0 +1,181 @@
+"""Absorbed factors, against the same fit with dummies and against fixest."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import compreg
+from compreg import BetaModel, FractionalModel
+from tests.helpers import DATA, FRAME, load
+
+PANEL = FRAME.assign(
+    firm=np.arange(240) // 20, year=np.arange(240) % 5, state=np.arange(240) // 80
+)
+ERRORS = {"nonrobust": None, "HC1": None, "cluster": {"groups": "site"}}
+CASES = [
+    (BetaModel, "y ~ x + g{} | z", {"freq_weights": "count"}),
+    (FractionalModel, "y0 ~ x + g{}", {"link": "probit", "offset": "weight"}),
+    (FractionalModel, "a0 + b0 + c0 ~ x + g{}", {}),
+    (compreg.DirichletModel, "a + b + c ~ x + g{}", {"parametrization": "alpha"}),
+    (compreg.LogRatioModel, "a + b + c ~ x + g{}", {}),
+    (compreg.ExtendedBetaModel, "y0 ~ x + g{}", {}),
+    (compreg.InflatedBetaModel, "y0 ~ x + g{} | 1 | x", {}),
+    (compreg.OrderedBetaModel, "y0 ~ x + g{}", {}),
+    (compreg.DirichletMultinomialModel, "na + nb + nc ~ x + g{}", {}),
+]
+
+
+@pytest.mark.parametrize(("model", "formula", "keywords"), CASES)
+@pytest.mark.parametrize("cov_type", ERRORS)
+def test_it_equals_the_fit_with_dummies(model, formula, keywords, cov_type):
+    errors = {"cov_type": cov_type, "cov_kwds": ERRORS[cov_type]}
+    dummies = model.from_formula(
+        formula.format(" + C(firm) + C(year)"), PANEL, **keywords
+    ).fit(**errors)
+    results = model.from_formula(
+        formula.format(""), PANEL, absorb=["year", "firm"], **keywords
+    ).fit(**errors)
+    names = results.params.index
+    assert_allclose([results.llf, results.df_resid], [dummies.llf, dummies.df_resid])
+    assert_allclose(
+        [results.params, results.bse],
+        [dummies.params[names], dummies.bse[names]],
+        2e-5,
+        1e-7,
+    )
+    assert_allclose(
+        results.conf_int(), dummies.conf_int().loc[names], atol=0.25 * results.bse.max()
+    )
+    assert_allclose(results.resid_pearson, dummies.resid_pearson, atol=1e-5)
+    for at in ("overall", "mean"):
+        ours, theirs = (
+            r.get_margeff(at, variables=["x", "g"]) for r in (results, dummies)
+        )
+        assert_allclose(
+            [ours.margeff, ours.margeff_se],
+            [theirs.margeff, theirs.margeff_se],
+            1e-4,
+            1e-8,
+        )
+    theirs = dummies.get_prediction(PANEL[::50], "mean")
+    for stage in range(2):
+        ours = results.get_prediction(PANEL[::50], "mean")
+        assert_allclose([ours.predicted, ours.se], [theirs.predicted, theirs.se], 1e-4)
+        if not stage:
+            results.remove_data()
+            results = pickle.loads(pickle.dumps(results))
+    assert "firm " in str(results.summary())
+
+
+def test_fixests_fractional_logit():
+    case = json.loads((DATA / "more_terms.json").read_text())["absorbed"]
+    model = FractionalModel.from_formula(
+        case["formula"], load(case["file"]), absorb=case["absorb"]
+    )
+    results = model.fit(
+        cov_type="cluster", cov_kwds={"groups": "site", "use_correction": False}
+    )
+    assert_allclose(results.params, [case["params"]["x"]], 1e-6)
+    assert_allclose(results.bse, [case["se_cluster_uncorrected"]["x"]], 1e-4)
+
+
+def test_redundant_levels_are_not_counted():
+    results = BetaModel.from_formula(
+        "y ~ x", PANEL, absorb=["firm", "state", "state:year", "year"]
+    ).fit()
+    dummies = BetaModel.from_formula(
+        "y ~ x + C(firm) + C(state):C(year)", PANEL, collinear="drop"
+    ).fit()
+    assert_allclose(
+        [results.aic, results.pvalues["x"]], [dummies.aic, dummies.pvalues["x"]], 1e-5
+    )
+    assert "2 redundant columns left out of the mean" in " ".join(
+        str(dummies.summary()).split()
+    )
+
+
+def test_the_effects_add_up_to_the_predictor():
+    data = PANEL.assign(t=2000 + FRAME.z)
+    results = BetaModel.from_formula(
+        "y ~ t + I(t**2)", data, absorb=["firm", "year"]
+    ).fit()
+    firm, year = map(results.get_absorbed_effects, ("firm", "year"))
+    eta = (
+        data.firm.map(firm)
+        + data.year.map(year)
+        + np.c_[data.t, data.t**2] @ results.params[:2]
+    )
+    centred = BetaModel.from_formula("y ~ z + I(z**2) + C(firm) + C(year)", data).fit()
+    assert_allclose(eta, centred.predict(which="linear"), atol=1e-6)
+    assert_allclose(year.mean(), 0, atol=1e-9)
+
+
+def test_arrays_absorb_too():
+    exog = np.column_stack([np.ones(240), PANEL.x])
+    results = BetaModel(
+        PANEL.y.to_numpy(), exog, absorb=[PANEL.firm.to_numpy(), PANEL.year.to_numpy()]
+    ).fit()
+    expected = BetaModel.from_formula("y ~ x", PANEL, absorb=["firm", "year"]).fit()
+    assert_allclose(results.params, expected.params)
+    new = results.predict(exog[:2], groups={"absorb1": [0, 0], "absorb2": [0, 1]})
+    assert_allclose(new, expected.fittedvalues[:2])
+
+
+def test_levels_with_no_finite_effect_are_left_out_and_counted():
+    data = PANEL.assign(
+        y0=np.select([PANEL.firm == 3, PANEL.firm == 7], [0, 1], PANEL.y0)
+    )
+    results = FractionalModel.from_formula("y0 ~ x", data, absorb="firm").fit()
+    expected = FractionalModel.from_formula(
+        "y0 ~ x + C(firm)", data[~data.firm.isin([3, 7])]
+    ).fit()
+    assert_allclose(results.params["x"], expected.params["x"])
+    assert "40 rows dropped for an absorbed level" in str(results.summary())
+    assert results.predict(data).isna().equals(data.firm.isin([3, 7]))
+    with pytest.raises(ValueError, match="levels of firm were not fitted"):
+        results.predict({"x": 0, "firm": 99})
+    with pytest.raises(ValueError, match="new rows need firm"):
+        results.predict({"x": 0})
+
+
+@pytest.mark.parametrize("term", ["state", "I(firm + year)", "I(x + firm)"])
+def test_an_absorbed_covariate_is_named_or_dropped(term):
+    with pytest.raises(ValueError, match=f"absorb {term[:2]}".replace("(", r"\(")):
+        BetaModel.from_formula(f"y ~ x + {term}", PANEL, absorb=["firm", "year"])
+    model = BetaModel.from_formula(
+        f"y ~ x + {term}", PANEL, absorb=["firm", "year"], collinear="drop"
+    )
+    assert model.exog_names == ["x", "precision:Intercept"]
+
+
+def test_an_event_study_runs_with_its_redundant_columns_dropped():
+    data = PANEL.assign(event=(PANEL.year - PANEL.firm % 3).astype(str).radd("t"))
+    formula = "y ~ event + C(firm) + C(year)"
+    with pytest.raises(ValueError, match="collinear='drop'"):
+        BetaModel.from_formula(formula, data)
+    results = BetaModel.from_formula(formula, data, collinear="drop").fit()
+    absorbed = BetaModel.from_formula(
+        "y ~ event", data, absorb=["firm", "year"], collinear="drop"
+    ).fit()
+    assert_allclose(results.predict(data), absorbed.predict(data), 1e-6)
+
+
+def test_a_cluster_bootstrap_gives_each_copy_its_own_effect():
+    results = FractionalModel.from_formula("y ~ x", PANEL, absorb="firm").fit()
+    boot = results.bootstrap(3, groups="firm", rng=0)
+    seed = np.random.SeedSequence(
+        np.random.default_rng(0).integers(2**63, size=2)
+    ).spawn(1)[0]
+    drawn = np.random.default_rng(seed).integers(12, size=12)
+    copies = pd.concat(
+        [PANEL[PANEL.firm == f].assign(firm=j) for j, f in enumerate(drawn)]
+    )
+    expected = FractionalModel.from_formula(
+        "y ~ x + C(firm)", copies.reset_index()
+    ).fit()
+    assert boot.n_failed == 0
+    assert_allclose(boot.draws.x[0], expected.params["x"], 1e-6)

@@ -1,0 +1,263 @@
+"""Marginal means, contrasts and the tables that end a paper."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from statsmodels.iolib.summary2 import summary_col
+from statsmodels.tools.eval_measures import aicc as sm_aicc
+
+import compreg
+from compreg import BetaModel, DirichletModel, LogRatioModel
+from tests.helpers import DATA, FRAME, MODELS, differences, fitted, load
+
+EMMEANS = json.loads((DATA / "more_terms.json").read_text())["means"]
+FACTORIAL = load(EMMEANS["file"])
+LIKE_R = BetaModel.from_formula(EMMEANS["formula"], FACTORIAL).fit(
+    cov_type="eim", small_sample=False
+)
+CROSSED = FRAME.assign(h=np.where(FRAME.z > 2, "wet", "dry"))
+
+
+def test_means_and_tukeys_contrasts_are_emmeans():
+    means = LIKE_R.get_means("dose", average="balanced", scale="link")
+    assert_allclose(
+        means.summary_frame(),
+        pd.DataFrame(EMMEANS["balanced_link"]).set_index("dose"),
+        1e-5,
+    )
+    by_soil = LIKE_R.get_means("dose", by="soil", average="balanced", scale="link")
+    for found, key in ((means, "tukey"), (by_soil, "tukey_by_soil")):
+        table, expected = found.contrast().summary_frame(), pd.DataFrame(EMMEANS[key])
+        assert (
+            table.index.get_level_values("contrast").tolist()
+            == expected.contrast.tolist()
+        )
+        assert_allclose(
+            table.iloc[:, :4], expected[["estimate", "SE", "z.ratio", "p.value"]], 1e-4
+        )
+
+
+def test_term_tests_are_cars_type_two():
+    table = LIKE_R.wald_test_terms().table
+    assert_allclose(
+        table.statistic[list(EMMEANS["type_2"])], list(EMMEANS["type_2"].values()), 1e-5
+    )
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
+def test_no_test_depends_on_the_coding(cov_type):
+    one, other = (
+        DirichletModel.from_formula("a + b + c ~ g * h * x", d).fit(cov_type=cov_type)
+        for d in (
+            CROSSED,
+            CROSSED.assign(x=CROSSED.x + 5, h=CROSSED.h.replace("wet", "damp")),
+        )
+    )
+    assert_allclose(*(r.wald_test_terms().table[1:] for r in (one, other)), 1e-5)
+    for term in ("g", "x"):
+        assert_allclose(
+            *(r.t_test_pairwise(term).result_frame.iloc[:, :6] for r in (one, other)),
+            1e-5,
+        )
+    pairs = one.t_test_pairwise("g").result_frame.coef
+    assert_allclose(
+        pairs, -one.get_means("g", average="balanced", scale="link").contrast().params
+    )
+    assert one.t_test_pairwise("g:h").result_frame.index[0] == "a:u:wet-u:dry"
+    one.remove_data()
+    assert_allclose(
+        pickle.loads(pickle.dumps(one)).t_test_pairwise("g").result_frame.coef, pairs
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_observed_means_are_averages_of_predictions(name):
+    results = fitted(name)
+    means = results.get_means("g", at={"x": 0.5})
+
+    def averages(params):
+        each = [
+            results.model._at(params)
+            .predict(FRAME.assign(g=g, x=0.5), random="averaged")
+            .mean()
+            for g in "uvw"
+        ]
+        return np.array(each).T.ravel()
+
+    assert_allclose(means.params, averages(results.params), 1e-7)
+    if "mixed" not in name:
+        slopes = differences(averages, results.params)
+        assert_allclose(
+            means.cov_params(), slopes @ results.cov_params() @ slopes.T, 1e-4, 1e-10
+        )
+
+
+def test_tukey_and_dunnett_are_scipys_for_normal_errors():
+    data = FRAME[:40].assign(k=np.arange(40) % 4)
+    groups = [special.logit(own) for _, own in data.groupby("k").y]
+    means = (
+        LogRatioModel.from_formula("y ~ C(k)", data).fit().get_means("k", scale="link")
+    )
+    table, tukey, upper = (
+        means.contrast().summary_frame(),
+        stats.tukey_hsd(*groups),
+        np.triu_indices(4, 1),
+    )
+    assert_allclose(
+        [table.pvalue, table.ci_lower],
+        [tukey.pvalue[upper], tukey.confidence_interval().low[upper]],
+        1e-6,
+    )
+    table = means.contrast("control", control=2).summary_frame()
+    dunnett = stats.dunnett(*groups[:2], groups[3], control=groups[2], rng=0)
+    assert_allclose(
+        [table.pvalue, table.ci_upper],
+        [dunnett.pvalue, dunnett.confidence_interval().high],
+        atol=3e-3,
+    )
+
+
+def test_differences_of_differences_and_given_weights():
+    results = BetaModel.from_formula("y ~ g * h", CROSSED).fit()
+    for means in (
+        results.get_means(["h", "g"], scale="link"),
+        results.get_means("g", by="h", scale="link"),
+    ):
+        first = (
+            means.contrast("interaction", "none")
+            .summary_frame()
+            .loc["(dry - wet) × (u - v)"]
+        )
+        name = "g[T.v]:h[T.wet]"
+        assert_allclose(
+            [first.estimate, first.pvalue],
+            [results.params[name], results.pvalues[name]],
+        )
+    means = results.get_means("g")
+    for weights in (
+        [[0, -1, 1]],
+        {"w": 1, "v": -1},
+        {"mine": {"w": 1, "v": -1}},
+        pd.DataFrame({"w": [1], "v": [-1]}),
+    ):
+        assert_allclose(
+            means.contrast(weights).params, means.params.iloc[2] - means.params.iloc[1]
+        )
+    with pytest.raises(ValueError, match="a weight for each of the 3"):
+        means.contrast([1, -1])
+
+
+def test_a_ratio_of_ratios_is_the_odds_ratio():
+    results = fitted("dirichlet")
+    found = (
+        results.get_means("g", scale="link")
+        .ratio("a", "c")
+        .contrast("control", "none")
+        .summary_frame()
+    )
+    expected = results.odds_ratios(reference="c").loc[["a:g[T.v]", "a:g[T.w]"]]
+    assert_allclose(found[["estimate", "ci_lower", "ci_upper", "pvalue"]], expected)
+    shares = results.get_means("g")
+    assert_allclose(
+        shares.ratio("a", "c").params, shares.params[:3].to_numpy() / shares.params[6:]
+    )
+
+
+def test_margins_by_group_average_each_groups_own_rows():
+    results = fitted("dirichlet")
+    table = results.get_margeff(variables="x", by="g").summary_frame()
+    own = results.get_margeff(FRAME[FRAME.g == "v"]).summary_frame()
+    assert_allclose(table.xs(("v", "x"), level=[1, 2]), own.xs("x", level=1))
+
+
+def test_a_function_of_the_parameters_has_the_delta_methods_error():
+    results = fitted("beta")
+    found = results.get_nlfun(lambda b: {"same": b["x"], "ratio": b["x"] / b[0]})
+    assert_allclose(found.conf_int().loc["same"], results.conf_int().loc["x"])
+    b, cov = (
+        results.params[["x", "Intercept"]],
+        results.cov_params().loc[["x", "Intercept"], ["x", "Intercept"]],
+    )
+    slopes = np.array([1, -b.x / b.Intercept]) / b.Intercept
+    assert_allclose(found.se_vectorized()[1], np.sqrt(slopes @ cov @ slopes), 1e-7)
+
+
+@pytest.mark.parametrize("name", ["beta", "mixed_beta", "counts"])
+def test_a_bootstrap_statistic_sees_each_refit(name):
+    results = fitted(name)
+    assert_allclose(
+        results.bootstrap(3, rng=0, statistic=lambda r: r.params).draws,
+        results.bootstrap(3, rng=0).draws,
+    )
+    boot = results.bootstrap(
+        30, rng=0, statistic=lambda r: r.get_margeff(variables="x").params
+    )
+    assert_allclose(
+        boot.bse, np.ravel(results.get_margeff(variables="x").margeff_se), 0.5
+    )
+
+
+def test_the_chance_of_a_zero_has_the_interval_of_its_log_odds():
+    results = compreg.InflatedBetaModel.from_formula(
+        "I(0.99 * y0) ~ 1 | 1 | x", FRAME
+    ).fit()
+    found = results.get_prediction({"x": 0}, "zero").conf_int()
+    assert_allclose(
+        special.logit(found[0]), results.conf_int().loc["zero:Intercept"], 1e-6
+    )
+
+
+def test_compare_gives_aicc_and_its_weights():
+    fits = [
+        BetaModel.from_formula(f"y ~ {terms}", FRAME[:20]).fit()
+        for terms in ("x", "x + g")
+    ]
+    table = compreg.compare(fits)
+    aicc = [sm_aicc(fit.llf, 20, len(fit.params)) for fit in fits]
+    assert_allclose(
+        [table.aicc, table.weight], [aicc, special.softmax(np.multiply(aicc, -0.5))]
+    )
+
+
+@pytest.mark.parametrize("name", ["beta", "dirichlet"])
+def test_everything_goes_side_by_side_and_prints(name):
+    from maketables import ETable
+
+    results = fitted(name)
+    means = results.get_means("g")
+    columns = [
+        results,
+        results.get_margeff(),
+        means,
+        means.contrast(),
+        results.bootstrap(20, rng=0),
+    ]
+    texts = (
+        summary_col(columns, stars=True).as_latex(),
+        ETable(columns).make(type="tex"),
+    )
+    for one in columns:
+        assert f"{one.params.iloc[1]:.4f}" in texts[0]
+        assert f"{one.params.iloc[1]:.3f}" in texts[1]
+    for one in (*columns[1:], results.t_test_pairwise("g"), results.wald_test_terms()):
+        assert "<table" in one._repr_html_()
+        assert " at 0x" not in repr(one)
+
+
+def test_a_column_has_one_notation():
+    lake = compreg.datasets.arctic_lake()
+    for scale in (1, 1e9):
+        summary = (
+            BetaModel.from_formula(
+                "sand ~ depth + I(depth**2)", lake.assign(depth=lake.depth * scale)
+            )
+            .fit()
+            .summary()
+        )
+        for column in list(zip(*summary.tables[1].data[1:], strict=True))[1:]:
+            assert len({len(cell.split(".")[1]) for cell in column}) == 1
