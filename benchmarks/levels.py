@@ -144,7 +144,7 @@ def clustered(
     formula = f"{response(parts)} ~ t + x" + (f" + {mixed}" if mixed else "")
     errors = {} if mixed else {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
     model = model.from_formula(formula, frame)
-    return both_ways(model.fit(**errors), term_p)
+    return both_ways(model.fit(**errors, **{"quadrature": 1} if mixed else {}), term_p)
 
 
 def rare_level(rng, rows, n=200, weighted=False):
@@ -190,6 +190,60 @@ def with_zeros(rng, n, model):
         frame["y"] *= rng.random(n) > 0.25
     model = model.from_formula("y ~ t + x", frame)
     return both_ways(model.fit(), term_p)
+
+
+def slopes(rng, groups, size=8):
+    """The average slope, where each group has its own."""
+    g, x = np.repeat(np.arange(groups), size), rng.standard_normal(groups * size)
+    level, slope = rng.standard_normal((2, groups))[:, g] * 0.4
+    frame = frame_of(rng, logs_of(level + slope * x), 30, g=g, t=x)
+    model = compreg.BetaModel.from_formula("y ~ t + (1 + t | g)", frame)
+    return both_ways(model.fit(quadrature=1), term_p)
+
+
+def paired(rng, donors, parts, term, model=compreg.DirichletModel):
+    g, t = np.divmod(np.arange(2 * donors), 2)
+    effects = 0.4 * rng.standard_normal((donors, parts))[g]
+    frame = frame_of(rng, effects, 100, model is LOG_RATIO, g=g, t=t)
+    model = model.from_formula(f"{response(parts)} ~ t + {term}", frame)
+    return both_ways(model.fit(), term_p)
+
+
+def spread(rng, groups):
+    g = np.repeat(np.arange(groups), 8)
+    eta = logs_of(0.6 * rng.standard_normal(groups)[g])
+    model = compreg.BetaModel.from_formula(
+        "y ~ t + (1 | g)", frame_of(rng, eta, 30, g=g, t=g % 2)
+    )
+
+    def test(results):
+        return interval_p(lambda alpha: results.conf_int(alpha).iloc[-1], np.log(0.6))
+
+    return both_ways(model.fit(quadrature=1), test)
+
+
+def panel(rng, units, size=3, model=compreg.BetaModel, precision="", **errors):
+    g, t = np.repeat(np.arange(units), size), rng.standard_normal(units * size)
+    eta = logs_of(0.5 * rng.standard_normal(units)[g])
+    frame = frame_of(rng, eta, 30, g=g, t=t, x=rng.standard_normal(len(g)))
+    model = model.from_formula("y ~ t" + precision, frame, absorb="g")
+    return both_ways(model.fit(**errors), term_p)
+
+
+def smooth(rng, n):
+    """A useless covariate, beside one that matters."""
+    t, x = rng.uniform(0, 1, (2, n))
+    frame = frame_of(rng, logs_of(np.sin(5 * x)), 20, t=t, x=x)
+    model = compreg.BetaModel.from_formula("y ~ s(t) + s(x)", frame)
+    return both_ways(model.fit(), lambda results: results.smooth_terms.pvalue.iloc[0])
+
+
+def counts(rng, each, phi, total=100, parts=2, test=term_p):
+    t, totals = np.arange(2 * each) % 2, rng.integers(total // 2, 2 * total, 2 * each)
+    shares = frame_of(rng, logs_of(0 * t, parts), phi).iloc[:, :parts]
+    exog = pd.DataFrame({"Intercept": 1.0, "t": t})
+    model = compreg.DirichletMultinomialModel(rng.multinomial(totals, shares), exog)
+    return both_ways(model.fit(), test)
 
 
 def of(name, truth):
@@ -261,6 +315,49 @@ ROBUST = {
         for k in (2, 3, 5)
     },
 }
+TERMS = {
+    **{
+        f"A treatment of {g} whole groups of 8": partial(
+            clustered, sizes=[8] * g, treated=g // 2, mixed="(1 | g)"
+        )
+        for g in (6, 8, 16)
+    },
+    "The same of 9 unequal groups": partial(
+        clustered, sizes=UNEQUAL, treated=4, mixed="(1 | g)"
+    ),
+    "The same of 8 groups that hardly differ": partial(
+        clustered, sizes=[8] * 8, treated=4, sd=0.1, mixed="(1 | g)"
+    ),
+    "The same of 10 groups and 3 parts": partial(
+        clustered,
+        sizes=[8] * 10,
+        treated=5,
+        parts=3,
+        model=compreg.DirichletModel,
+        mixed="(1 | g)",
+    ),
+    "A slope that varies over 8 groups": partial(slopes, groups=8),
+    "6 paired donors, 8 parts, one variance": partial(
+        paired, donors=6, parts=8, term="(1 || g)"
+    ),
+    "10 paired donors, 4 log-ratio parts": partial(
+        paired, donors=10, parts=4, term="(1 | g)", model=LOG_RATIO
+    ),
+    "The SD of 8 groups": partial(spread, groups=8),
+    "Absorbed: 20 levels of 3 rows": partial(panel, units=20),
+    "Absorbed, with a modelled precision": partial(panel, units=40, precision="| x"),
+    "Absorbed, fractional": partial(panel, units=20, model=FRACTIONAL),
+    "Absorbed, and clustered by level": partial(
+        panel, units=20, model=FRACTIONAL, cov_type="cluster", cov_kwds={"groups": "g"}
+    ),
+    **{f"A useless smooth, {n} rows": partial(smooth, n=n) for n in (50, 300)},
+    **{
+        f"Counts, {k} against {k}, φ = {phi:g}": partial(counts, each=k, phi=phi)
+        for k in (3, 6)
+        for phi in (20, 200, 1e9)
+    },
+    "Counts of 6 parts, 6 against 6": partial(counts, each=6, phi=50, parts=6),
+}
 GRID = {
     f"{n} rows, {parts} parts, φ {phi:g}, mean {first}"
     + ", uneven" * (not even): partial(
@@ -274,7 +371,13 @@ GRID = {
     )
 }
 POWER = {f"{n} rows": partial(treatment, n=n, effect=3) for n in (8, 15, 40, 200)}
-TABLES = {"outputs": OUTPUTS, "robust": ROBUST, "grid": GRID, "power": POWER}
+TABLES = {
+    "outputs": OUTPUTS,
+    "robust": ROBUST,
+    "terms": TERMS,
+    "grid": GRID,
+    "power": POWER,
+}
 
 
 def rates(case, runs):

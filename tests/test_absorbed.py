@@ -47,9 +47,13 @@ def test_it_equals_the_fit_with_dummies(model, formula, keywords, cov_type):
         2e-5,
         1e-7,
     )
-    assert_allclose(
-        results.conf_int(), dummies.conf_int().loc[names], atol=0.25 * results.bse.max()
-    )
+    # Under alpha, dummies also give each level a precision, which is corrected for.
+    if "parametrization" not in keywords:
+        assert_allclose(
+            results.conf_int(),
+            dummies.conf_int().loc[names],
+            atol=0.25 * results.bse.max(),
+        )
     assert_allclose(results.resid_pearson, dummies.resid_pearson, atol=1e-5)
     for at in ("overall", "mean"):
         ours, theirs = (

@@ -237,8 +237,10 @@ beta("y ~ x <<+ g => >>", D[D.g == "u"])
     ! only the level 'u'...Take it out
 <<beta("y ~ C(row) + x") => beta().fit(cov_type="cluster", cov_kwds={"groups": "row"})>>
     ! C(row) alone makes...cluster errors
-beta("y ~ x <<+ C(id) => >>", D.sample(10_050, replace=True).assign(id=range(10_050)))
-    ! the limit is 10,000...take it out
+beta(<<"y ~ x + C(id)" => "y ~ x">>,
+    D.sample(30_150, replace=True, random_state=0).assign(id=[*range(10_050)] * 3),
+    << => absorb="id">>)
+    ! the limit is 10,000...pass it as absorb=
 """
 
 COLUMNS = """
@@ -370,9 +372,8 @@ def test_a_wrong_keyword_names_nothing_private(name):
         if not method.startswith("_")
     }
     calls["fit"] = results.model.fit
-    if "__init__" in vars(type(results.model)):
-        calls["__init__"] = type(results.model)
-        calls["from_formula"] = lambda **keywords: build(name, **keywords)
+    calls["__init__"] = type(results.model)
+    calls["from_formula"] = lambda **keywords: build(name, **keywords)
     public = {*NAMES, *calls, "LikelihoodModelResults"}
     for call, error in complaints(calls):
         if isinstance(error, TypeError):

@@ -126,12 +126,8 @@ fit().bootstrap(3, rng=0, <<groups="site", parametric=True => groups="site" =>
 beta().fit(cov_type="HAC", cov_kwds={"maxlags": 2}).bootstrap(
     3, rng=0, << => groups=D.row // 8>>).draws
     ! label runs of neighbouring rows
-<<fractional => extended => inflated>>().fit().bootstrap(
-    3, rng=0, parametric=True).draws
-    ! describes only the mean...ExtendedBetaModel, InflatedBetaModel
-<<fractional => inflated_parts>>("a0 + b0 + c0 ~ x").fit().bootstrap(
-    3, rng=0, parametric=True).draws
-    ! describes only the mean...InflatedDirichletModel
+fractional().fit().bootstrap(3, rng=0<<, parametric=True => >>).draws
+    ! describes only the mean...Leave parametric out
 fit(freq_weights=<<"weight" => "count">>).bootstrap(3, rng=0, parametric=True).draws
     ! freq_weights that are whole numbers
 fit("y ~ C(row // 2)").bootstrap(3, rng=0, << => parametric=True>>).draws
@@ -255,8 +251,6 @@ fitted("mixed_beta").plot_random_effects(grouping=<<"Site" => "site">>)
     ! Did you mean 'site'?
 <<fit().initialize(beta(), [0, 0, 1]) => beta().fit([0, 0, 1])>>
     ! fit the model again
-fit().<<get_nlfun(sum) => get_margeff() => get_prediction() => bootstrap(3, rng=0)>>
-    ! Use get_margeff, get_prediction or bootstrap
 stripped(beta().fit()).<<resid => summary() => t_test("x") => predict(D)>>
     ! Tables, tests of the parameters and predictions for new rows still work
 pickle.dumps(stripped(BetaModel.from_formula(

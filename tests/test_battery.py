@@ -129,6 +129,8 @@ def test_draws_have_the_predicted_moments_and_quantiles(name):
     fit, n = fitted(name), 60_000
     row = FRAME.drop(columns="site").iloc[[5]]
     draws = fit.simulate(row.iloc[np.zeros(n, int)], rng=1).to_numpy().reshape(n, -1)
+    total = row.total.item() if fit._fit.family.takes_counts else None
+    draws = draws / (total or 1)
 
     def predicted(which, q=None):
         return fit.predict(row, which, q=q).to_numpy().ravel()
@@ -139,7 +141,13 @@ def test_draws_have_the_predicted_moments_and_quantiles(name):
     assert_allclose(draws.var(axis=0), predicted("var"), rtol=0.03)
     assert_allclose((draws == 0).mean(axis=0), predicted("zero"), atol=0.007)
     assert_allclose((draws == 1).mean(axis=0), predicted("one"), atol=0.007)
-    for q in (0.4, 0.9):
+    for q in (0.4, 0.9) if total else ():
+        below, upto = (
+            (draws < predicted("quantile", q) + h).mean(axis=0) for h in (-1e-9, 1e-9)
+        )
+        assert (below < q + 0.008).all()
+        assert (upto > q - 0.008).all()
+    for q in () if total else (0.4, 0.9):
         assert_allclose((draws <= predicted("quantile", q)).mean(axis=0), q, atol=0.008)
         law = fit.get_distribution(row)
         assert_allclose(np.ravel(law.cdf(law.ppf(q))), q, atol=1e-8)

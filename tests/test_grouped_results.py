@@ -46,8 +46,9 @@ def test_errors_of_averages_follow_the_delta_method(name):
 
 @pytest.mark.parametrize("name", GROUPED_MODELS)
 def test_averages_equal_those_of_draws(name):
-    fit, row = grouped_fit(name), GROUPED[["x", "z", "g"]].iloc[[0]]
+    fit, row = grouped_fit(name), GROUPED[["x", "z", "g", "na", "nb", "nc"]].iloc[[0]]
     draws = fit.simulate(row.iloc[[0] * 40_000], rng=0)
+    draws /= GROUPED.total.iloc[0] if name == "counts" else 1
     for which, values in [("mean", draws), ("var", (draws - draws.mean()) ** 2)]:
         gap = fit.predict(row, which).to_numpy() - np.array(values.mean())
         assert_allclose(gap / np.array(values.sem()), 0, atol=4)

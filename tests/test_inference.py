@@ -281,7 +281,7 @@ def test_compare():
     }
     table, parts = compreg.compare(fits, cv=4, rng=0), FRAME[["a", "b", "c"]]
     assert_allclose(table.loc["dirichlet"], table.loc["shuffled"])
-    assert table.loc["fractional"].isna().sum() == 4
+    assert table.loc["fractional"].isna().sum() == 8
     assert (table.cv_mse > table.mse).all()
     distance = compreg.simplex.aitchison_distance(
         parts, fits["alr"].fittedvalues

@@ -9,7 +9,8 @@ import compreg
 from tests.helpers import FRAME, MODELS, build
 
 DATA = FRAME[:130].assign(site=np.arange(130) // 5)
-HOLED = DATA.mask(np.random.default_rng(0).random(DATA.shape) < 0.01)
+HOLES = np.random.default_rng(0).random((130, 14)) < 0.01
+HOLED = DATA.mask(np.hstack([HOLES, HOLES[::-1]])[:, : DATA.shape[1]])
 ERRORS = {
     "nonrobust": None,
     "eim": None,
@@ -38,7 +39,7 @@ OTHERS = {
     "resid_pseudo": lambda fit: fit.resid_pseudo,
     "precision": lambda fit: fit.fitted_precision,
     "quantiles": lambda fit: fit.predict(DATA[:3], "quantile", q=[0.1, 0.9]),
-    "logpdf": lambda fit: fit.get_distribution().logpdf(fit.model.endog),
+    "logpdf": lambda fit: log_density(fit.get_distribution(), fit.model.endog),
     "simulate": lambda fit: fit.simulate(rng=0),
     "margins": lambda fit: fit.get_margeff().summary_frame(),
     "means": lambda fit: fit.get_means("g").contrast().summary_frame(),
@@ -57,6 +58,12 @@ OTHERS = {
     "plot_ternary": lambda fit: len(fit.plot_ternary().axes),
     "plot_odds_ratios": lambda fit: len(fit.plot_odds_ratios().axes),
 }
+
+
+def log_density(law, shares):
+    if hasattr(law, "logpmf"):
+        return law.logpmf(np.round(shares * law.args[0]))
+    return law.logpdf(shares)
 
 
 FRACTIONAL = {"fractional", "multinomial"}

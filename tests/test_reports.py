@@ -38,7 +38,7 @@ def test_the_summary_says_what_was_fitted():
         "Row sums: 0.997 to 1.005",
         "Rows dropped: 2",
         "sand / clay coef",
-        "I(depth ** 2) 9.607e-04 1.671e-04",
+        "I(depth ** 2) 0.000961 0.000167",
         "Precision φ = 19.0378",
         "observed information",
     ]:

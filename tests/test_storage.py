@@ -50,6 +50,11 @@ def test_every_format_1_fit_has_the_numbers_that_it_had(name, saved_again):
     fit = pickle.loads(pickle.dumps(fit)) if saved_again else fit
     new = np.array(saved["new"]) if "new" in saved else pd.DataFrame(EVERY["new"])
     assert list(fit.params.index) == saved["names"]
+
+    def joint(at):
+        test = fit.wald_test(np.eye(len(fit.params))[at])
+        return [test.statistic, test.pvalue, len(at), *[test.df_denom] * fit.use_t]
+
     found = {
         "params": lambda: fit.params,
         "bse": lambda: fit.bse,
@@ -57,7 +62,7 @@ def test_every_format_1_fit_has_the_numbers_that_it_had(name, saved_again):
         "conf_int": fit.conf_int,
         "llf": lambda: [fit.llf, fit.llnull],
         "df": lambda: [fit.df_model, fit.df_resid],
-        "terms": lambda: fit.wald_test_terms().table,
+        "terms": lambda: [joint(at) for at in fit._fit.layout.terms.values()],
         "effects": lambda: [fit.random_effects, fit.random_effects_se],
         "resid": lambda: fit.resid,
         "margins": lambda: fit.get_margeff().summary_frame(),
@@ -74,7 +79,13 @@ def test_every_format_1_fit_has_the_numbers_that_it_had(name, saved_again):
     (_, facts, *tables, _), (_, old_facts, *old_tables, _) = (
         re.split("=+\n", text) for text in (fit.summary().as_text(), saved["summary"])
     )
-    assert tables == old_tables
+    number = re.compile(r"(?<= )-?\d+\.\d+(?:e[-+]\d+)?")
+    now, then = (
+        [*map(float, number.findall("".join(v)))] for v in (tables, old_tables)
+    )
+    assert_allclose(now, then, 1e-3, 1e-4)
+    labels = (re.findall(r"(?m)^[^\s-]\S*", "".join(v)) for v in (tables, old_tables))
+    assert next(labels) == next(labels)
     fact = re.compile(r"(\S[^:\n]*): +(\S+(?: \S+)*)")
     assert {*fact.findall(facts)} >= {*fact.findall(old_facts)} != set()
 

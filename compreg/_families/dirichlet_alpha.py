@@ -44,7 +44,7 @@ class DirichletAlpha(Dirichlet):
 
     def chain(self, shares: Shares, kernel: Any, eta: Predictors, want: Want) -> Terms:
         if want < Want.OBSERVED:
-            return Terms(kernel.loglike, [kernel.score])
+            return Terms(kernel.loglike, [kernel.score] if want else ())
         diagonal = kernel.alpha + kernel.of_alpha[2]
         if want == Want.OBSERVED:
             diagonal = diagonal - kernel.score

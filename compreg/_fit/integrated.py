@@ -158,7 +158,8 @@ class IntegratedLikelihood(Likelihood):
             2
         ].diagonal()
         total = self.system.n_rows if self.weights is None else self.weights.sum()
-        units, own = np.sqrt(total / diagonal), []
+        steps = [np.full(e.size, 2 * e.max_step) for e in self.system.equations]
+        units, own = np.minimum(np.sqrt(total / diagonal), np.concatenate(steps)), []
         for block, root in zip(self.random, self.split(theta), strict=True):
             at, limit = self.system.slices[block.equation], block.design.max_step / 5
             units[at] = np.maximum(np.minimum(units[at], limit), abs(root).max() / 10)
@@ -271,7 +272,13 @@ class IntegratedLikelihood(Likelihood):
 
     def start(self) -> Array:
         """The pooled fit, and the scatter of one scoring step within each level."""
-        fixed, scatters = self.pooled.estimate().theta, []
+        # From an infinite precision, a search cannot find its way back.
+        fixed = (
+            self.pooled.start()
+            if self.family.takes_counts
+            else self.pooled.estimate().theta
+        )
+        scatters = []
         for chunk in self._chunks:
             eta, groups = chunk.fixed_predictors(fixed), chunk.groups
             eta = chunk.shifted(eta, groups.shift(groups.zeros()))

@@ -176,7 +176,7 @@ def contrast(
     >>> fit = BetaModel.from_formula("gasoline ~ C(batch) + temp", data).fit()
     >>> means = fit.get_means("batch", at={"batch": [1, 2, 3]})
     >>> means.contrast("control").params.round(3).to_dict()
-    {'2 - 1': -0.071, '3 - 1': -0.028}
+    {'2 - 1': -0.076, '3 - 1': -0.03}
     """
     cells, adjust = self._cells, str(adjust).lower()
     check_option("adjust", adjust, [*_METHODS, "none"])

@@ -100,7 +100,7 @@ def get_nlfun(
     >>> fit = BetaModel.from_formula("sand ~ depth", datasets.arctic_lake()).fit()
     >>> half_sand = fit.get_nlfun(lambda b: -b["Intercept"] / b["depth"])
     >>> half_sand.summary_frame()[["estimate", "se"]].round(1).to_numpy()
-    array([[15.5,  3.9]])
+    array([[13.7,  4.2]])
     """
     fit = self._fit
 

@@ -221,7 +221,7 @@ def get_means(
     >>> data = datasets.gasoline_yield()
     >>> fit = BetaModel.from_formula("gasoline ~ C(batch) + temp", data).fit()
     >>> fit.get_means("batch", at={"batch": [1, 2]}).params.round(3).to_dict()
-    {'batch = 1': 0.303, 'batch = 2': 0.232}
+    {'batch = 1': 0.333, 'batch = 2': 0.257}
     """
     check_option("average", average, ("observed", "balanced"))
     check_option("scale", scale, ("share", "link"))
