@@ -142,3 +142,30 @@ def test_a_limit_is_taken_from_the_data_only_if_they_show_one():
     assert_allclose(simplex.replace_zeros(tills), simplex.replace_zeros(tills, least))
     with pytest.raises(ValueError, match="b, 10, exceeds every value"):
         simplex.replace_zeros(counts, 10)
+
+
+def test_balances_are_scaled_log_ratios_of_geometric_means():
+    signs = pd.DataFrame(
+        [[1, -1, 0, 0], [1, 1, -1, -1], [0, 0, -1, 1]], list("pqr"), list("abcd")
+    )
+    x = pd.DataFrame([[7.0, 2, 3, 5]], columns=list("dabc"))
+    basis = simplex.balance_basis(signs)
+    y = simplex.ilr(x, basis)
+    expected = np.log([2 / 3, 6 / 35, 7 / 5]) * [0.5**0.5, 0.5, 0.5**0.5]
+    assert_allclose(y[["p", "q", "r"]], [expected])
+    assert_allclose(simplex.ilr_inv(y, basis)[x.columns], x / 17)
+
+
+@given(st.integers(2, 9), st.integers(0, 999))
+def test_any_partition_gives_an_orthonormal_basis(n_parts, seed):
+    rng, signs = np.random.default_rng(seed), np.zeros((n_parts - 1, n_parts))
+    groups = [rng.permutation(n_parts)]
+    for row in signs:
+        sides = np.split(group := groups.pop(), [rng.integers(1, len(group))])
+        row[sides[0]], row[sides[1]] = 1, -1
+        groups += [side for side in sides if len(side) > 1]
+    basis = simplex.balance_basis(signs := rng.permutation(signs))
+    assert (np.sign(basis.T) == signs).all(axis=None)
+    x = pd.DataFrame(rng.random((1, n_parts))).add_prefix("part")
+    norms = [np.linalg.norm(y) for y in (simplex.ilr(x, basis), simplex.clr(x))]
+    assert_allclose(*norms)

@@ -4,6 +4,7 @@ A composition is a row; one-dimensional input is a single composition. Frames an
 Series keep their labels, and a row with a missing part comes out missing.
 """
 
+from compreg.simplex._balances import balance_basis
 from compreg.simplex._transforms import (
     aitchison_distance,
     alr,
@@ -21,6 +22,7 @@ __all__ = [
     "aitchison_distance",
     "alr",
     "alr_inv",
+    "balance_basis",
     "closure",
     "clr",
     "clr_inv",

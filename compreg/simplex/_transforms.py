@@ -198,8 +198,9 @@ def ilr(x: Any, basis: Any = None) -> Any:
     x : array_like or DataFrame
         Positive parts.
     basis : array_like, optional
-        D × (D - 1) orthonormal contrasts; `ilr_basis` by default. A frame's rows are
-        matched to labelled parts by name, and its columns name the coordinates.
+        D × (D - 1) orthonormal contrasts, as from `balance_basis`; `ilr_basis` by
+        default. A frame's rows are matched to labelled parts by name, and its columns
+        name the coordinates.
 
     Returns
     -------
@@ -376,7 +377,8 @@ def _basis(basis: Any, n_parts: int) -> Array:
     ):
         raise ValueError(
             f"basis must be a {n_parts} × {n_parts - 1} matrix of orthonormal columns "
-            "that each sum to 0, like ilr_basis's."
+            "that each sum to 0, like ilr_basis's. For a partition's signs, pass "
+            "balance_basis(signs)."
         )
     return basis
 
