@@ -6,6 +6,18 @@ from compreg import fit_many, kde
 from tests.test_advice import D, P, each_case, follow
 
 SIMPLEX = """
+ilr(P, <<[[1, 1, -1], [1, -1, 0]] => balance_basis([[1, 1, -1], [1, -1, 0]])>>)
+    ! pass balance_basis(signs)
+balance_basis(np.array([[1, 1], [1, -1], [-1, 0]])<< => .T>>)
+    ! Transpose it
+balance_basis([[1, 1, -1], [1, -1, <<nan => 0>>]])
+    ! y3 has 1 value other than +1, -1 and 0 (first at index 1)
+balance_basis([[1, 1, -1], [1, <<1 => -1>>, 0]])
+    ! Row 1 of signs needs at least one +1 and one -1
+balance_basis([[1, 1, -1], <<[1, 0, -1] => [1, -1, 0]>>])
+    ! Row 1 of signs splits (y1, y3)...Make it split (y1, y2)
+balance_basis(pd.DataFrame([[1, 1, -1], [1, -1, 0]], ["p", <<"p" => "q">>]))
+    ! several rows named 'p'
 same(replace_zeros([60, 40, <<-1 => 0>>], 1), [59.61, 39.74, 0.65])
     ! below 0...set them to 0 first...replace_zeros
 replace_zeros(put(-9, "a0", P0)<< => .drop(3)>>, 0.001)
@@ -73,6 +85,20 @@ DirichletKDE(uniform(40, 21), <<"lscv" => "likelihood" => 0.1>>)
     ! LogRatioKDE...or give bw= a number
 DirichletKDE(P, <<-1 => "likelihood" => "lscv" => 0.1>>)
     ! 'likelihood', 'lscv' or a positive number
+<<AdaptiveKDE(P[:3]) => AdaptiveKDE(P.iloc[:3, :2]) => LogRatioKDE(P[:3], np.eye(2))>>
+    ! at least 4 distinct rows
+<<AdaptiveKDE => LogRatioKDE>>(uniform(60, 41))
+    ! at most 40 parts
+<<AdaptiveKDE => LogRatioKDE>>(uniform(100_001, 5))
+    ! at most 100,000 distinct rows
+LogRatioKDE(uniform(<<100_001 => 500>>, 5), "normal").outliers()
+    ! at most 100,000 rows...Fit a sample
+LogRatioKDE(P[:<<1 => 2>>], np.eye(2)).loo_logpdf()
+    ! needs at least 2
+plot_densities(<<[density] => {"all": density}>>)
+    ! map each group's name
+plot_densities({1: density, 2: LogRatioKDE(P<<.add_prefix("x") => >>)})
+    ! 2 has the parts xa, xb, xc...the same parts
 density.pdf([0.2, 0.3, << => 0.5>>])
     ! Give every part
 same(density.pdf(P.set_axis(list("pqr"), axis=1)<< => .to_numpy()>>), density.pdf(P))

@@ -38,6 +38,22 @@ def least_squares(pairs: Pairs) -> Array:
     return best_matrix(lscv, d, start, size, LSCV_FLOOR)
 
 
+def rescaled(pairs: Pairs, matrix: Array, least: float) -> Array:
+    """The multiple of `matrix` that minimises LSCV over the pairs of different rows."""
+    n = pairs.n
+    copies = pairs.counts @ pairs.counts / n**2
+
+    def others(kernel: Array) -> float:
+        return (pairs.density(kernel)[0] - copies * peak(kernel)[0]) / (1 - copies)
+
+    def lscv(scale: float) -> float:
+        kernel = scale * matrix
+        square = variance_term(kernel, n)[0] + (1 - 1 / n) * others(2 * kernel)
+        return square - 2 * others(kernel)
+
+    return matrix * best_number(lscv, 1.3, (least, 4), patience=1, tolerance=1e-3)
+
+
 def _exact_scores(points: Array, counts: Array) -> Callable[[float], Array]:
     exponents, own = gaussian_exponents(points, points), np.zeros(len(points))
     return lambda scale: leave_one_out(

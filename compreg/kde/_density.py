@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
-from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,17 +17,17 @@ from compreg._checks.messages import (
     suggestion,
 )
 from compreg._checks.numbers import as_pandas
-from compreg._checks.parts import check_parts, find_part, read_parts, row_sums
+from compreg._checks.parts import check_parts, read_parts, row_sums
 from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import ilr_contrasts
+from compreg.kde._drawing import draw_densities
+from compreg.kde._saved import packed, unpacked
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_FORMAT = 1
-_MEASURES = ("lebesgue", "aitchison")
-_HDR_DRAWS = 20_000
-_MOST_PARTS_FOR_ALL_PANELS = 6
+MEASURES = ("lebesgue", "aitchison")
+HDR_DRAWS = 20_000
 
 
 def log_shares(values: Array) -> Array:
@@ -42,6 +40,11 @@ def close_logs(logs: Array) -> Array:
     """The logs of the shares that are proportional to exp(logs)."""
     logs = logs - logs.max(axis=1, keepdims=True)
     return logs - np.log(row_sums(np.exp(logs)))[:, None]
+
+
+def log_jacobians(logs: Array) -> Array:
+    """The log of an Aitchison density over the Lebesgue one, at these log shares."""
+    return row_sums(logs) + np.log(logs.shape[1]) / 2
 
 
 def from_ilr(points: Array) -> Array:
@@ -61,8 +64,11 @@ class Density(ABC):
     _own_measure = "aitchison"
 
     @abstractmethod
-    def _log_density(self, logs: Array, rough: bool) -> Array:
-        """The log density for `_own_measure`; if `rough`, good enough to draw."""
+    def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
+        """The log density for `_own_measure`; if `rough`, good enough to draw.
+
+        At an estimate's own rows, `without` holds their positions, to leave each out.
+        """
 
     @abstractmethod
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
@@ -78,15 +84,10 @@ class Density(ABC):
         return list(self._state["parts"])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": _FORMAT, **self._state}
+        return packed(self._state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > _FORMAT:
-            raise ValueError(
-                f"This density was saved in format {state['format']}, and this version "
-                f"of compreg reads up to format {_FORMAT}. Upgrade compreg."
-            )
-        self._state = {key: value for key, value in state.items() if key != "format"}
+        self._state = unpacked(state)
 
     def logpdf(self, x: Any, measure: str = "lebesgue") -> Any:
         """The log of the density, which stays finite far from the data.
@@ -112,7 +113,7 @@ class Density(ABC):
         >>> round(kde.logpdf([1, 1, 1e-100], measure="aitchison"))
         -17675
         """
-        check_option("measure", measure, _MEASURES)
+        check_option("measure", measure, MEASURES)
         x = as_pandas(x)
         table = read_parts(self._own_parts(x), "x")
         if len(table.columns) != len(self.parts):
@@ -178,11 +179,15 @@ class Density(ABC):
         labelled = self._state["labelled"]
         return pd.DataFrame(shares, columns=self.parts) if labelled else shares
 
-    def hdr_levels(self, probs: Any, measure: str = "lebesgue", rng: Seed = 0) -> Any:
+    def hdr_levels(
+        self,
+        probs: Any,
+        measure: str = "lebesgue",
+        rng: Seed = 0,
+        *,
+        of: str | None = None,
+    ) -> Any:
         """The levels c for which the region ``pdf(x) >= c`` has given probabilities.
-
-        They are quantiles of the density at 20,000 draws, so the probability that
-        a region holds has a standard error of at most 0.0036.
 
         Parameters
         ----------
@@ -192,20 +197,30 @@ class Density(ABC):
             As for `logpdf`. The regions depend on it.
         rng : int or Generator, optional
             The source of the draws; fixed by default, so that calls agree.
+        of : {"population", "estimate"}, optional
+            ``"population"``, the default, holds that share of new rows: the level is a
+            quantile of the held-out densities of the rows, or of 20,000 of them.
+            ``"estimate"`` holds that share of the estimate's own mass, by 20,000 draws;
+            it is the default of an estimate that release 0.1 saved.
 
         Returns
         -------
         float or ndarray
             A level for each probability.
 
+        Warns
+        -----
+        UserWarning
+            If a probability is above n / (n + 1), which n rows cannot vouch for.
+
         Examples
         --------
         >>> from compreg.kde import LogRatioKDE
         >>> kde = LogRatioKDE([[1, 1, 1]], bw=np.eye(2))
-        >>> kde.hdr_levels([0.5, 0.9], measure="aitchison").round(2)
+        >>> kde.hdr_levels([0.5, 0.9], "aitchison", of="estimate").round(2)
         array([0.08, 0.02])
         """
-        return np.exp(self._draws_and_levels(probs, measure, rng)[1])
+        return np.exp(self._log_levels(probs, measure, rng, of))
 
     def plot(
         self,
@@ -217,6 +232,9 @@ class Density(ABC):
         points: bool = True,
         legend: bool = True,
         magnify: bool = True,
+        of: str | None = None,
+        color: Any = None,
+        label: Any = None,
     ) -> "Figure":
         """Draw the regions of highest density, labelled by their probabilities.
 
@@ -228,6 +246,7 @@ class Density(ABC):
         ----------
         ax : Axes or sequence of Axes, optional
             Where to draw, one for each panel. Plain axes are replaced by ternary ones.
+            Axes that hold a density keep their magnification, and widen to show both.
         probs : sequence of float
             The probabilities that the regions hold.
         measure : {"lebesgue", "aitchison"}
@@ -242,6 +261,12 @@ class Density(ABC):
             Whether a trace part, which would flatten a ternary diagram against its
             edge, is multiplied by a power of ten. Its label says so, and the regions
             are still those of the density as estimated.
+        of : {"population", "estimate"}, optional
+            As for `hdr_levels`.
+        color : color, optional
+            Any of matplotlib's; by default, a new one for each density on the axes.
+        label : str, optional
+            The density's name in the key.
 
         Returns
         -------
@@ -254,19 +279,8 @@ class Density(ABC):
         >>> len(figure.axes)
         4
         """
-        from compreg.plots.density import Panel, plot_densities
-
-        ascending = np.unique(probs)
-        if not len(ascending):
-            raise ValueError("probs needs at least one probability.")
-        panels = []
-        for columns in self._panel_columns(parts):
-            shown = self._subcomposition(columns)
-            draws, levels = shown._draws_and_levels(ascending, measure, 0)
-            log_density = partial(shown._evaluate, measure=measure, rough=True)
-            data = shown._state.get("data") if points else None
-            panels.append(Panel(shown.parts, log_density, draws, levels, data))
-        return plot_densities(panels, ascending, measure, ax, legend, magnify)
+        options = probs, measure, parts, points, legend, magnify, of
+        return draw_densities([(self, label, color)], ax, *options)
 
     def _own_parts(self, x: Any) -> Any:
         if not (self._state["labelled"] and isinstance(x, pd.DataFrame | pd.Series)):
@@ -280,37 +294,41 @@ class Density(ABC):
                 )
         return x[self.parts] if isinstance(x, pd.DataFrame) else x.loc[self.parts]
 
-    def _evaluate(self, logs: Array, measure: str, rough: bool = False) -> Array:
-        log_jacobian = row_sums(logs) + np.log(logs.shape[1]) / 2
+    def _evaluate(
+        self,
+        logs: Array,
+        measure: str,
+        rough: bool = False,
+        without: Array | None = None,
+    ) -> Array:
+        log_jacobian = log_jacobians(logs)
         if self._own_measure == "lebesgue":
-            values = self._log_density(logs, rough)
+            values = self._log_density(logs, rough, without)
             return values if measure == "lebesgue" else values + log_jacobian
         # Normal tails vanish at the boundary faster than the Jacobian does.
         inside = np.isfinite(log_jacobian)
         values = np.full(len(logs), -np.inf)
-        values[inside] = self._log_density(logs[inside], rough)
+        values[inside] = self._log_density(logs[inside], rough, without)
         if measure == "lebesgue":
             values[inside] -= log_jacobian[inside]
         return values
 
-    def _draws_and_levels(
-        self, probs: Any, measure: str, rng: Seed
-    ) -> tuple[Array, Array]:
-        check_option("measure", measure, _MEASURES)
+    def _log_levels(self, probs: Any, measure: str, rng: Seed, of: str | None) -> Array:
+        check_option("measure", measure, MEASURES)
         check_probability("probs", probs)
-        draws = self._draw(_HDR_DRAWS, np.random.default_rng(rng))
-        values = self._evaluate(draws, measure, rough=True)
-        return draws, np.quantile(values, 1 - np.asarray(probs), method="nearest")
+        of = self._state.get("regions", "population") if of is None else of
+        check_option("of", of, ("population", "estimate"))
+        levels = self._population_levels if of == "population" else self._own_levels
+        return levels(np.asarray(probs, float), measure, np.random.default_rng(rng))
 
-    def _panel_columns(self, parts: Sequence[Any] | None) -> list[list[int]]:
-        wanted = self.parts if parts is None else parts
-        columns = [find_part(part, self.parts, "parts") for part in wanted]
-        n = len(columns)
-        if n < 2 or len(set(columns)) < n:
-            raise ValueError(f"parts needs two or more different parts, not {parts}.")
-        if n <= _MOST_PARTS_FOR_ALL_PANELS:
-            return [list(chosen) for chosen in combinations(columns, min(n, 3))]
-        return [columns[min(first, n - 3) :][:3] for first in range(0, n, 3)]
+    def _own_levels(
+        self, probs: Array, measure: str, rng: np.random.Generator
+    ) -> Array:
+        values = self._evaluate(self._draw(HDR_DRAWS, rng), measure, rough=True)
+        return np.quantile(values, 1 - probs, method="nearest")
+
+    # A known density is its own population.
+    _population_levels = _own_levels
 
     def _subcomposition(self, columns: list[int]) -> Self:
         other = object.__new__(type(self))

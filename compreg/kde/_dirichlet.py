@@ -205,9 +205,10 @@ class DirichletKDE(KernelEstimator):
         """The kernel's width, λ."""
         return self._state["bw"]
 
-    def _log_density(self, logs: Array, rough: bool) -> Array:
+    def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
         exponents = _exponents(logs, self._state["data"], self.bw)
-        values = log_sums(exponents, len(logs), np.full(self.nobs, 1 / self.nobs))
+        weights = np.full(self.nobs, 1 / (self.nobs - (without is not None)))
+        values = log_sums(exponents, len(logs), weights, without)
         return np.where(values > _IMPOSSIBLE, values, -np.inf)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:

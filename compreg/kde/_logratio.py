@@ -10,16 +10,22 @@ from compreg._checks.parts import alr_names, ilr_names
 from compreg._numerics import Array
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
 from compreg._report import Grid, number
-from compreg.kde._density import from_ilr, ilr_projection
+from compreg.kde._density import from_ilr, ilr_projection, log_jacobians
 from compreg.kde._estimator import KernelEstimator, distinct_compositions
 from compreg.kde._lattice import binned_sums
+from compreg.kde._normals import Normals, log_scales
 from compreg.kde._pairs import is_binned
-from compreg.kde._selectors import SELECTORS, select_matrix
-from compreg.kde._sums import log_gaussian_sums
+from compreg.kde._selectors import (
+    MOST_ROWS_FOR_AUTO,
+    SELECTORS,
+    resolved,
+    select_matrix,
+)
+from compreg.kde._sums import gaussian_exponents, log_gaussian_sums, log_sums
 from compreg.kde._tensors import matrix_power
 from compreg.kde._ties import Choice
 
-_NO_ZEROS = (
+NO_ZEROS = (
     "a log-ratio kernel needs positive parts. Use DirichletKDE, or replace the zeros "
     "with compreg.simplex.replace_zeros; for regression, use InflatedDirichletModel "
     "or FractionalModel."
@@ -63,6 +69,8 @@ class LogRatioKDE(KernelEstimator):
     bw : str or array_like
         The kernel's covariance in the transform's coordinates, or its selector:
 
+        - ``"auto"``: ``"plugin"`` for two or three parts; for more, a pilot method's
+          matrix, rescaled by least-squares cross-validation;
         - ``"plugin"``: the two-stage plug-in of Duong and Hazelton (DH), weighted so
           that the order of the parts does not matter;
         - ``"samse"``: the same, as published;
@@ -102,14 +110,17 @@ class LogRatioKDE(KernelEstimator):
     21.7
     """
 
-    def __init__(self, data: Any, bw: Any = "plugin", transform: str = "ilr") -> None:
+    _most_parts_at_any_size = 3
+
+    def __init__(self, data: Any, bw: Any = "auto", transform: str = "ilr") -> None:
         check_option("transform", transform, ("ilr", "alr"))
         if isinstance(bw, str):
             check_option("bw", bw, SELECTORS)
-        super().__init__(data, _NO_ZEROS)
+        super().__init__(data, NO_ZEROS)
         self._state["transform"] = transform
         basis = self._basis()
         if isinstance(bw, str):
+            bw = resolved(bw, len(self.parts))
             choice = select_matrix(bw, self._points(), self.parts, basis)
             matrix = basis.T @ choice.bw @ basis
             self._adopt(bw, Choice((matrix + matrix.T) / 2, choice.warning))
@@ -147,17 +158,58 @@ class LogRatioKDE(KernelEstimator):
         back = np.linalg.inv(self._basis())
         return back.T @ self.bw @ back
 
-    def _log_density(self, logs: Array, rough: bool) -> Array:
+    def _terms(self) -> list[Normals]:
+        weights, rows = np.full(self.nobs, 1 / self.nobs), np.arange(self.nobs)
+        return [Normals(weights, self._points(), self._ilr_kernel()[None], rows)]
+
+    def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
         kernel, points = self._ilr_kernel(), self._points()
         whiten, centre = matrix_power(kernel, -0.5), points.mean(axis=0)
         targets = (logs @ ilr_contrasts(len(self.parts)) - centre) @ whiten
         sources = (points - centre) @ whiten
+        n, ones = self.nobs - (without is not None), np.ones(self.nobs)
         if rough and is_binned(*sources.shape):
-            sums = binned_sums(targets, sources, np.ones(self.nobs))
-            values = np.log(np.maximum(sums, 1e-300))
-        else:
+            values = np.log(np.maximum(binned_sums(targets, sources, ones), 1e-300))
+        elif without is None or len(kernel) < 3:
             values = log_gaussian_sums(targets, sources)
-        return values - np.log(self.nobs) - np.linalg.slogdet(2 * np.pi * kernel)[1] / 2
+        else:
+            values = np.zeros(len(targets))
+        if without is not None:
+            # Taking its own kernel, 1, from a lone row's sum would leave only error.
+            alone = values < (0.5 if rough else 0.01)
+            values[~alone] = np.log(np.expm1(values[~alone]))
+            exponents = gaussian_exponents(targets[alone], sources)
+            values[alone] = log_sums(exponents, alone.sum(), ones, without[alone])
+        return values - np.log(n) + log_scales(kernel)
+
+    def _like_new_rows(self, rows: Array, measure: str) -> Array:
+        """Take each row out of the covariance that shaped the kernel, too.
+
+        With many parts, a row widens the kernel in its own direction: 90% regions from
+        100 rows of 15 parts would hold 83%. Stretching that direction undoes it.
+        """
+        n, kernel = self.nobs, self._ilr_kernel()
+        if self.selector == "given" or len(kernel) < 3 or n > 5_000:
+            return super()._like_new_rows(rows, measure)
+        z = self._points() @ matrix_power(kernel, -0.5)
+        z -= z.mean(axis=0)
+        duals = np.linalg.solve(z.T @ z, z.T).T
+        leverages = (z * duals).sum(axis=1, keepdims=True)
+        stretches = np.maximum(1 - leverages * n / (n - 1), 1e-6) ** -0.5
+        duals *= (stretches - 1) / np.maximum(leverages, 1e-300)
+        plain, norms = gaussian_exponents(z, z), np.square(z).sum(axis=1, keepdims=True)
+        shrink = (n - 2) / (n - 1)
+
+        def exponents(at: slice) -> Array:
+            # Each difference u from row i becomes u + (dual_i · u) z_i.
+            extra, along = stretches[at] - 1 - duals[at] @ z.T, norms[at] - z[at] @ z.T
+            return shrink * (plain(at) - extra * (along + extra * norms[at] / 2))
+
+        values = log_sums(exponents, n, np.full(n, 1 / (n - 1)), np.arange(n))
+        values += np.log(stretches[:, 0]) + log_scales(kernel / shrink)
+        if measure == "lebesgue":
+            values -= log_jacobians(np.log(self._state["data"]))
+        return values[rows]
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         centres = self._points(rng.integers(self.nobs, size=size))
@@ -185,5 +237,12 @@ class LogRatioKDE(KernelEstimator):
         if self.selector not in ("given", "normal"):
             n_distinct = len(distinct_compositions(self._state["data"])[1])
             binned = is_binned(n_distinct, len(names))
-            facts.append(("Sums over pairs", "Binned" if binned else "Exact"))
+            sums = "Binned" if binned else "Exact"
+            if (
+                self.selector == "auto"
+                and len(names) > 3
+                and n_distinct > MOST_ROWS_FOR_AUTO
+            ):
+                sums = f"Of {MOST_ROWS_FOR_AUTO:,} rows"
+            facts.append(("Sums over pairs", sums))
         return facts, [Grid(matrix)], []

@@ -4,24 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 
 from compreg._checks.messages import check_count, count
 from compreg._checks.parts import part_names
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows
 from compreg._numerics.logratios import ilr_contrasts
+from compreg.kde._adaptive import AdaptiveKDE
 from compreg.kde._density import Density, from_ilr, ilr_projection
 from compreg.kde._logratio import LogRatioKDE, read_covariance
-from compreg.kde._pairs import Pairs
+from compreg.kde._normals import Normals, draw, overlap
 from compreg.kde._plugin import variance_term
-
-
-def _log_normals(points: Array, means: Array, covariances: Array) -> Array:
-    """The log density of each normal (a row) at each point (a column)."""
-    offsets = points - means[:, None]
-    squares = np.einsum("kij,kij->ki", offsets @ np.linalg.inv(covariances), offsets)
-    return -(squares + np.linalg.slogdet(2 * np.pi * covariances)[1][:, None]) / 2
 
 
 class NormalMixture(Density):
@@ -107,13 +99,13 @@ class NormalMixture(Density):
         """The title."""
         return self._state["name"]
 
-    def ise(self, kde: LogRatioKDE) -> float:
+    def ise(self, kde: LogRatioKDE | AdaptiveKDE) -> float:
         """The integrated squared error of an estimate, for the Aitchison measure.
 
         Parameters
         ----------
-        kde : LogRatioKDE
-            An estimate with either transform. Named parts are matched by name.
+        kde : LogRatioKDE or AdaptiveKDE
+            The estimate. Named parts are matched by name.
 
         Returns
         -------
@@ -121,9 +113,10 @@ class NormalMixture(Density):
             The integral of (estimate - density)² over the ilr coordinates, in closed
             form. Divide it by √D for the integral over the alr coordinates.
         """
-        if not isinstance(kde, LogRatioKDE):
+        if not isinstance(kde, LogRatioKDE | AdaptiveKDE):
             raise TypeError(
-                f"The exact ISE needs a LogRatioKDE, not {type(kde).__name__}."
+                "The exact ISE needs a LogRatioKDE or an AdaptiveKDE, not "
+                f"{type(kde).__name__}."
             )
         named = self._state["labelled"] and kde._state["labelled"]
         if len(kde.parts) != len(self.parts) or (
@@ -135,7 +128,7 @@ class NormalMixture(Density):
             )
         if named:
             kde = kde._subcomposition([kde.parts.index(part) for part in self.parts])
-        return self._ise(kde._points(), kde._ilr_kernel())
+        return self._ise(kde._terms())
 
     def mise(self, bw: Any, n: int) -> float:
         """The expected `ise` of a fixed bandwidth.
@@ -154,55 +147,30 @@ class NormalMixture(Density):
         """
         check_count("n", n)
         kernel = read_covariance(bw, len(self.parts) - 1, "bw")
-        plain, once, twice = (self._overlap(times * kernel) for times in range(3))
+        own = self._normals()
+        plain, once, twice = (
+            overlap([own], [own._replace(covariances=own.covariances + times * kernel)])
+            for times in range(3)
+        )
         variance = variance_term(kernel, n)[0]
         return float(variance + (1 - 1 / n) * twice - 2 * once + plain)
 
-    def _ise(self, points: Array, kernel: Array) -> float:
-        pairs = Pairs(points - points.mean(axis=0), np.ones(len(points)), exact=True)
-        logs = _log_normals(points, self.means, self.covariances + kernel)
-        cross = self.weights @ np.exp(logs).mean(axis=1)
-        return float(
-            pairs.density(2 * kernel)[0] - 2 * cross + self._overlap(0 * kernel)
-        )
+    def _normals(self) -> Normals:
+        return Normals(self.weights, self.means, self.covariances)
 
-    def _overlap(self, blur: Array) -> float:
-        """The integral of the density times itself smoothed by `blur`."""
-        weights, means, covariances, d = (
-            self.weights,
-            self.means,
-            self.covariances,
-            len(blur),
-        )
-        gaps = (means[:, None] - means).reshape(-1, d)
-        sums = (covariances[:, None] + covariances + blur).reshape(-1, d, d)
-        logs = _log_normals(np.zeros((1, d)), gaps, sums)
-        return float(weights @ np.exp(logs).reshape(len(weights), -1) @ weights)
+    def _ise(self, terms: list[Normals]) -> float:
+        own = [self._normals()]
+        return overlap(terms) - 2 * overlap(own, terms) + overlap(own)
 
-    def _log_density(self, logs: Array, rough: bool) -> Array:
-        points = logs @ ilr_contrasts(len(self.parts))
-
-        def block(rows: slice) -> Array:
-            terms = _log_normals(points[rows], self.means, self.covariances)
-            return logsumexp(terms, axis=0, b=self.weights[:, None])
-
-        return (
-            fill_rows(block, len(points), self.means.size) if len(logs) else logs[:, 0]
-        )
+    def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
+        return self._normals().log_density(logs @ ilr_contrasts(len(self.parts)))
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
-        components = rng.choice(len(self.weights), size, p=self.weights)
-        points = rng.standard_normal((size, len(self.parts) - 1))
-        for k, root in enumerate(np.linalg.cholesky(self.covariances)):
-            points[components == k] = points[components == k] @ root.T
-        return from_ilr(points + self.means[components])
+        return from_ilr(draw([self._normals()], size, rng))
 
     def _marginal(self, columns: list[int]) -> dict[str, Any]:
-        projection = ilr_projection(len(self.parts), columns)
-        return {
-            "means": self.means @ projection,
-            "covariances": projection.T @ self.covariances @ projection,
-        }
+        shown = self._normals().mapped(ilr_projection(len(self.parts), columns))
+        return {"means": shown.means, "covariances": shown.covariances}
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""

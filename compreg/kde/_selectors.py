@@ -12,6 +12,7 @@ from compreg._checks.messages import count, listing
 from compreg._numerics import Array
 from compreg._numerics.logratios import ilr_contrasts
 from compreg.kde import _crossval, _plugin
+from compreg.kde._lattice import MOST_DIMENSIONS
 from compreg.kde._pairs import Pairs
 from compreg.kde._tensors import matrix_power, narrowest
 from compreg.kde._ties import (
@@ -40,6 +41,22 @@ def _normal_scale(pairs: Pairs) -> Array:
     return _plugin.normal_factor(pairs.n, pairs.dimension) * np.eye(pairs.dimension)
 
 
+def _auto(pairs: Pairs) -> Array:
+    """The best pilot method's shape, at the size that cross-validation asks for.
+
+    The pilots' asymptotics need more rows than data of many parts has, and they
+    smooth too little.
+    """
+    d, n_distinct = pairs.dimension, len(pairs.points)
+    # Cross-validation is drawn to the lattice of rounded data, and with many parts to
+    # any one close pair.
+    is_tied = n_distinct < 0.95 * pairs.n
+    able = (SELECTORS[name] for name in ("scv", "plugin", "normal")[is_tied:])
+    rule = next(selector.rule for selector in able if selector.takes(d + 1, n_distinct))
+    least = 1.2 if is_tied else min(d / 5, 1.2)
+    return _crossval.rescaled(pairs, rule(pairs), least)
+
+
 _BINNED = (4, inf)
 _PLUGIN_LIMITS = (_BINNED, (15, 100_000), (30, 20_000))
 SELECTORS = {
@@ -60,9 +77,16 @@ SELECTORS = {
         "Pseudo-likelihood (AL)", _crossval.pseudo_likelihood, (_BINNED, (100, 20_000))
     ),
     "normal": Selector("Normal scale", _normal_scale, ((inf, inf),)),
+    "auto": Selector("Pilot, rescaled by CV", _auto, ((inf, inf),)),
 }
+MOST_ROWS_FOR_AUTO = 3_000
 _CROSS_VALIDATED = ("lscv", "likelihood")
 _NARROWEST_BESIDE_PLUGIN = 1 / 20
+
+
+def resolved(name: str, n_parts: int) -> str:
+    """The selector that a name stands for."""
+    return "plugin" if name == "auto" and n_parts <= 3 else name
 
 
 def check_size(name: str, n_parts: int, n_rows: int) -> None:
@@ -88,7 +112,7 @@ def check_size(name: str, n_parts: int, n_rows: int) -> None:
     )
 
 
-def _refuse_singular(values: Array, vectors: Array, parts: list[Any]) -> None:
+def refuse_singular(values: Array, vectors: Array, parts: list[Any]) -> None:
     """Name the parts that keep a log-contrast constant, from the ilr covariance."""
     flat = values <= max(1e-12 * values[-1], 1e-22)
     if not flat.any():
@@ -124,33 +148,43 @@ def _has_collapsed(name: str, matrix: Array, pairs: Pairs) -> bool:
 
 def select_matrix(name: str, points: Array, parts: list[Any], basis: Array) -> Choice:
     """Choose a matrix for the ilr `points`, whose kernel works in `points @ basis`."""
+    name = resolved(name, len(parts))
     rows, all_counts = distinct_rows(points)
     points = points[rows]
     check_size(name, len(parts), len(points))
     n, d = all_counts.sum(), points.shape[1]
     points = points - all_counts @ points / n
+    some: Array | slice = slice(None)
+    if name == "auto" and d > MOST_DIMENSIONS and len(points) > MOST_ROWS_FOR_AUTO:
+        some = np.random.default_rng(0).choice(len(points), MOST_ROWS_FOR_AUTO, False)
 
     def select(counts: Array) -> Choice:
         centred = points - counts @ points / counts.sum()
         covariance = (centred.T * counts) @ centred / (counts.sum() - 1)
         values, vectors = np.linalg.eigh(covariance)
-        _refuse_singular(values, vectors, parts)
+        refuse_singular(values, vectors, parts)
         # Principal axes turn with the data, so that even a lattice of bins is the
         # same for any order of the parts. SAMSE is defined in other axes.
         sphere = vectors / np.sqrt(values)
         if name == "samse":
             sphere = basis @ matrix_power(basis.T @ covariance @ basis, -0.5)
-        pairs = Pairs(centred @ sphere, counts)
-        matrix, back = SELECTORS[name].rule(pairs), np.linalg.inv(sphere)
+        pairs = Pairs(centred[some] @ sphere, counts[some])
+        rate = (pairs.n / counts.sum()) ** (2 / (d + 4))
+        matrix, back = rate * SELECTORS[name].rule(pairs), np.linalg.inv(sphere)
         collapsed = _has_collapsed(name, matrix, pairs)
-        warning = narrow_warning(name, "bw='plugin'") if collapsed else ""
+        warning = (
+            narrow_warning(name, "bw='plugin'" if d < 3 else "bw='auto'")
+            if collapsed
+            else ""
+        )
         return Choice(back.T @ matrix @ back, warning)
 
     def tie_share(matrix: Array) -> float:
-        unit = np.eye(d)
-        mean = Pairs(points @ matrix_power(matrix, -0.5), all_counts).density(unit)[0]
-        copies = all_counts @ all_counts - n
-        return copies / max(copies, n**2 * mean / _plugin.peak(unit)[0] - n)
+        unit, counts = np.eye(d), all_counts[some]
+        pairs = Pairs(points[some] @ matrix_power(matrix, -0.5), counts)
+        copies = counts @ counts - pairs.n
+        total = pairs.n**2 * pairs.density(unit)[0] / _plugin.peak(unit)[0] - pairs.n
+        return copies / max(copies, total) if copies else 0
 
     if name == "normal":
         return select(all_counts)

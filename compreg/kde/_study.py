@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_count, check_option
-from compreg._numerics import Seed
+from compreg._numerics import Array, Seed
 from compreg._numerics.jobs import run_jobs
 from compreg._numerics.logratios import ilr_contrasts
+from compreg.kde._adaptive import adapt
 from compreg.kde._benchmarks import benchmark_densities
 from compreg.kde._mixture import NormalMixture
+from compreg.kde._normals import Normals
 from compreg.kde._selectors import SELECTORS, check_size, select_matrix
 
 if TYPE_CHECKING:
@@ -19,6 +21,16 @@ if TYPE_CHECKING:
 
 _PAPER_METHODS = {"AL": "likelihood", "CV": "lscv", "DH": "plugin"}
 _SAMPLES_PER_JOB = 20
+
+
+def _estimate(name: str, points: Array, parts: list[Any]) -> tuple[list[Normals], bool]:
+    """A method's estimate, and whether its bandwidth collapsed."""
+    if name == "adaptive":
+        return [normals for _, normals in adapt(points, parts, 0)[0]], False
+    n, d = points.shape
+    choice = select_matrix(name, points, parts, np.eye(d))
+    kernels = Normals(np.full(n, 1 / n), points, choice.bw[None], np.arange(n))
+    return [kernels], bool(choice.warning)
 
 
 def _run_samples(
@@ -35,9 +47,8 @@ def _run_samples(
         logs = density._draw(n, np.random.default_rng([*seed, sample]))
         points = logs @ ilr_contrasts(len(parts))
         for method, name in methods.items():
-            choice = select_matrix(name, points, parts, np.eye(len(parts) - 1))
-            error = density._ise(points, choice.bw)
-            rows.append((label, sample, method, error, bool(choice.warning)))
+            terms, collapsed = _estimate(name, points, parts)
+            rows.append((label, sample, method, density._ise(terms), collapsed))
     return rows
 
 
@@ -51,7 +62,7 @@ def ise_study(
     rng: Seed = None,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Compare bandwidth selectors by their exact integrated squared errors.
+    """Compare estimators by their exact integrated squared errors.
 
     The defaults are the design of Chacón, Martín-Fernández and Mateu-Figueras. Every
     method sees the same samples, and the result does not depend on `n_jobs`.
@@ -61,7 +72,8 @@ def ise_study(
     densities : NormalMixture or sequence of them, optional
         The true densities; `benchmark_densities` by default.
     methods : str, sequence or mapping, optional
-        Selectors of `LogRatioKDE`, or a mapping from labels to them. By default
+        Selectors of `LogRatioKDE` and ``"adaptive"`` for `AdaptiveKDE`, or a mapping
+        from labels to them. By default
         ``{"AL": "likelihood", "CV": "lscv", "DH": "plugin"}``.
     n : int
         The rows in each sample.
@@ -97,8 +109,8 @@ def ise_study(
     if not isinstance(methods, Mapping):
         methods = {name: name for name in methods}
     for name in methods.values():
-        check_option("methods", name, SELECTORS)
-        for density in densities:
+        check_option("methods", name, [*SELECTORS, "adaptive"])
+        for density in densities if name in SELECTORS else ():
             check_size(name, len(density.parts), n)
     labels = [d.name or f"density {k + 1}" for k, d in enumerate(densities)]
     if len(set(labels)) < len(labels):

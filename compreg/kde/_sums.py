@@ -15,11 +15,22 @@ _LARGEST_FOR_PRODUCT = 300
 _NODE_STEP, _NODE_MARGIN, _WIDEST_CORE = 0.37, 4.3, 200
 
 
-def log_sums(exponents: Callable[[slice], Array], n_rows: int, weights: Array) -> Array:
-    """The log of exp(exponents(rows)) @ weights, a block of rows at a time."""
+def log_sums(
+    exponents: Callable[[slice], Array],
+    n_rows: int,
+    weights: Array,
+    without: Array | None = None,
+) -> Array:
+    """The log of exp(exponents(rows)) @ weights, a block of rows at a time.
+
+    Each row's sum is `without` the column that it names there, unless that is -1.
+    """
 
     def block(rows: slice) -> Array:
         terms = exponents(rows)
+        if without is not None:
+            at = np.flatnonzero(without[rows] >= 0)
+            terms[at, without[rows][at]] = -np.inf
         largest = terms.max(axis=1, initial=-1e300)
         terms -= largest[:, None]
         np.maximum(terms, LEAST_EXPONENT, out=terms)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from compreg._checks.messages import count
 from compreg._numerics import Array
@@ -24,17 +25,27 @@ class Choice:
     warning: str = ""
 
 
-def distinct_rows(logs: Array) -> tuple[Array | slice, Array]:
-    """One of each set of rows whose logs agree to rounding error, and its copies."""
+def row_numbers(logs: Array) -> Array:
+    """Number the rows as they come; those that agree to rounding error share one."""
     keys = logs @ np.sqrt(np.arange(2, logs.shape[1] + 2) / np.pi + np.e)
     if (np.diff(np.sort(keys)) > _SAME).all():
-        return slice(None), np.ones(len(logs))
+        return np.arange(len(logs))
     order = np.argsort(keys)
     differs = np.zeros(len(logs) - 1, dtype=bool)
     for column in logs.T:
         differs |= np.abs(np.diff(column[order])) > _SAME
-    starts = np.flatnonzero(np.r_[True, differs])
-    return order[starts], np.diff(starts, append=len(logs)).astype(float)
+    numbers = np.empty_like(order)
+    numbers[order] = np.r_[0, np.cumsum(differs)]
+    return pd.factorize(numbers)[0]
+
+
+def distinct_rows(logs: Array) -> tuple[Array | slice, Array]:
+    """The first of each set of rows that share a number, and its copies."""
+    numbers = row_numbers(logs)
+    if numbers[-1] == len(logs) - 1:
+        return slice(None), np.ones(len(logs))
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    return firsts, np.bincount(numbers).astype(float)
 
 
 def _share_on_lattice(sd_in_steps: float, dimension: int) -> float:

@@ -1,7 +1,7 @@
 """Regions of highest density: a curve for two parts, ternary contours for three."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,234 +11,230 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import MaxNLocator
+from scipy import ndimage
 
 from compreg._numerics import Array
 from compreg._numerics.logratios import ilr_contrasts, softmax
-from compreg.plots.style import color, label_ternary, panels, plain
+from compreg.plots.contour_labels import Contour, label_contours
+from compreg.plots.style import GUIDE, color, panels, plain
+from compreg.plots.triangle import ZOOM_BELOW, Triangle, positions, triangles
 
 _MOST_POINTS = 5_000
-_INK, _POINTS = "#0B3C5D", "#B34700"
-_ZOOM_BELOW = 0.5
-_TRACE_BELOW = 0.02
-_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_LONE_POINTS = "#B34700"
+_LEAST_ISLAND = 0.0025
 
 
 @dataclass(frozen=True)
-class Panel:
+class Layer:
     """A density of two or three parts.
 
     `log_density` takes log shares, as `draws` holds them. `levels` are log densities,
-    one for each probability. `data` holds parts in any unit.
+    one for each of the ascending `probs`. `data` holds parts in any unit.
     """
 
     parts: list[Any]
     log_density: Callable[[Array], Array]
     draws: Array
+    probs: Array
     levels: Array
     data: Array | None
+    label: Any
+    color: Any
 
 
-def plot_densities(
-    shown: Sequence[Panel],
-    probs: Array,
-    measure: str,
-    ax: Any,
-    legend: bool,
-    magnify: bool,
+@dataclass
+class _Drawn:
+    """What an Axes holds, from which its key, limits and labels are made afresh."""
+
+    parts: list[Any]
+    groups: list[tuple[Any, Any]] = field(default_factory=list)
+    tints: dict[float, float] = field(default_factory=dict)
+    points: list[tuple[Any, Any]] = field(default_factory=list)
+    most_rows: int = 0
+    shares: list[float] = field(default_factory=list)
+    contours: list[Contour] = field(default_factory=list)
+    texts: list[Any] = field(default_factory=list)
+
+    def dot_color(self, hue: Any) -> Any:
+        """Points contrast with a lone density, and otherwise tell their group."""
+        is_lone = self.groups == [(None, to_rgb(color(0)))]
+        return _LONE_POINTS if is_lone else _ink(hue)
+
+
+def plot_layers(
+    shown: Sequence[Sequence[Layer]], measure: str, ax: Any, legend: bool, magnify: bool
 ) -> Figure:
-    """Draw each panel, with the regions that hold the ascending `probs`."""
-    labels = [f"{100 * p:g}%" for p in probs]
-    tints = np.linspace(0.6, 0.14, len(probs))[:, None]
-    fills = [tuple(fill) for fill in 1 - tints * (1 - np.array(to_rgb(color(0))))]
-    measure = f"{measure.capitalize()} measure"
-    is_curve = len(shown[0].parts) == 2
-    figure, axes = panels(
-        len(shown),
-        ax,
-        columns=2 if len(shown) == 4 else None,
-        size=(4.4, 2.7) if is_curve else (3.8, 3.4),
-        projection=None if is_curve else "ternary",
-    )
-    for one, panel in zip(axes, shown, strict=True):
-        if is_curve:
-            _draw_curve(one, panel, fills)
-            one.set_ylabel(f"Density ({measure})")
-        else:
-            _draw_contours(one, panel, fills, labels, magnify)
+    """Draw the layers of each panel, over any that its axes already hold."""
+    measure, n = f"{measure.capitalize()} measure", len(shown)
+    if is_curve := len(shown[0][0].parts) == 2:
+        figure, axes = panels(n, ax, size=(4.4, 2.7))
+    else:
+        figure, axes = triangles(n, ax, columns=2 if n == 4 else None, size=(3.8, 3.4))
+    for one, layers in zip(axes, shown, strict=True):
+        if not (one.has_data() and hasattr(one, "_compreg_densities")):
+            one._compreg_densities = _Drawn(layers[0].parts)
+        drawn = one._compreg_densities
+        positions(drawn.parts, layers[0].parts)
+        if not is_curve:
+            draws = np.exp(np.vstack([layer.draws for layer in layers]))
+            triangle = Triangle.on(one, layers[0].parts, draws, magnify)
+        for layer in layers:
+            hue = to_rgb(
+                color(len(drawn.groups)) if layer.color is None else layer.color
+            )
+            # Fills are see-through, and paler for groups, so that none hides another.
+            darkest = 0.5 if len(layers) == 1 and not drawn.groups else 0.3
+            tints = np.linspace(darkest, 0.12, len(layer.probs))
+            drawn.groups.append((layer.label, hue))
+            drawn.tints |= dict(zip(layer.probs, tints, strict=True))
+            if layer.data is not None:
+                drawn.most_rows = max(drawn.most_rows, len(layer.data))
+            if is_curve:
+                _draw_curve(one, drawn, layer, hue, tints)
+                one.set_ylabel(f"Density ({measure})")
+            else:
+                _draw_contours(triangle, drawn, layer, hue, tints)
+        for artist, hue in drawn.points:
+            artist.set_color(drawn.dot_color(hue))
+        for text in drawn.texts:
+            text.remove()
+        drawn.texts = label_contours(one, drawn.contours)
     if not legend:
         return figure
-    handles: list[Any] = [
-        Patch(facecolor=fill, edgecolor=_INK, linewidth=0.5, label=label)
-        for fill, label in zip(fills, labels, strict=True)
-    ]
-    if (data := shown[0].data) is not None:
-        label = "Data" if len(data) <= _MOST_POINTS else f"{_MOST_POINTS:,} of the data"
-        marker = "|" if is_curve else "."
-        handles.append(Line2D([], [], ls="", marker=marker, c=_POINTS, label=label))
     key: dict[str, Any] = {
-        "handles": handles,
+        "handles": _key(axes[0]._compreg_densities, "|" if is_curve else "."),
         "title": "Probability" if is_curve else f"Probability\n({measure})",
         "frameon": False,
         "fontsize": "small",
         "title_fontsize": "small",
         "alignment": "left",
     }
+    for old in [old for old in figure.legends if old.get_gid() == __name__]:
+        old.remove()
     if is_curve:
         axes[0].legend(loc="upper left", bbox_to_anchor=(1, 1), **key)
-    elif ax is None and len(axes) > 1:
+    elif n > 1 and figure.get_constrained_layout() and len(figure.axes) == n:
         key |= {"title": f"Probability ({measure})", "alignment": "center"}
-        figure.legend(loc="outside lower center", ncols=len(handles), **key)
+        columns = min(len(key["handles"]), 6)
+        figure.legend(loc="outside lower center", ncols=columns, **key).set_gid(
+            __name__
+        )
     else:
-        axes[0].legend(loc="upper left", bbox_to_anchor=(0.78, 1.12), **key)
+        left = 0.78 if len(key["handles"]) < 6 else 0.9
+        axes[0].legend(loc="upper left", bbox_to_anchor=(left, 1.12), **key)
     return figure
 
 
-def _points(panel: Panel) -> Array:
+def _ink(hue: Any) -> tuple[float, ...]:
+    """A shade that shows against the hue's own fills."""
+    return tuple(0.72 * channel for channel in hue)
+
+
+def _key(drawn: _Drawn, marker: str) -> list[Any]:
+    hue = drawn.groups[0][1] if len(drawn.groups) == 1 else to_rgb(GUIDE)
+    handles: list[Any] = [
+        Patch(fc=(*hue, tint), ec=_ink(hue), lw=0.5, label=f"{100 * p:g}%")
+        for p, tint in sorted(drawn.tints.items())
+    ]
+    if n := drawn.most_rows:
+        label = "Data" if n <= _MOST_POINTS else f"{_MOST_POINTS:,} of the data"
+        dots = drawn.dot_color(hue)
+        handles.append(Line2D([], [], ls="", marker=marker, c=dots, label=label))
+    return handles + [
+        Line2D([], [], c=own, lw=3, label=plain(label))
+        for label, own in drawn.groups
+        if label is not None
+    ]
+
+
+def _points(layer: Layer) -> Array:
     """The shares to show; a row may have none of a subcomposition's parts."""
-    data = np.empty((0, len(panel.parts))) if panel.data is None else panel.data
+    data = np.empty((0, len(layer.parts))) if layer.data is None else layer.data
     if len(data) > _MOST_POINTS:
         data = np.random.default_rng(0).choice(data, _MOST_POINTS, replace=False)
     data = data[data.any(axis=1)]
     return data / data.sum(axis=1, keepdims=True)
 
 
-def _mesh(draws: Array, size: int) -> Array:
-    """Shares, on the first axis, of a log-ratio mesh that is finest among the draws.
+def _on_mesh(layer: Layer, size: int) -> tuple[Array, Array]:
+    """Shares, on the first axis, and the log density, on a mesh of log-ratios.
 
-    An even mesh of the simplex would miss a density that hugs an edge or a point.
+    It is finest among the draws: an even mesh of the simplex would miss a density that
+    hugs an edge or a point.
     """
-    contrasts = ilr_contrasts(draws.shape[1])
-    _, directions = np.linalg.eigh(np.atleast_2d(np.cov((draws @ contrasts).T)))
+    contrasts = ilr_contrasts(len(layer.parts))
+    _, directions = np.linalg.eigh(np.atleast_2d(np.cov((layer.draws @ contrasts).T)))
     contrasts = contrasts @ directions
-    axes = []
-    for values in (draws @ contrasts).T:
-        even = np.linspace(values.min(), values.max(), size // 2)
-        beyond = np.ptp(values) * np.geomspace(0.01, 0.5, 8)
+    axes, nodes = [], []
+    for values in (layer.draws @ contrasts).T:
+        low, high = np.quantile(values, [5e-4, 1 - 5e-4])
+        even = np.linspace(low, high, size // 2)
+        beyond = np.ptp(values) * np.geomspace(0.005, 0.6, 14)
         dense = np.quantile(values, np.linspace(0, 1, size // 2)[1:-1])
-        axes.append(np.unique(np.r_[even[0] - beyond, even, dense, even[-1] + beyond]))
-    return softmax(np.tensordot(contrasts, np.array(np.meshgrid(*axes)), 1))
-
-
-def _on_mesh(panel: Panel, size: int) -> tuple[Array, Array]:
-    shares = _mesh(panel.draws, size)
+        axes.append(np.unique(np.r_[low - beyond, even, dense, high + beyond]))
+        nodes.append(np.searchsorted(axes[-1][:-1], values))
+    mesh = np.array(np.meshgrid(*axes, indexing="ij"))
+    shares = softmax(np.tensordot(contrasts, mesh, 1))
     logs = np.log(np.maximum(shares.reshape(len(shares), -1).T, 1e-300))
-    return shares, panel.log_density(logs).reshape(shares.shape[1:])
+    logs = layer.log_density(logs).reshape(shares.shape[1:])
+    # The Lebesgue measure raises far tails into slivers at the edge that hold nothing.
+    islands, n = ndimage.label(logs >= layer.levels[-1], np.ones((3,) * logs.ndim))
+    held = np.bincount(islands[tuple(nodes)], minlength=n + 1) / len(layer.draws)
+    at_edge = islands[shares.min(axis=0) < 0.1 * np.exp(layer.draws).min(1).mean()]
+    slivers = np.intersect1d(at_edge, 1 + np.flatnonzero(held[1:] < _LEAST_ISLAND))
+    return shares, np.where(np.isin(islands, slivers), -np.inf, logs)
 
 
-def _draw_curve(ax: Any, panel: Panel, fills: list[Any]) -> None:
-    (x, _), logs = _on_mesh(panel, 3000)
-    density = np.exp(logs)
-    for level, fill in zip(panel.levels[::-1], fills[::-1], strict=True):
-        ax.fill_between(x, density, where=logs >= level, color=fill, linewidth=0)
-    ax.plot(x, density, color=_INK, linewidth=1.2)
-    points = _points(panel)[:, 0]
-    rug = {"transform": ax.get_xaxis_transform(), "color": _POINTS, "linewidth": 0.6}
-    ax.vlines(points, 0, 0.03, alpha=min(1, 0.1 + 100 / (len(points) + 1)), **rug)
-    seen = np.r_[np.quantile(np.exp(panel.draws[:, 0]), [5e-4, 1 - 5e-4]), points]
-    margin = 0.1 * np.ptp(seen) if np.ptp(seen) < _ZOOM_BELOW else 1
-    ax.set_xlim(max(0, seen.min() - margin), min(1, seen.max() + margin))
-    ax.set_ylim(bottom=0)
-    first, second = map(plain, panel.parts)
+def _draw_curve(ax: Any, drawn: _Drawn, layer: Layer, hue: Any, tints: Array) -> None:
+    shares, logs = _on_mesh(layer, 3000)
+    j = positions(drawn.parts, layer.parts)[0]
+    x, density, points = shares[j], np.exp(logs), _points(layer)[:, j]
+    # The regions are nested, so each adds what the next lacks of its tint.
+    opacities = 1 - (1 - tints) / (1 - np.r_[tints[1:], 0])
+    for level, alpha in zip(layer.levels, opacities, strict=True):
+        ax.fill_between(x, density, where=logs >= level, color=hue, alpha=alpha, lw=0)
+    ax.plot(x, np.where(density > 0, density, np.nan), color=_ink(hue), linewidth=1.2)
+    rug = {"transform": ax.get_xaxis_transform(), "linewidth": 0.6}
+    alpha = min(1, 0.2 + 100 / (len(points) + 1))
+    drawn.points.append((ax.vlines(points, 0, 0.03, alpha=alpha, **rug), hue))
+    seen = np.r_[np.quantile(np.exp(layer.draws[:, j]), [5e-3, 1 - 5e-3]), points]
+    drawn.shares += [seen.min(), seen.max()]
+    low, high = min(drawn.shares), max(drawn.shares)
+    margin = 0.1 * (high - low) if high - low < ZOOM_BELOW else 1
+    ax.set_xlim(max(0, low - margin), min(1, high + margin))
+    ax.set_ylim(0, 1.05 * ax.dataLim.y1)
+    first, second = map(plain, drawn.parts)
     ax.set_xlabel(f"{first} / ({first} + {second})")
 
 
-def _zoom(ax: Any, shares: Array) -> None:
-    """Show only the triangle around `shares`, if that is a small one."""
-    least = shares.min(axis=0)
-    least = np.maximum(least - 0.08 * (1 - least.sum()), 0)
-    side = 1 - least.sum()
-    if side >= _ZOOM_BELOW:
-        return
-    ax.set_ternary_min(*least)
-    for axis, low in zip((ax.taxis, ax.laxis, ax.raxis), least, strict=True):
-        ticks = np.array(MaxNLocator(5, steps=[1, 2, 5]).tick_values(low, low + side))
-        ticks = ticks[np.abs(ticks - low - side / 2) < 0.46 * side]
-        axis.set_ticks(ticks, [f"{tick:.12g}" for tick in ticks])
-
-
-def _magnifiers(draws: Array) -> Array:
-    """For each part, the power of ten that would lift it off the triangle's edge."""
-    low, high = np.quantile(draws, [0.02, 0.98], axis=0)
-    unseen = high < _TRACE_BELOW * (1 - low.sum())
-    return np.where(unseen, np.floor(np.log10(1 / np.maximum(high, 1e-300))), 0)
-
-
 def _draw_contours(
-    ax: Any, panel: Panel, fills: list[Any], labels: list[str], magnify: bool
+    triangle: Triangle, drawn: _Drawn, layer: Layer, hue: Any, tints: Array
 ) -> None:
-    shares, logs = _on_mesh(panel, 220)
-    draws = np.exp(panel.draws)
-    powers = magnify * _magnifiers(draws)
-
-    def shown(parts: Array) -> Array:
-        scaled = parts * 10**powers
-        return scaled / scaled.sum(axis=1, keepdims=True)
-
-    mesh, points = shown(shares.reshape(3, -1).T), shown(_points(panel))
-    names = [
-        f"{part} × 10{f'{power:.0f}'.translate(_SUPERSCRIPTS)}" if power else part
-        for part, power in zip(panel.parts, powers, strict=True)
-    ]
-    label_ternary(ax, names)
-    enclosed = mesh[logs.ravel() >= panel.levels[-1]]
-    _zoom(ax, np.vstack([enclosed, points, shown(draws[:200])]))
+    ax, ink, (shares, logs) = triangle.ax, _ink(hue), _on_mesh(layer, 220)
+    mesh = triangle.place(shares.reshape(3, -1).T, layer.parts)
+    points = triangle.place(_points(layer), layer.parts)
+    # Rows on the boundary can give a level of 0, whose region is all that there is.
+    lowest = np.where(np.isfinite(layer.levels), layer.levels, logs.max() - 50)
+    levels, kept = np.unique(lowest, return_index=True)
+    centre = triangle.place(np.exp(layer.draws[:20]), layer.parts)
+    triangle.include(np.vstack([mesh[logs.ravel() >= levels[0]], points, centre]))
     # mpltern contours only triangulations; the plain methods take a curved mesh.
     x, y = ax.transProjection.transform(mesh).T.reshape(2, *logs.shape)
-    levels, kept = np.unique(panel.levels, return_index=True)
     logs = np.maximum(logs, levels[0] - 50)
     top = max(logs.max(), levels[-1]) + 1
-    Axes.contourf(
-        ax, x, y, logs, [*levels, top], colors=[fills[i] for i in kept], zorder=0.4
-    )
+    fills = [(*hue, tint) for tint in tints[kept]]
+    Axes.contourf(ax, x, y, logs, [*levels, top], colors=fills, zorder=0.6)
     lines = Axes.contour(
-        ax,
-        x,
-        y,
-        logs,
-        levels,
-        colors=_INK,
-        linewidths=0.6,
-        linestyles="solid",
-        zorder=2,
+        ax, x, y, logs, levels, colors=[ink], linewidths=0.8, linestyles="-", zorder=2
     )
+    if len(points) > 1000:
+        lines.set_path_effects([withStroke(linewidth=1.8, foreground="white")])
     if len(points):
-        size, alpha = (
-            np.clip(1500 / len(points), 1, 8),
-            np.clip(600 / len(points), 0.4, 0.9),
-        )
-        ax.scatter(
-            *points.T, s=size, c=_POINTS, alpha=alpha, linewidths=0, clip_on=False
-        )
-    _label_contours(ax, lines.allsegs, [labels[i] for i in kept])
-
-
-def _label_contours(ax: Any, contours: list[list[Array]], labels: list[str]) -> None:
-    """Name each level on its longest line, clear of the edges and the other names."""
-    taken: list[Array] = []
-    for pieces, label in zip(contours[::-1], labels[::-1], strict=True):
-        lengths = [np.linalg.norm(np.diff(p, axis=0), axis=1).sum() for p in pieces]
-        if not any(lengths):
-            continue
-        line = pieces[int(np.argmax(lengths))]
-        places = ax.transAxes.inverted().transform(ax.transData.transform(line))
-        x, y = places.T
-        room = 3 * np.minimum(y, (1 - y) / 2 - np.abs(x - 0.5))
-        apart = np.min(
-            [np.full(len(x), 0.15), *(np.hypot(*(places - t).T) for t in taken)], axis=0
-        )
-        best = np.argmax(np.minimum(np.minimum(room + 0.05, apart), 0.13) + 0.01 * room)
-        if apart[best] < 0.05 or np.ptp(places, axis=0).max() < 0.05:
-            continue
-        taken.append(places[best])
-        halo = [withStroke(linewidth=2, foreground="white")]
-        style: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small"}
-        Axes.text(
-            ax,
-            line[best, 0],
-            line[best, 1],
-            label,
-            color=_INK,
-            path_effects=halo,
-            **style,
-        )
+        size = np.clip(100 / np.sqrt(len(points)), 2.5, 9)
+        dots = ax.scatter(*points.T, s=size, alpha=0.85, lw=0, clip_on=False)
+        dots.set_zorder(2.5 if len(points) < 300 else 1.5)
+        drawn.points.append((dots, hue))
+    drawn.contours += [
+        (f"{100 * p:g}%", ink, pieces)
+        for p, pieces in zip(layer.probs[kept], lines.allsegs, strict=True)
+    ]

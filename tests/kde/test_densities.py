@@ -8,10 +8,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 from compreg import simplex
-from compreg.kde import DirichletKDE, LogRatioKDE, NormalMixture, benchmark_densities
+from compreg.kde import (
+    AdaptiveKDE,
+    DirichletKDE,
+    LogRatioKDE,
+    NormalMixture,
+    benchmark_densities,
+)
 from tests.kde.support import DATA, REFERENCE, load, two_clusters
 
 LAKE = load("arctic_lake")
@@ -19,6 +25,7 @@ BUILDERS = {
     "ilr": lambda: LogRatioKDE(LAKE),
     "alr": lambda: LogRatioKDE(LAKE, "samse", "alr"),
     "dirichlet": lambda: DirichletKDE(LAKE.where(LAKE > 0.04, 0)),
+    "adaptive": lambda: AdaptiveKDE(LAKE),
     "mixture": lambda: NormalMixture(
         [0.3, 0.7],
         [[1, 0], [-1, 1]],
@@ -45,25 +52,26 @@ def test_integrates_to_one_and_matches_its_draws(density):
 
 
 def test_lebesgue_density_integrates_to_one_over_the_triangle(density):
-    nodes, weights = np.polynomial.legendre.leggauss(300)
-    u, v = (grid.ravel() for grid in np.meshgrid((nodes + 1) / 2, (nodes + 1) / 2))
+    nodes = special.expit(np.arange(-25, 25, 0.125))
+    weights = 0.125 * nodes * (1 - nodes)
+    u, v = (grid.ravel() for grid in np.meshgrid(nodes, nodes))
     x = np.c_[u, (1 - u) * v, (1 - u) * (1 - v)]
-    total = np.outer(weights, weights).ravel() / 4 @ (density.pdf(x) * (1 - u))
+    total = np.outer(weights, weights).ravel() @ (density.pdf(x) * (1 - u))
     assert_allclose(total, 1, 1e-5)
 
 
 @pytest.mark.parametrize("measure", ["lebesgue", "aitchison"])
 def test_regions_hold_their_probability(density, measure):
     values = density.pdf(density.rvs(40_000, rng=5), measure).to_numpy()
-    levels = density.hdr_levels([0.5, 0.9], measure)
+    levels = density.hdr_levels([0.5, 0.9], measure, of="estimate")
     assert_allclose((values[:, None] >= levels).mean(axis=0), [0.5, 0.9], atol=0.01)
-    assert density.hdr_levels(0.9, measure) == levels[1]
+    assert density.hdr_levels(0.9, measure, of="estimate") == levels[1]
 
 
 @pytest.mark.parametrize(("n", "d"), [(80, 1), (80, 5), (20_000, 2), (6_000, 3)])
 def test_regions_hold_their_probability_at_other_sizes(n, d):
     kde = LogRatioKDE(simplex.ilr_inv(two_clusters(n, d)))
-    inside = kde.pdf(kde.rvs(10_000, rng=1)) >= kde.hdr_levels(0.9)
+    inside = kde.pdf(kde.rvs(10_000, rng=1)) >= kde.hdr_levels(0.9, of="estimate")
     assert abs(inside.mean() - 0.9) < 0.01
 
 
@@ -86,7 +94,7 @@ def test_draws_are_seeded_and_labelled(density):
     assert_allclose(draws.sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("build", [LogRatioKDE, DirichletKDE])
+@pytest.mark.parametrize("build", [LogRatioKDE, DirichletKDE, AdaptiveKDE])
 def test_subcomposition_is_the_marginal_density(build):
     full = build(load("sim4_n150"))
     part = full._subcomposition([3, 1])
@@ -139,8 +147,42 @@ def test_reads_format_1():
     )
     assert_allclose(mixture.pdf(points), benchmark_densities()[3].pdf(points))
     assert "A/M" in normal.summary().as_text()
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
-        normal.__setstate__({"format": 2})
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+        normal.__setstate__({"format": 3})
+
+
+def test_format_1_keeps_its_regions_when_saved_again():
+    old = pickle.loads((DATA / "format_1.pickle").read_bytes())[0]
+    again, new = pickle.loads(pickle.dumps(old)), LogRatioKDE(load("skye_afm"))
+    assert again.__getstate__()["format"] == 2
+    assert_allclose(again.hdr_levels(0.9), new.hdr_levels(0.9, of="estimate"), 0.05)
+    assert_allclose(again.hdr_levels(0.9, of="population"), new.hdr_levels(0.9))
+    pd.testing.assert_series_equal(again.outliers(), new.outliers())
+
+
+def test_reads_format_2():
+    for saved in pickle.loads((DATA / "format_2.pickle").read_bytes()):
+        density = pickle.loads(saved["pickle"])
+        assert_allclose(density.logpdf(LAKE), saved["logpdf"])
+        assert_allclose(density.loo_logpdf()["r7"], saved["loo"])
+        assert_allclose(density.hdr_levels([0.5, 0.9]), saved["levels"])
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"r{i}" for i in range(39)], name="id"),
+        pd.date_range("2020-03-20", periods=39, tz="Europe/Madrid"),
+        pd.period_range("2020-01", periods=39, freq="M"),
+        pd.MultiIndex.from_product([list("abc"), pd.date_range("2020", periods=13)]),
+    ],
+)
+def test_index_is_saved_as_plain_values(index):
+    saved = pickle.dumps(LogRatioKDE(LAKE.set_axis(index), "normal"))
+    assert b"pandas" not in saved
+    found = pickle.loads(saved).outliers().index
+    assert found.equals(index)
+    assert found.names == index.names
 
 
 def test_summary_reports_the_fit_and_keeps_names_as_text():

@@ -100,9 +100,9 @@ def test_two_parts_match_the_univariate_plugin_formula():
     assert_allclose(LogRatioKDE(simplex.ilr_inv(y[:, None])).bw, [[h**2]], 1e-7)
 
 
-def test_default_minimises_the_amise_for_fifteen_parts():
+def test_plugin_minimises_the_amise_for_fifteen_parts():
     data = np.random.default_rng(0).dirichlet(np.full(15, 30), 400)
-    kde = LogRatioKDE(data)
+    kde = LogRatioKDE(data, "plugin")
     z, root = sphere(simplex.ilr(data))
     h, unit = np.linalg.solve(root, np.linalg.solve(root, kde.bw).T), np.eye(14)
     g = _plugin.samse_pilot(Pairs(z, np.ones(400)), invariant=True)
@@ -113,7 +113,7 @@ def test_default_minimises_the_amise_for_fifteen_parts():
     curvature -= 2 * (second @ h + h @ second)
     variance = np.linalg.det(4 * np.pi * h) ** -0.5 / 400
     assert_allclose(curvature @ h / variance, unit, atol=1e-6)
-    reverse = LogRatioKDE(data[:, ::-1], transform="alr")
+    reverse = LogRatioKDE(data[:, ::-1], "plugin", "alr")
     assert_allclose(reverse.pdf(data[:9, ::-1] + 0.01), kde.pdf(data[:9] + 0.01), 1e-6)
 
 

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import joblib
 import numpy as np
@@ -7,7 +8,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from compreg import simplex
-from compreg.kde import LogRatioKDE, NormalMixture, benchmark_densities, ise_study
+from compreg.kde import (
+    AdaptiveKDE,
+    LogRatioKDE,
+    NormalMixture,
+    benchmark_densities,
+    ise_study,
+)
 from tests.kde.support import DATA
 
 MIXTURES = json.loads((DATA / "mixtures.json").read_text("utf-8"))["densities"]
@@ -23,14 +30,16 @@ def test_benchmarks_match_their_source(k):
     assert_allclose(mixture.mise(expected["H_mise_n100"], 100), expected["mise_n100"])
 
 
-@pytest.mark.parametrize("transform", ["ilr", "alr"])
-def test_ise_matches_quadrature(transform):
+@pytest.mark.parametrize(
+    "build", [LogRatioKDE, partial(LogRatioKDE, transform="alr"), AdaptiveKDE]
+)
+def test_ise_matches_quadrature(build):
     truth = benchmark_densities()[11]
-    kde = LogRatioKDE(truth.rvs(60, rng=0), transform=transform)
-    axis = np.arange(-7, 7, 0.04)
+    kde = build(truth.rvs(60, rng=0))
+    axis = np.arange(-13, 13, 0.08)
     x = simplex.ilr_inv(np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2))
     gap = kde.pdf(x, "aitchison") - truth.pdf(x, "aitchison")
-    assert_allclose(truth.ise(kde), gap @ gap * 0.04**2, 1e-8)
+    assert_allclose(truth.ise(kde), gap @ gap * 0.08**2, 1e-8)
 
 
 def test_ise_matches_parts_by_name():

@@ -1,0 +1,131 @@
+"""An estimate whose smoothing follows the shape of each cluster."""
+
+from typing import Any
+
+import numpy as np
+
+from compreg._numerics import Array, Seed
+from compreg._numerics.logratios import ilr_contrasts
+from compreg._report import Grid, number
+from compreg.kde._density import from_ilr, ilr_projection
+from compreg.kde._estimator import KernelEstimator
+from compreg.kde._lattice import MOST_DIMENSIONS
+from compreg.kde._logratio import NO_ZEROS
+from compreg.kde._normals import Normals, draw
+from compreg.kde._selectors import refuse_singular
+from compreg.kde._stacking import Term, held_out, stack
+from compreg.kde._ties import distinct_rows, row_numbers
+
+_MOST_PARTS, _MOST_ROWS_OF_MANY_PARTS = 40, 100_000
+
+
+def adapt(
+    points: Array, parts: list[Any], rng: Seed
+) -> tuple[list[Term], Array, dict[str, float]]:
+    """`stack` for rows of ilr coordinates, whose copies stay in one fold."""
+    rows, counts = distinct_rows(points)
+    n, d = len(counts), points.shape[1]
+    if n < d + 2:
+        raise ValueError(
+            f"Too few rows: AdaptiveKDE needs at least {d + 2} distinct rows for "
+            f"{d + 1} parts, and the data has {n}. Use fewer parts, or LogRatioKDE "
+            "with bw= a matrix."
+        )
+    if d >= _MOST_PARTS or (d > MOST_DIMENSIONS and n > _MOST_ROWS_OF_MANY_PARTS):
+        raise ValueError(
+            f"AdaptiveKDE takes at most {_MOST_PARTS} parts, and beyond four parts at "
+            f"most {_MOST_ROWS_OF_MANY_PARTS:,} distinct rows; the data has {d + 1} "
+            f"and {n:,}. Use fewer, or LogRatioKDE."
+        )
+    centre = points.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))
+    refuse_singular(variances, axes, parts)
+    sds = np.sqrt(variances)
+    z = (points[rows] - centre) @ (axes / sds)
+    back = (axes * sds).T
+    to_logs = back @ ilr_contrasts(d + 1).T
+    terms, left_out, kinds = stack(z, to_logs, counts, np.random.default_rng(rng))
+    for at, (fold, normals) in enumerate(terms):
+        terms[at] = fold, normals.mapped(back, centre)
+    return terms, left_out, kinds
+
+
+class AdaptiveKDE(KernelEstimator):
+    """A density estimate that suits clusters of different sizes and shapes.
+
+    It averages normal mixtures of the log-ratios, and kernels that take the shape of
+    each mixture's components, with the weights that best predict held-out rows.
+
+    Parameters
+    ----------
+    data : array_like or DataFrame
+        Positive parts in any unit, one composition a row.
+    rng : int or Generator, optional
+        The source of the folds and of the mixtures' starts; fixed by default, so that
+        calls agree. The order of the parts does not matter.
+
+    Attributes
+    ----------
+    parts, nobs, selector
+        What it was estimated from, and how.
+
+    References
+    ----------
+    Smyth and Wolpert (1999), on stacked density estimation.
+
+    Examples
+    --------
+    >>> from compreg.datasets import arctic_lake
+    >>> kde = AdaptiveKDE(arctic_lake()[["sand", "silt", "clay"]])
+    >>> kde.pdf([10, 50, 40]) > kde.hdr_levels(0.9)
+    np.True_
+    """
+
+    _most_parts_at_any_size = MOST_DIMENSIONS + 1
+
+    def __init__(self, data: Any, rng: Seed = 0) -> None:
+        super().__init__(data, NO_ZEROS)
+        points = np.log(self._state["data"]) @ ilr_contrasts(len(self.parts))
+        terms, left_out, kinds = adapt(points, self.parts, rng)
+        self._state.update(
+            terms=[{"fold": fold, **normals._asdict()} for fold, normals in terms],
+            left_out=left_out,
+            row_numbers=row_numbers(points),
+            kinds=kinds,
+            selector="adaptive",
+            warning="",
+        )
+
+    def _terms(self) -> list[Normals]:
+        fields = Normals._fields
+        return [
+            Normals(*(term[key] for key in fields)) for term in self._state["terms"]
+        ]
+
+    def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
+        points, state = logs @ ilr_contrasts(len(self.parts)), self._state
+        if without is not None:
+            terms = zip([t["fold"] for t in state["terms"]], self._terms(), strict=True)
+            rows = state["row_numbers"][without]
+            return held_out(terms, state["left_out"], points, rows, rough)
+        values = np.full(len(points), -np.inf)
+        for normals in self._terms():
+            np.logaddexp(values, normals.log_density(points, rough), out=values)
+        return values
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Array:
+        return from_ilr(draw(self._terms(), size, rng))
+
+    def _marginal(self, columns: list[int]) -> dict[str, Any]:
+        projection = ilr_projection(len(self.parts), columns)
+        terms = [
+            term | normals.mapped(projection)._asdict()
+            for term, normals in zip(self._state["terms"], self._terms(), strict=True)
+        ]
+        return {"data": self._state["data"][:, columns], "terms": terms}
+
+    def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
+        kinds = sorted(self._state["kinds"].items(), key=lambda kind: -kind[1])
+        weights = [["Estimate", "weight"], *([name, number(w)] for name, w in kinds)]
+        facts = [("Kernel", "Normal, on the ilr"), ("Bandwidth", "Adaptive")]
+        return facts, [Grid(weights)], []
