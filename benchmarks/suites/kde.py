@@ -9,7 +9,14 @@ from scipy.stats import gaussian_kde
 
 from benchmarks.harness import Case, R
 from compreg import simplex
-from compreg.kde import DirichletKDE, LogRatioKDE, benchmark_densities, ise_study
+from compreg.kde import (
+    AdaptiveKDE,
+    DirichletKDE,
+    LogRatioKDE,
+    benchmark_densities,
+    ise_study,
+)
+from compreg.kde._stacking import COMPONENTS
 
 SELECTORS = ["plugin", "samse", "unconstrained", "lscv", "scv", "likelihood", "normal"]
 AT_SCALE = "seconds, 1 GB"
@@ -36,6 +43,15 @@ def draw(kde):
     plt.close(figure)
 
 
+def search_mixtures(points):
+    """Five folds over the numbers of components that AdaptiveKDE always tries."""
+    from sklearn.mixture import GaussianMixture
+    from sklearn.model_selection import GridSearchCV
+
+    grid = {"n_components": COMPONENTS[:5]}
+    return GridSearchCV(GaussianMixture(random_state=0), grid, cv=5).fit(points)
+
+
 def cases():
     exact, binned = "Hpi(y, binned = FALSE)", "Hpi(y, binned = TRUE)"
     for work, data, bw, call, target in [
@@ -53,7 +69,11 @@ def cases():
         ),
     ]:
         yield beside_ks(work, data, bw, call, target)
-    yield Case("Plug-in, 15 parts, n = 5,000", partial(LogRatioKDE, sample(5000, 15)))
+    many = partial(LogRatioKDE, sample(5000, 15), "plugin")
+    yield Case("Plug-in, 15 parts, n = 5,000", many)
+    for parts in (8, 15):
+        work = f"Automatic bandwidth, {parts} parts, n = 1e6"
+        yield Case(work, partial(LogRatioKDE, sample(1_000_000, parts)), memory=True)
 
     data, points = sample(5000), sample(5000, seed=1)
     yield Case(
@@ -73,6 +93,23 @@ def cases():
         )
     plot = partial(draw, LogRatioKDE(million))
     yield Case("Density plot, n = 1e6", plot, target=AT_SCALE, memory=True)
+
+    work = "Outliers, n = 1e6"
+    yield Case(work, LogRatioKDE(million).outliers, target=AT_SCALE, memory=True)
+
+    yield Case(
+        "AdaptiveKDE, n = 100", partial(AdaptiveKDE, sample(100)), target="0.2 s"
+    )
+    data = sample(2000, 12)
+    yield Case(
+        "AdaptiveKDE, 12 parts, n = 2,000",
+        partial(AdaptiveKDE, data),
+        "scikit-learn",
+        partial(search_mixtures, simplex.ilr(data)),
+        "1x",
+    )
+    work = "AdaptiveKDE, n = 1e6"
+    yield Case(work, partial(AdaptiveKDE, million), target=AT_SCALE, memory=True)
 
     data = sample(1000)
     for bw in ("likelihood", "lscv"):
