@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from compreg._numerics import Array
+from compreg.plots.fits import trace_plot
 from compreg.plots.points import dots, footnote, sample_note, thinned
-from compreg.plots.style import GUIDE, color, is_single, legend_of_parts, panels, plain
+from compreg.plots.style import GUIDE, color, is_single, panels, plain, wrapped
+from compreg.plots.ties import circles, merge_ties, ties_note
+from compreg.plots.traces import Trace
 
 QQ = tuple[Array, Array, Array | None]
 _GUIDE_LINE = {"color": GUIDE, "linewidth": 0.8, "zorder": 1}
@@ -37,9 +41,11 @@ def qq_plot(
     for j, part in enumerate(parts):
         _draw_qq(axes[0 if shared else j], j, expected, residuals, band)
         if not shared:
-            axes[j].set_title(plain(part))
+            axes[j].set_title(wrapped(part, 26), fontsize="medium")
     if shared:
-        legend_of_parts(axes[0], parts, range(len(parts)))
+        dot: dict[str, Any] = {"marker": "o", "linestyle": ""}
+        handles = [Line2D([], [], color=color(j), **dot) for j in range(len(parts))]
+        axes[0].legend(handles, map(plain, parts), frameon=False, fontsize="small")
     return figure
 
 
@@ -60,7 +66,7 @@ def diagnostics_plot(
             axes[kinds * j],
             *axes[kinds * j : kinds * (j + 1)],
         )
-        first.set_title(plain(part), loc="left", fontweight="bold")
+        first.set_title(wrapped(part, 20), loc="left", fontweight="bold")
         if qq is not None:
             _draw_qq(first, j, *qq)
         rows = thinned(observed.shape[1], abs(residuals[j]))
@@ -70,15 +76,53 @@ def diagnostics_plot(
             xlabel="Fitted share",
             ylabel="Pearson residual" if qq is None else "Pseudo-residual",
         )
-        dots(against, fitted[j, rows], observed[j, rows], j)
+        x, y = fitted[j, rows], observed[j, rows]
+        kept, counts = merge_ties(x, y)
+        alone, tied, most = kept[counts == 1], kept[counts > 1], counts.max()
+        dots(against, x[alone], y[alone], j)
+        circles(against, x[tied], y[tied], counts[counts > 1], most, color(j))
         ends = [fitted[j].min(), fitted[j].max()]
         against.plot(ends, ends, **_GUIDE_LINE)
         against.set(xlabel="Fitted share", ylabel="Observed share")
         for one in (by_fitted, against):
             one.xaxis.set_major_locator(MaxNLocator(4))
+        footnote(against, ties_note(most).replace(" up to", "\nup to"))
         if j == 0:
-            footnote(against, sample_note(len(rows), observed.shape[1]))
+            footnote(by_fitted, sample_note(len(rows), observed.shape[1]))
     return figure
+
+
+def residual_plot(
+    parts: Sequence[Any],
+    residuals: Array,
+    axis: tuple[Array, list[Any] | None, bool],
+    labels: tuple[str, str],
+    ax: Any,
+) -> Figure:
+    """Residuals along a covariate, with their mean by level or in equal bins."""
+    x, levels, is_log = axis
+    rows = np.flatnonzero(x >= 0 if levels else pd.notna(x))
+    x, count = pd.Series(x[rows]), int(np.clip(len(rows) // 10, 2, 12))
+    bins = (
+        x if levels or x.nunique() <= 15 else x.rank(pct=True).mul(count).pipe(np.ceil)
+    )
+    grid = x.groupby(bins).first() if bins is x else x.groupby(bins).median()
+    shown: dict[str, list[Trace]] = {}
+    for j, part in enumerate(parts):
+        y = residuals[j, rows]
+        means = pd.Series(y).groupby(bins).mean().to_numpy()
+        trace = Trace(
+            grid.to_numpy(),
+            means,
+            (part, j),
+            levels,
+            x=x.to_numpy(),
+            y=y,
+            is_residual=True,
+        )
+        is_alone = len(parts) == 1 or is_single(ax)
+        shown.setdefault("" if is_alone else str(part), []).append(trace)
+    return trace_plot(shown, *labels, ax, logs="x" * is_log)
 
 
 def influence_plot(
@@ -88,14 +132,18 @@ def influence_plot(
     figure, (ax,) = panels(1, ax, size=(3.8, 2.8))
     rows = thinned(len(x), distance, x)
     dots(ax, x[rows], distance[rows], 0)
-    for i in rows[np.argsort(-np.nan_to_num(distance[rows]))[:n_labels]]:
-        ax.annotate(
-            plain(labels[i]),
-            (x[i], distance[i]),
-            (4, 2),
-            textcoords="offset points",
-            fontsize="small",
-        )
+    named = rows[np.argsort(-np.nan_to_num(distance[rows]))[:n_labels]]
+    ax.scatter(x[named], distance[named], 16, color=color(0))
+    spots = np.array(
+        [v[named] / (np.ptp(np.nan_to_num(v)) or 1) for v in (x, distance)]
+    ).T
+    for rank, i in enumerate(named):
+        # Names of neighbours go to different corners.
+        near = (abs(spots[:rank] - spots[rank]) < 0.06).all(axis=1).sum()
+        ha, va = ("left", "right")[near % 2], ("bottom", "top")[near // 2 % 2]
+        offset = (-4 if near % 2 else 4), 0
+        place = {"textcoords": "offset points", "ha": ha, "va": va, "fontsize": "small"}
+        ax.annotate(plain(labels[i]), (x[i], distance[i]), offset, **place)
     ax.set(xlabel=xlabel, ylabel="Cook's distance")
     ax.margins(0.08)
     footnote(ax, sample_note(len(rows), len(x)))

@@ -6,13 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from compreg._numerics import Array
 from compreg.plots.points import footnote
-from compreg.plots.style import GUIDE, color, is_single, panels, plain
+from compreg.plots.style import GUIDE, LETTER, color, is_single, panels, wrapped
+from compreg.plots.ticks import log_scale
 
 _MOST_NAMED, _MOST_DRAWN = 40, 400
+_NAME_WIDTH = 30
+
+
+def _size(labels: Sequence[Any], count: int, row: float) -> tuple[float, float]:
+    """The inches of each of `count` panels, so that names leave the data their room."""
+    longest = max(len(str(label)) for label in labels)
+    lines = max(wrapped(label, _NAME_WIDTH).count("\n") for label in labels)
+    width = (3.0 if count > 1 else 4.2) + LETTER * min(longest, _NAME_WIDTH)
+    scale = 1.4 if count == 1 else 1
+    return width / scale, (1.2 + (row + 0.16 * lines) * len(labels)) / scale
 
 
 def _intervals(
@@ -35,33 +45,9 @@ def _intervals(
         alpha=0.5 if dense else 1,
     )
     ax.scatter(table[:, 0], y, s=4 if dense else 26, color=inks, zorder=3)
-    ax.set_yticks(
-        [] if labels is None else y, [] if labels is None else list(map(plain, labels))
-    )
+    names = [] if labels is None else [wrapped(v, _NAME_WIDTH) for v in labels]
+    ax.set_yticks(y[: len(names)], names)
     ax.set_ylim(len(table) - 0.4, -0.6)
-
-
-def _ratio_axis(ax: Any) -> None:
-    """A log scale with plain numbers on it, however narrow or wide the range."""
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    if high / low < 4:
-        ticks = np.array(MaxNLocator(4).tick_values(low, high))
-    else:
-        decades = np.log10(high / low)
-        steps = (1, 2, 5) if decades < 2 else (1,)
-        stride = int(decades // 5) + 1
-        powers = range(
-            int(np.log10(low) // stride) * stride, int(np.log10(high)) + 1, stride
-        )
-        ticks = np.array([step * 10.0**power for power in powers for step in steps])
-    ax.xaxis.set_major_locator(FixedLocator(list(ticks[ticks > 0])))
-    ax.xaxis.set_major_formatter(
-        FuncFormatter(
-            lambda value, _: f"{value:.10g}" if 1e-4 < value < 1e5 else f"{value:.0e}"
-        )
-    )
-    ax.xaxis.set_minor_locator(NullLocator())
 
 
 def odds_ratio_plot(
@@ -83,46 +69,48 @@ def odds_ratio_plot(
         if shared
         else [[i for i, key in enumerate(keys) if key[1] == c] for c in columns]
     )
-    height = 0.9 + 0.26 * len(groups[0])
-    figure, axes = panels(
-        len(groups),
-        ax,
-        size=(4.0, height / 1.2) if len(groups) == 1 else (3.3, height + 0.3),
-    )
+    labels = [
+        name if against is None else f"{parts[j]}: {name}" if shared else parts[j]
+        for j, name in keys
+    ]
+    size = _size([labels[i] for i in groups[0]], len(groups), 0.24)
+    figure, axes = panels(len(groups), ax, size=size)
     for own, rows in zip(axes, groups, strict=True):
         chosen = [keys[i] for i in rows]
-        labels = [
-            name if against is None else f"{parts[j]}: {name}" if shared else parts[j]
-            for j, name in chosen
-        ]
-        _intervals(own, table[rows], [j for j, _ in chosen], labels, 1)
-        _ratio_axis(own)
+        names = [labels[i] for i in rows]
+        _intervals(own, table[rows], [j for j, _ in chosen], names, 1)
+        log_scale(own.xaxis)
         versus = "" if against is None else f" against {against}"
-        own.set_xlabel(plain(f"Odds ratio{versus} ({100 * level:g}% CI)"))
+        own.set_xlabel(
+            wrapped(f"Odds ratio{versus} ({100 * level:g}%\xa0CI)", 34).replace(
+                "\xa0", " "
+            )
+        )
         if not shared:
-            own.set_title(plain(chosen[0][1]))
+            own.set_title(wrapped(chosen[0][1], 30), fontsize="medium")
     return figure
 
 
 def caterpillar_plot(
     effects: pd.DataFrame,
-    reach: pd.DataFrame,
+    reach: Array,
     titles: list[str],
     colors: list[int],
     ax: Any,
 ) -> Figure:
-    """A panel for each linear predictor; of many groups, evenly spaced ranks."""
+    """A panel for each linear predictor; of many groups, evenly spaced ranks.
+
+    The intervals `reach` below and above the effects: 2 × groups × predictors.
+    """
     n = len(effects)
-    height = 1.0 + 0.17 * n if n <= _MOST_NAMED else 4.0
-    figure, axes = panels(
-        len(titles), ax, size=(3.4, height / (1.4 if len(titles) == 1 else 1))
-    )
+    size = _size(effects.index if n <= _MOST_NAMED else [""] * 16, len(titles), 0.17)
+    figure, axes = panels(len(titles), ax, size=size)
     for j, own in enumerate(axes):
-        values, half = effects.iloc[:, j].to_numpy(), reach.iloc[:, j].to_numpy()
+        values, (below, above) = effects.iloc[:, j].to_numpy(), reach[..., j]
         rows = np.argsort(-values)[
             np.linspace(0, n - 1, min(n, _MOST_DRAWN)).round().astype(int)
         ]
-        table = np.column_stack([values, values - half, values + half])[rows]
+        table = np.column_stack([values, values - below, values + above])[rows]
         _intervals(
             own,
             table,
@@ -131,7 +119,9 @@ def caterpillar_plot(
             0,
         )
         own.tick_params(axis="y", labelsize="small")
-        own.set(xlabel="Random effect", ylabel=plain(effects.index.name or "Group"))
-        own.set_title(plain(titles[j]), loc="left")
+        own.set(
+            xlabel="Random effect", ylabel=wrapped(effects.index.name or "Group", 30)
+        )
+        own.set_title(wrapped(titles[j], 30), loc="left", fontsize="medium")
         footnote(own, f"{len(rows)} of {n:,} groups shown" if len(rows) < n else "")
     return figure

@@ -1,193 +1,181 @@
-"""Observed and fitted shares: along a covariate, and on the ternary diagram."""
+"""Curves, bands and points along a covariate or by level, in one or more panels."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_hex, to_rgb
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from compreg._numerics import Array
-from compreg.plots.points import dots, footnote, sample_note, thinned
-from compreg.plots.style import (
-    color,
-    is_single,
-    label_ternary,
-    legend_of_parts,
-    panels,
-    plain,
-)
-
-_DASHES = ("-", "--", ":", "-.")
-_MARKERS = ("D", "s", "^", "v")
-_MOST_ON_ONE_AXES = 4
+from compreg.plots.points import sample_note, thinned
+from compreg.plots.style import GUIDE, LETTER, panels, width_of, wrapped
+from compreg.plots.ticks import level_labels, log_scale, name_levels
+from compreg.plots.ties import circles, merge_ties, ties_note
+from compreg.plots.traces import Key, Trace
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The covariate in the data (`x`) and along the curves (`grid`), and the labels.
+@dataclass
+class _Drawn:
+    """What an Axes holds, so that a later call can draw it afresh beside its own."""
 
-    For a factor, both are positions among its `levels`.
-    """
-
-    variable: str
-    x: Array
-    grid: Array
-    levels: list[Any] | None
-    names: list[Any]
-    colors: list[int]
-    ylabel: str
-    held: str
+    traces: list[Trace] = field(default_factory=list)
+    artists: list[Any] = field(default_factory=list)
 
 
-def fit_plot(
-    fields: dict[str, Any],
-    observed: Array,
-    lines: list[tuple[str, Array]],
-    band: Array | None,
+def trace_plot(
+    shown: Mapping[str, list[Trace]],
+    xlabel: str,
+    ylabel: str,
     ax: Any,
+    *,
+    logs: str = "",
+    columns: int | None = None,
 ) -> Figure:
-    """Colour tells the parts apart, and line style the models."""
-    layout, count = Layout(**fields), len(observed)
-    shared = is_single(ax) or (ax is None and count <= _MOST_ON_ONE_AXES)
-    figure, axes = panels(
-        1 if shared else count, ax, size=(4.6, 3.0) if shared else (3.0, 2.4)
-    )
-    rows = thinned(len(layout.x))
-    slot = 0.8 / count if shared else 0.6
-    for j, part in enumerate(layout.colors[:count]):
-        own, x, grid = axes[0 if shared else j], layout.x[rows], layout.grid
-        if layout.levels is not None:
-            shift = slot * (j - (count - 1) / 2) * shared
-            x, grid = (
-                x + shift + slot * np.random.default_rng(j).uniform(-0.3, 0.3, len(x)),
-                grid + shift,
-            )
-        dots(own, x, observed[j, rows], part, faint=True)
-        if layout.levels is not None and band is not None:
-            own.vlines(grid, *band[:, j], color="black", linewidth=1.2, zorder=3)
-        elif band is not None:
-            own.fill_between(
-                grid, *band[:, j], color=color(part), alpha=0.2, linewidth=0
-            )
-        for m, (_, curves) in enumerate(lines):
-            place = grid if layout.levels is None else grid + 0.25 * slot * m
-            own.plot(
-                place, curves[j], **_style(layout, m, _ink(part, m, count)), zorder=4
-            )
-        if not shared:
-            own.set_title(plain(layout.names[j]))
+    """A panel for each title in `shown`; `logs` names the axes with a log scale."""
+    key, count = Key([t for own in shown.values() for t in own]), len(shown)
+    xlabel += " (days)" * (key.traces[0].grid.dtype.kind == "m")
+    width, height = (3.1, 2.5) if count > 1 else (5.8, 4.0)
+    side = count if count <= 4 else math.ceil(math.sqrt(count))
+    columns = columns or side + bool(count % side and not count % (side + 1))
+    if key.levels:
+        wanted = 0.25 * len(key.levels) * len(key.groups) ** 0.5
+        width = np.clip(wanted, width, 2 * width)
+        height += level_labels(key.levels, width - 0.6)[2] / math.ceil(count / columns)
+    scale = 1.4 if count == 1 else 1
+    size = width / scale, height / scale
+    figure, axes = panels(count, ax, columns=columns, size=size)
 
-    for own in axes:
-        own.set(xlabel=plain(layout.variable), ylabel=plain(layout.ylabel))
-        if layout.levels is not None:
-            crowded = len(layout.levels) * max(len(str(v)) for v in layout.levels) > (
-                50 if shared else 24
-            )
-            own.set_xticks(
-                layout.grid, list(map(plain, layout.levels)), rotation=90 * crowded
-            )
-    models = [
-        Line2D(
-            [],
-            [],
-            label=plain(name),
-            **_style(layout, m, _ink(0, m, count) if count == 1 else "#333333"),
-        )
-        for m, (name, _) in enumerate(lines * (len(lines) > 1))
-    ]
-    named = layout.names if shared and count > 1 else []
-    if named or models:
-        legend_of_parts(
-            axes[0 if shared else -1],
-            named,
-            layout.colors,
-            models,
-            outside=ax is None and count > 1,
-        )
-    notes = (
-        layout.held and plain(f"at {layout.held}"),
-        sample_note(len(rows), len(layout.x)),
-    )
-    if shared or ax is not None:
-        footnote(axes[0], *(notes if shared else ()))
-    elif any(notes):
-        figure.suptitle(
-            "; ".join(filter(None, notes)), x=0.99, ha="right", fontsize="small"
-        )
-    return figure
-
-
-def _ink(part: int, model: int, count: int) -> str:
-    """With one share, colour is free to tell the models apart too."""
-    hue = color(part if count > 1 or model == 0 else (5, 2, 3, 1)[(model - 1) % 4])
-    # A shade darker than the points, so that it shows on top of them.
-    return to_hex(tuple(0.8 * np.array(to_rgb(hue))))
-
-
-def _style(layout: Layout, model: int, ink: str) -> dict[str, Any]:
-    if layout.levels is None:
-        return {"color": ink, "linestyle": _DASHES[model % 4], "linewidth": 1.8}
-    return {
-        "color": ink,
-        "linestyle": "",
-        "marker": _MARKERS[model % 4],
-        "mec": "black",
-        "ms": 6,
-    }
-
-
-def ternary_plot(
-    names: list[Any], shares: Array, path: Array, fields: dict[str, Any] | None, ax: Any
-) -> Figure:
-    """Points coloured by the covariate, and the fitted path or each level's mean."""
-    figure, (ax,) = panels(1, ax, size=(4.2, 3.4), projection="ternary")
-    label_ternary(ax, names)
-    sample = thinned(shares.shape[1])
-    rows = sample[shares[:, sample].sum(axis=0) > 0]
-    dot = {"s": 18 if len(rows) < 300 else 6, "linewidths": 0, "clip_on": False}
-    layout = Layout(**fields) if fields else None
-    mean_style = {"marker": "D", "linestyle": "", "mec": "black", "ms": 8, "zorder": 4}
-    if layout is None:
-        ax.scatter(*shares[:, rows], **dot, color=color(0), alpha=0.6)
-        ax.plot(*path, color=color(1), label="fitted", **mean_style)
-    elif layout.levels is not None:
-        for i, level in enumerate(layout.levels):
-            ax.scatter(
-                *shares[:, rows[layout.x[rows] == i]],
-                **dot,
-                color=color(i),
-                alpha=0.6,
-            )
-            ax.plot(
-                *path[:, i : i + 1], color=color(i), label=plain(level), **mean_style
-            )
+    states = [_take_over(*pair) for pair in zip(axes, shown.values(), strict=True)]
+    key = Key([t for state in states for t in state.traces], [s.traces for s in states])
+    notes = _draw(axes, states, key)
+    columns = columns if ax is None else 1
+    for i, (own, title) in enumerate(zip(axes, shown, strict=True)):
+        inches = width - 0.6 if ax is None else width_of(own)
+        _scale_axes(own, key, inches, logs)
+        if title:
+            own.set_title(wrapped(title, int(inches / LETTER)), fontsize="medium")
+        if ax is not None or i + columns >= count:
+            own.set_xlabel(wrapped(xlabel, int(inches / LETTER)))
+        elif key.levels:
+            own.tick_params(labelbottom=False)
+        if i % columns == 0:
+            own.set_ylabel(wrapped(ylabel, 45 if count == 1 else 26))
+    if ax is None:
+        # Panels of one part are there to be compared.
+        firsts: dict[Any, Any] = {}
+        for own, state in zip(axes, states, strict=True):
+            if (first := firsts.setdefault(state.traces[0].part, own)) is not own:
+                first.update_datalim(own.dataLim.get_points())
+                own.sharey(first)
+                own.sharex(first)
+                first.autoscale_view(scalex=not key.levels)
+    corner = axes[columns - 1]
+    key.legend(corner, outside=ax is None)
+    if ax is None and count > 1:
+        if notes:
+            text = wrapped(notes, int(1.3 * figure.get_figwidth() / LETTER))
+            figure.suptitle(text, x=0.99, ha="right", fontsize="x-small", c="#555555")
     else:
-        x = layout.x[rows]
-        x = x if x.dtype.kind in "fiu" else (x - x.min()) / np.timedelta64(1, "D")
-        points = ax.scatter(*shares[:, rows], **dot, c=x, cmap="viridis")
-        ax.plot(*path, color="black", linewidth=1.8, label="fitted")
-        bar = figure.colorbar(
-            points, cax=ax.inset_axes([1.04, 0.3, 0.035, 0.6], transform=ax.transAxes)
+        text = wrapped(notes, int(1.35 * inches / LETTER)) + "\n" * bool(
+            title and notes
         )
-        bar.set_label(
-            plain(layout.variable) + ("" if layout.x.dtype.kind in "fiu" else " (days)")
-        )
-    title = plain(layout.variable) if layout and layout.levels is not None else None
-    ax.legend(
-        title=title,
-        frameon=False,
-        fontsize="small",
-        loc="upper left",
-        bbox_to_anchor=(-0.08, 1.08),
-    )
-    notes = (
-        plain(f"at {layout.held}") if layout and layout.held else "",
-        sample_note(len(sample), shares.shape[1]),
-    )
-    if text := "; ".join(filter(None, notes)):
-        ax.text(
-            0.5, -0.2, text, transform=ax.transAxes, ha="center", fontsize="x-small"
-        )
+        corner.set_title(text, loc="right", fontsize="x-small", color="#555555")
     return figure
+
+
+def _take_over(ax: Any, traces: list[Trace]) -> _Drawn:
+    """Join new traces to those that an earlier call left on the axes."""
+    old = getattr(ax, "_compreg_traces", _Drawn())
+    is_there = set(old.artists) <= set(ax.get_children())
+    if not (
+        old.traces and is_there and bool(old.traces[0].levels) == bool(traces[0].levels)
+    ):
+        old = _Drawn()
+    for artist in old.artists:
+        artist.remove()
+    call = 1 + max((trace.call for trace in old.traces), default=-1)
+    ax._compreg_traces = _Drawn(old.traces + [replace(t, call=call) for t in traces])
+    return ax._compreg_traces
+
+
+def _draw(axes: list[Any], states: list[_Drawn], key: Key) -> str:
+    """Draw every trace, and return what a reader must be told of them."""
+    chosen, sizes = {}, {}
+    for state in states:
+        seen: list[Trace] = []
+        for t in state.traces:
+            # Two fits of the same rows show them once.
+            if len(t.y) and not any(t.has_rows_of(other) for other in seen):
+                rows = thinned(len(t.y), *([abs(t.y)] if t.is_residual else []))
+                rows = rows[np.isfinite(t.y[rows])]
+                first, counts = merge_ties(t.x[rows], t.y[rows], t.hollow(rows))
+                if t.is_residual:
+                    first, counts = np.arange(len(rows)), np.ones(len(rows), int)
+                chosen[t], sizes[t] = (rows[first], counts), (len(rows), len(t.y))
+                seen.append(t)
+    most = max((counts.max(initial=1) for _, counts in chosen.values()), default=1)
+    n = max(sum(sizes[t][0] for t in s.traces if t in sizes) for s in states)
+    for ax, state in zip(axes, states, strict=True):
+        before = set(ax.get_children())
+        for t in state.traces:
+            _draw_trace(ax, t, key, chosen.get(t), most, n)
+        if state.traces[0].is_residual:
+            ax.axhline(0, color=GUIDE, linewidth=0.8, zorder=1)
+        state.artists = [one for one in ax.get_children() if one not in before]
+    of_part = [pair for t, pair in sizes.items() if t.part == next(iter(sizes)).part]
+    notes = (
+        key.common and f"at {key.common}",
+        "rows at other levels are hollow" * any(t.is_hollow.any() for t in chosen),
+        sample_note(*np.sum(of_part, axis=0)) if of_part else "",
+        "0 and 1 are off this scale" * any(np.isinf(t.y).any() for t in chosen),
+        ties_note(most),
+    )
+    return "; ".join(filter(None, notes))
+
+
+def _draw_trace(
+    ax: Any, t: Trace, key: Key, chosen: tuple[Array, Array] | None, most: int, n: int
+) -> None:
+    ink, (shift, slot) = key.ink(t), key.dodge(t)
+    grid = key.place(t, t.grid, shift)
+    if chosen:
+        rows, counts = chosen
+        jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows)) * (counts == 1)
+        x, y = key.place(t, t.x[rows], shift + slot * jitter), t.y[rows]
+        tied, is_hollow = counts > 1, t.hollow(rows)
+        solid, hollow = ~tied & ~is_hollow, ~tied & is_hollow
+        size, alpha = (4.0, 0.6) if n < 200 else (3.0, 0.45) if n < 2000 else (2.0, 0.3)
+        marker = key.marker(t)
+        ax.plot(x[solid], y[solid], marker, ms=size, mew=0, alpha=alpha, color=ink)
+        if hollow.any():
+            edge = {"fc": "none", "ec": ink, "lw": 0.5, "alpha": alpha}
+            ax.scatter(x[hollow], y[hollow], 0.8 * size**2, marker=marker, **edge)
+        circles(ax, x[tied], y[tied], counts[tied], most, ink, 0.3 * ~is_hollow[tied])
+    for band, opacity, thickness in ((t.band, 0.22, 1.6), (t.wide_band, 0.1, 7)):
+        if band is None or np.isnan(band).all():
+            continue
+        if not t.levels:
+            ax.fill_between(grid, *band, color=ink, alpha=opacity, linewidth=0)
+        elif band is t.band:
+            shade = "black" if chosen else ink
+            ax.vlines(grid, *band, color=shade, linewidth=thickness, zorder=3)
+        else:
+            ax.vlines(grid, *band, color=ink, linewidth=thickness, alpha=0.25)
+    ax.plot(grid, t.curve, **key.line(t), zorder=4)
+
+
+def _scale_axes(ax: Any, key: Key, inches: float, logs: str) -> None:
+    first = key.traces[0]
+    if key.levels:
+        name_levels(ax, key.levels, inches)
+    elif "x" in logs:
+        x = np.concatenate([t.x if len(t.x) else t.grid for t in key.traces])
+        log_scale(ax.xaxis, None if x.min() > 0 else x[x > 0].min())
+    elif first.grid.dtype.kind in "MO":
+        ax.xaxis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+    if "y" in logs:
+        log_scale(ax.yaxis)

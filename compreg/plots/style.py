@@ -1,13 +1,14 @@
 """Colours, labels and axes that every plot shares."""
 
 import math
+import textwrap
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 # Okabe and Ito's (2008) colours for colour-blind readers, then Paul Tol's muted ones.
@@ -17,11 +18,14 @@ _PALETTE = (
 )  # fmt: skip
 _LONGEST_BESIDE = 6
 GUIDE = "#666666"
+N_COLORS = len(_PALETTE)
+# The width of an average letter of a label, in inches.
+LETTER = 0.085
 
 
 def color(position: int) -> str:
     """The colour of the part at this position, in every plot."""
-    return _PALETTE[position % len(_PALETTE)]
+    return _PALETTE[position % N_COLORS]
 
 
 def plain(label: Any) -> str:
@@ -30,25 +34,19 @@ def plain(label: Any) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
+def wrapped(label: Any, width: int) -> str:
+    """The same, on lines of at most `width` letters."""
+    return plain(textwrap.fill(str(label), max(width, 1)))
+
+
+def width_of(ax: Any) -> float:
+    """The width of the axes, in inches."""
+    return ax.bbox.width / ax.figure.dpi
+
+
 def is_single(ax: Any) -> bool:
     """Whether the user gave just one Axes, on which everything is then drawn."""
     return ax is not None and np.size(ax) == 1
-
-
-def legend_of_parts(
-    ax: Any,
-    names: Sequence[Any],
-    colors: Sequence[int],
-    more: Sequence[Line2D] = (),
-    outside: bool = False,
-) -> None:
-    """A legend of the parts' colours, then of `more`."""
-    handles = [
-        Line2D([], [], color=color(j), marker="o", linestyle="", label=plain(name))
-        for name, j in zip(names, colors, strict=False)
-    ]
-    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if outside else {}
-    ax.legend(handles=[*handles, *more], frameon=False, fontsize="small", **place)
 
 
 def panels(
@@ -65,7 +63,7 @@ def panels(
         if len(given) < count:
             raise ValueError(f"This plot needs {count} axes, and ax has {len(given)}.")
         axes = [_with_projection(one, projection) for one in given[:count]]
-        return axes[0].figure.figure, axes
+        return _shown_once(axes[0].figure.figure), axes
     columns = columns or (count if count <= 4 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     scale = 1.4 if count == 1 else 1
@@ -78,7 +76,17 @@ def panels(
     if projection is None:
         for one in axes:
             one.spines[["top", "right"]].set_visible(False)
-    return figure, axes
+    return _shown_once(figure), axes
+
+
+def _shown_once(figure: Figure) -> Figure:
+    """A notebook shows a cell's value, and then every figure that is still open.
+
+    It asks a value for HTML as it shows it, so that is when to close the figure.
+    """
+    if "inline" in plt.get_backend():
+        figure._repr_html_ = partial(plt.close, figure)  # type: ignore[method-assign]
+    return figure
 
 
 def _with_projection(ax: Any, projection: str | None) -> Any:

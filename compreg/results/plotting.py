@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from compreg._checks.messages import (
     NotAvailableError,
@@ -12,7 +13,8 @@ from compreg._checks.messages import (
     check_probability,
 )
 from compreg._checks.parts import find_part
-from compreg._inference.curves import Curves
+from compreg._fit.record import Fit
+from compreg._inference.curves import Curves, axis_of, column_of
 from compreg._inference.odds import column_steps, log_odds_ratios, reference_part
 from compreg._inference.residual_checks import qq_points
 from compreg._inference.residuals import (
@@ -77,7 +79,12 @@ def plot_qq(
 
 
 def plot_diagnostics(
-    self: "ShareResults", ax: Any = None, *, envelope: bool = True, rng: Seed = 0
+    self: "ShareResults",
+    ax: Any = None,
+    *,
+    against: str | pd.Series | None = None,
+    envelope: bool = True,
+    rng: Seed = 0,
 ) -> "Figure":
     """For each part: the QQ plot, and residuals and observed against fitted.
 
@@ -86,7 +93,10 @@ def plot_diagnostics(
     Parameters
     ----------
     ax : array of Axes, optional
-        Where to draw, three to a part.
+        Where to draw, three to a part; or one, with `against`.
+    against : str or Series, optional
+        Draw just the residuals against this covariate, with their local mean. It is a
+        variable of the model, or any column with the data's index.
     envelope, rng
         As for `plot_qq`.
 
@@ -101,17 +111,38 @@ def plot_diagnostics(
     >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
     >>> len(fit.plot_diagnostics().axes)
     9
+    >>> len(fit.plot_diagnostics(against="depth").axes)
+    3
     """
-    from compreg.plots.diagnostics import diagnostics_plot
+    from compreg.plots.diagnostics import diagnostics_plot, residual_plot
 
     fit, parts = self._fit, self._fit.family.parts
     has_law = fit.family.has_likelihood
     residuals = pseudo_residuals(fit) if has_law else pearson_residuals(fit)
+    if against is not None:
+        name, column = _covariate(fit, against)
+        labels = name, "Pseudo-residual" if has_law else "Pearson residual"
+        return residual_plot(parts, residuals, axis_of(fit, name, column), labels, ax)
     observed, fitted = (
         v[: len(parts)] for v in (fit.regression.rows.shares(), fitted_shares(fit))
     )
     qq = qq_points(fit, envelope, 0.05, 99, rng) if has_law else None
     return diagnostics_plot(parts, observed, fitted, residuals, qq, ax)
+
+
+def _covariate(fit: Fit, given: Any) -> tuple[str, pd.Series]:
+    """A variable's name and its fitted rows, from its name or a column of the data."""
+    if isinstance(given, str):
+        return given, column_of(fit, given)
+    index = fit.regression.rows.index
+    if isinstance(given, pd.Series) and given.index.is_unique:
+        given = given.loc[index] if index.isin(given.index).all() else given
+    if not (isinstance(given, pd.Series) and given.index.equals(index)):
+        raise ValueError(
+            "against needs a value for each fitted row. Give a variable's name, or a "
+            "Series with the data's index."
+        )
+    return "Covariate" if given.name is None else str(given.name), given
 
 
 def plot_fit(
@@ -120,8 +151,10 @@ def plot_fit(
     others: Mapping[str, "ShareResults"] | Sequence["ShareResults"] | None = None,
     ax: Any = None,
     *,
+    by: str | Sequence[str] | None = None,
+    panels: str | Sequence[str] | None = None,
     scale: str = "share",
-    bands: bool = True,
+    bands: bool | str = True,
     alpha: float = 0.05,
     at: Mapping[str, Any] | None = None,
     label: str | None = None,
@@ -132,23 +165,32 @@ def plot_fit(
     Parameters
     ----------
     variable : str, optional
-        The covariate; by default the first.
+        The covariate; by default the first. If it enters as a log, so does the axis.
     others : mapping or sequence of results, optional
         More fits of the same parts to draw over it, by name.
     ax : Axes or sequence of Axes, optional
-        Where to draw: one for each part, or one for all.
+        Where to draw: one for each panel, or one for all parts. A later call on the
+        same axes gets its own colour or dashes, and joins the legend.
+    by, panels : str or sequence of str, optional
+        Variables whose levels each get a colour; or a panel. A number of many values
+        is held at the middle of each third, and rows go with the nearest. The groups
+        of a random term get their own effects.
     scale : {"share", "link"}
         Shares, or this model's link of them, such as logits or log-ratios.
-    bands : bool
-        Whether to show intervals for this model's mean.
+    bands : bool or {"confidence", "prediction"}
+        Whether to show intervals for this model's mean. "prediction" adds those for a
+        new observation.
     alpha : float
         They have level 1 - `alpha`.
     at : mapping, optional
-        Values for other variables; by default their mean, or commonest level.
+        Values for other variables, or lists of them for `by` and `panels`. Only the
+        rows at these levels are drawn. The default is a number's mean, which is
+        geometric if it enters as a log; or a factor's commonest level, and then the
+        rows at its other levels are hollow.
     label : str, optional
         This model's name in the legend.
-    which : {"mean", "center"}, optional
-        For a log-ratio model, as for `predict`.
+    which : {"mean", "center", "precision"}, optional
+        What to draw, as for `predict`.
 
     Returns
     -------
@@ -156,26 +198,33 @@ def plot_fit(
 
     Examples
     --------
-    >>> from compreg import DirichletModel, datasets
-    >>> lake = datasets.arctic_lake()
-    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
-    >>> fit.plot_fit("depth").axes[0].get_xlabel()
-    'depth'
+    >>> from compreg import BetaModel, datasets
+    >>> shore = datasets.rocky_shore()
+    >>> fit = BetaModel.from_formula("cover ~ days * colour + site | days", shore).fit()
+    >>> figure = fit.plot_fit("days", by="colour", panels="site", bands="prediction")
+    >>> [ax.get_title() for ax in figure.axes]
+    ['site = Bastion Steps', 'site = Friars Bay']
+    >>> fit.plot_fit("days", which="precision").axes[0].get_ylabel()
+    'Precision φ'
     """
-    from compreg.plots.fits import fit_plot
+    from compreg.plots.fits import trace_plot
+    from compreg.results.traces import fit_traces
 
     scale = {"transformed": "link", "linear": "link"}.get(scale, scale)
     check_option("scale", scale, ("share", "link"))
-    fit, which = self._fit, checked_which(self._fit, which)
-    curves = Curves(fit, variable, at or {}, scale == "link")
+    check_probability("alpha", alpha)
+    if isinstance(bands, str):
+        check_option("bands", bands, ("confidence", "prediction"))
+    fit, which = self._fit, checked_which(self._fit, which, "precision")
+    curves = Curves(fit, variable, at or {}, which, scale == "link")
     given: Any = [others] if hasattr(others, "_fit") else others or ()
     named = given.items() if isinstance(given, Mapping) else [(None, v) for v in given]
-    lines = [(label or fit.regression.name, curves.of(fit, which))]
-    for name, other in ((name, results._fit) for name, results in named):
-        own = curves.of(other, other.family.default_prediction)
-        lines.append((name or other.regression.name, own))
-    band = curves.band(alpha, which) if bands else None
-    return fit_plot(curves.axes(), curves.observed(), lines, band, ax)
+    fits = [(label, fit), *((name, results._fit) for name, results in named)]
+    by, panels = ([v] if isinstance(v, str) else list(v or ()) for v in (by, panels))
+    shown, columns = fit_traces(curves, fits, by, panels, bands, alpha, ax)
+    labels = curves.variable, curves.series()[1]
+    logs = "x" * curves.is_log + "y" * (which == "precision")
+    return trace_plot(shown, *labels, ax, logs=logs, columns=columns)
 
 
 def plot_ternary(
@@ -185,8 +234,9 @@ def plot_ternary(
     ax: Any = None,
     *,
     at: Mapping[str, Any] | None = None,
+    magnify: bool = True,
 ) -> "Figure":
-    """The data and the fitted path on a ternary diagram.
+    """The data and the fitted path on a ternary diagram, zoomed in if they fill little.
 
     Parameters
     ----------
@@ -199,6 +249,8 @@ def plot_ternary(
         Where to draw; plain axes are replaced by ternary ones.
     at : mapping, optional
         As for `plot_fit`.
+    magnify : bool
+        Whether to multiply a scarce part by a power of ten, which its corner shows.
 
     Returns
     -------
@@ -212,7 +264,7 @@ def plot_ternary(
     >>> fit.plot_ternary().axes[0].name
     'ternary'
     """
-    from compreg.plots.fits import ternary_plot
+    from compreg.plots.ternary import Along, ternary_plot
 
     fit = self._fit
     spec, shares = fit.regression.spec, fit.regression.rows.shares()
@@ -230,10 +282,19 @@ def plot_ternary(
         merge, names = np.vstack([merge, 1 - merge.sum(axis=0)]), [*names, "the rest"]
     if variable is None and spec.designs["mean"].is_constant:
         path = fitted_shares(fit).mean(axis=1, keepdims=True)
-        return ternary_plot(names, merge @ shares, merge @ path, None, ax)
-    curves = Curves(fit, variable, at or {}, False)
-    path = curves.of(fit, fit.family.default_prediction)
-    return ternary_plot(names, merge @ shares, merge @ path, curves.axes(), ax)
+        return ternary_plot(names, merge @ shares, merge @ path, None, ax, magnify)
+    curves = Curves(fit, variable, at or {}, fit.family.default_prediction)
+    (cell,) = curves.cells()
+    path, rows = merge @ curves.of(fit, cell), cell.rows
+    along = Along(
+        curves.variable,
+        curves.x[rows],
+        curves.levels and {i: curves.levels[i] for i in cell.grid},
+        curves.is_log,
+        curves.held(cell),
+        curves.elsewhere()[rows],
+    )
+    return ternary_plot(names, merge @ shares[:, rows], path, along, ax, magnify)
 
 
 def plot_odds_ratios(

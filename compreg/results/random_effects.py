@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import NotAvailableError, listing
+from compreg._checks.messages import NotAvailableError, check_probability, listing
 from compreg._fit import record
 from compreg._fit.record import Fit
 from compreg._inference.components import spread_limits
@@ -120,14 +120,28 @@ def plot_random_effects(
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> shore = datasets.rocky_shore()
+    >>> fit = BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit()
+    >>> fit.plot_random_effects().axes[0].get_ylabel()
+    'pad'
     """
     from compreg.plots.estimates import caterpillar_plot
 
     fit, titles, colors, varies = self._fit, [], [], list[bool]()
+    check_probability("alpha", alpha)
     grouping = grouping or fit.regression.spec.random[0].grouping
     values, se = _effects(fit, grouping)
+    effects, reach = record.random_effects(fit), []
+    assert effects
     for b in _blocks_of(fit, grouping):
-        own = fit.layout.components[b]
+        own, shape = fit.layout.components[b], effects.values[b].shape
+        slopes = effects.slopes[b].reshape(-1, len(fit.theta))
+        law = law_of(fit, slopes, effects.variances(b, 0 * fit.cov).ravel())
+        reach.append([np.resize(side, shape) for side in law.reach(alpha)])
         sd = spread_limits(fit, own, alpha)[0][: len(own.spreads), 0]
         varies.extend(np.resize(sd > 0, own.block.q))
         design = fit.regression.spec.designs[fit.regression.spec.random[b].key]
@@ -140,5 +154,5 @@ def plot_random_effects(
     if isinstance(values.index, pd.MultiIndex):
         labels = [":".join(map(str, level)) for level in values.index]
         values.index = pd.Index(labels, name=grouping)
-    reach = law_of(fit, np.zeros((1, len(fit.theta)))).reach(alpha)[1].item() * se
-    return caterpillar_plot(values * varies, reach * varies, titles, colors, ax)
+    widths = np.where(varies, np.concatenate(reach, axis=2) * se.to_numpy(), 0)
+    return caterpillar_plot(values * varies, widths, titles, colors, ax)
