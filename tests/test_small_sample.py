@@ -305,3 +305,30 @@ def test_degrees_of_freedom_count_free_values():
     results = compreg.DirichletModel(rng.dirichlet([5] * 8, 10), exog).fit(use_t=True)
     assert results.df_resid == 70 - 29
     assert np.isfinite(results.pvalues).all()
+
+
+def test_balanced_groups_get_the_analysis_of_variance():
+    rng, g = np.random.default_rng(0), np.arange(40) // 5
+    logs = rng.normal(size=(8, 2))[g] + 0.3 * rng.normal(size=(40, 2))
+    data = pd.DataFrame(
+        {"g": g, "t": g % 2, "u": logs[:, 0], "v": logs[:, 1], "one": 1}
+    )
+    means = data.groupby("g").mean()
+    one = LogRatioModel.from_formula("np.exp(u) + one ~ t + (1 | g)", data).fit()
+    assert_allclose(
+        one.pvalues.iloc[1], stats.ttest_ind(means.u[::2], means.u[1::2]).pvalue, 1e-3
+    )
+    two = LogRatioModel.from_formula(
+        "np.exp(u) + np.exp(v) + one ~ t + (1 | g)", data
+    ).fit()
+    expected = (
+        MANOVA.from_formula("u + v ~ t", means)
+        .mv_test()
+        .results["t"]["stat"]["Pr > F"]
+        .iloc[0]
+    )
+    assert_allclose(two.wald_test_terms().table.pvalue["t"], expected, 1e-3)
+    between = np.sqrt(
+        means.groupby("t").u.var().mean() * 6 / stats.chi2.ppf([0.975, 0.025], 6)
+    )
+    assert_allclose(one.variance_components.iloc[0, 1:], between, 0.06)

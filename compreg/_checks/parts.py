@@ -141,3 +141,12 @@ def check_counts(table: Table) -> None:
         "DirichletModel or FractionalModel; if they are shares times totals, round "
         "them.",
     )
+
+
+def sides_of(weights: Any, parts: Sequence[Any], between: str = ", ") -> list[str]:
+    """The parts above the line in a log-contrast, and those below it."""
+    signs = np.sign(np.round(np.asarray(weights), 9))
+    return [
+        between.join(str(p) for p, s in zip(parts, signs, strict=True) if s == side)
+        for side in (1, -1)
+    ]

@@ -91,6 +91,20 @@ def _stairs(factor: Factor, name: str, column: pd.Series) -> pd.Series | None:
     return pd.Series(column.array[first], heights)
 
 
+def giving_way(
+    name: str, variables: Variables, designs: Mapping[str, Design]
+) -> dict[str, Array]:
+    """For a part of `ilr(...)`, how far each other falls as this one rises by 1."""
+    terms = (f for f in _entered(name, designs).values() if f.text.startswith("ilr("))
+    others = {
+        n: variables[n].to_numpy(float)
+        for f in terms
+        for n in f.expression.variables
+        if n != name and n in variables
+    }
+    return {n: own / sum(others.values()) for n, own in others.items()}
+
+
 def filled(value: Any, index: pd.Index) -> pd.Series:
     """A column with the same value in every row of `index`."""
     return pd.Series(

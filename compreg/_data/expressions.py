@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._data.columns import EXACT_FLOATS, ColumnType, restore, type_of
+from compreg._data.compositions import ilr
 from compreg._data.libraries import (
     TRANSFORMS,
     Contrasts,
@@ -25,6 +26,7 @@ from compreg._data.syntax import Names, Rewritten, parse_code, run
 from compreg._numerics import Array
 
 Variables = Mapping[str, pd.Series]
+_OWN_TERMS = {"s": smooth, "ilr": ilr}
 
 
 @dataclass
@@ -175,7 +177,7 @@ class Expression:
                 return self.memory[site]
             return function(*args, **keywords)
 
-        names = TRANSFORMS | {"s": smooth, "__call": call}
+        names = TRANSFORMS | _OWN_TERMS | {"__call": call}
         for slot, (text, is_variable) in self._code.slots.items():
             value = variables[text] if is_variable else self.context[text]
             if is_variable:
@@ -192,10 +194,12 @@ class Expression:
         weights = trace.frequency
         if remembers(function):
             state: Any = {}
-            if weights is not None:
+            if weights is not None and function is not ilr:
                 state = weighted_state(function, args, keywords, weights)
             trace.weighted &= state is not None
-            trace.rowwise &= function is smooth or is_known_rowwise(function)
+            trace.rowwise &= function in _OWN_TERMS.values() or is_known_rowwise(
+                function
+            )
             self.memory[site] = state or {}
             return function(*args, _state=self.memory[site], **keywords)
         value = function(*args, **keywords)

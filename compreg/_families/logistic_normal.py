@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from compreg._checks.parts import ilr_names
+from compreg._checks.parts import ilr_names, sides_of
 from compreg._families.base import (
     CONSTANT,
     Family,
@@ -36,7 +36,8 @@ class LogRatioLink(Link):
     embedding: Array
     max_step = np.inf
 
-    def __init__(self, name: str, contrasts: Array) -> None:
+    def __init__(self, name: str, contrasts: Array, labels: Sequence[Any] = ()) -> None:
+        self.labels = list(map(str, labels)) or ilr_names(len(contrasts))
         self.name, self.contrasts, self.n_parts = name, contrasts, len(contrasts)
         self.embedding = contrasts @ np.linalg.inv(contrasts.T @ contrasts)
 
@@ -51,7 +52,7 @@ class LogRatioLink(Link):
             return [Coordinate("", f"center ({name})")]
         if self.name == "alr":
             return super().coordinates(parts)
-        return [Coordinate(v, v, j) for j, v in enumerate(ilr_names(self.n_parts))]
+        return [Coordinate(v, v, j) for j, v in enumerate(self.labels)]
 
     def predictors(self, log_shares: Array) -> Array:
         return _apply(self.contrasts.T, log_shares)
@@ -84,7 +85,13 @@ class LogisticNormal(Family):
 
     @property
     def note(self) -> str:
-        return (
+        each = zip(self.link.labels, self.link.contrasts.T, strict=True)
+        sides = (
+            f"{name} sets {' against '.join(sides_of(own, self.parts))}. "
+            for name, own in each
+            if self.link.name == "ilr" and not self.one_share
+        )
+        return "".join(sides) + (
             "Fitted values are the center, the plain back-transform, which is not the "
             "mean share. For that, use predict(which='mean')."
         )

@@ -158,9 +158,20 @@ class Scenario:
             and not self._groups
         ):
             self._index, self._weights = pd.RangeIndex(1), None
-        self._variables |= {
-            name: changes.filled(value, self._index) for name, value in values.items()
-        }
+        before, self._variables = (
+            self._variables,
+            self._variables
+            | {
+                name: changes.filled(value, self._index)
+                for name, value in values.items()
+            },
+        )
+        for name in values.keys() & before.keys():
+            free = {n: v for n, v in before.items() if n not in values}
+            for other, share in changes.giving_way(name, free, self._designs).items():
+                self._variables[other] = self._variables[other] - share * (
+                    values[name] - before[name]
+                )
         if self._offset_name and self._offset_name in values:
             self._offset = self._variables[self._offset_name].to_numpy(float)
 
@@ -213,9 +224,17 @@ class Scenario:
     def _nudging(self, name: str, in_logs: bool) -> Change:
         x, columns = self._variables[name].to_numpy(float)[:, None], {}
         for e, section, at in self._entered(name):
-            slopes = changes.slopes(
-                self._designs[section], self._variables, name, self._observed[name]
-            )
+            design = self._designs[section]
+            slopes = changes.slopes(design, self._variables, name, self._observed[name])
+            if others := changes.giving_way(name, self._variables, self._designs):
+                full = np.zeros((len(x), len(design.columns)))
+                full[:, at], at = slopes, np.arange(len(design.columns))
+                for other in others.keys() & design.variables.keys():
+                    own = changes.slopes(
+                        design, self._variables, other, self._observed[other]
+                    )
+                    full[:, design.variables[other]] -= own * others[other][:, None]
+                slopes = full
             slopes = np.where(abs(x) > 0, slopes * x, 0) if in_logs else slopes
             if np.isnan(slopes).any():
                 self.notes.append(
@@ -248,6 +267,9 @@ class Scenario:
             elif self._observed[name].dtype.kind in "mM":
                 self.notes.append(f"{name} is a date, and is left out.")
             else:
+                if changes.giving_way(name, self._variables, self._designs):
+                    note = "As one part rises, the others give way in proportion."
+                    self.notes += [note] * (note not in self.notes)
                 if any(design.steps_in(name) for design in self._designs.values()):
                     self.notes.append(
                         f"{name} enters in steps, whose jumps a slope leaves out."

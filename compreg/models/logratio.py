@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from compreg._checks.messages import check_option
+from compreg._data.compositions import contrasts_of
 from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.logistic_normal import LogisticNormal, LogRatioLink
@@ -27,6 +31,9 @@ class LogRatioModel(ShareModel):
         The design, with a constant column if one is wanted.
     transform : {"alr", "ilr"}
         The coordinates. They change the coefficients, but not the fit.
+    basis : array_like, optional
+        The contrasts for "ilr", which is then the default, as from
+        `compreg.simplex.balance_basis`.
     reference : label or int, optional
         The part that the others are set against; the last by default.
     freq_weights : array_like, optional
@@ -57,7 +64,8 @@ class LogRatioModel(ShareModel):
         endog: Any,
         exog: Any,
         *,
-        transform: str = "alr",
+        transform: str | None = None,
+        basis: Any = None,
         reference: Any = None,
         freq_weights: Any = None,
         prob_weights: Any = None,
@@ -65,8 +73,14 @@ class LogRatioModel(ShareModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        check_option("transform", transform, ("alr", "ilr"))
+        transform = transform or ("alr" if basis is None else "ilr")
+        check_option(
+            "transform", transform, ("alr", "ilr") if basis is None else ["ilr"]
+        )
         options = {"transform": transform, "reference": reference}
+        if basis is not None:
+            is_frame = isinstance(basis, pd.DataFrame)
+            options["basis"] = basis.to_dict("split") if is_frame else np.array(basis)
         super().__init__(
             endog,
             {"mean": exog},
@@ -82,5 +96,12 @@ class LogRatioModel(ShareModel):
         reference = spec.reference(options["reference"])
         name, n = options["transform"], spec.n_parts
         contrasts = ilr_contrasts(n) if name == "ilr" else alr_contrasts(n, reference)
-        family = LogisticNormal(spec.parts, LogRatioLink(name, contrasts))
+        link = LogRatioLink(name, contrasts)
+        if (basis := options.get("basis")) is not None:
+            if spec.one_share:
+                raise ValueError("basis= is for parts; one share has only its logit.")
+            basis = pd.DataFrame(**basis) if isinstance(basis, dict) else basis
+            table = contrasts_of(spec.parts, basis, spec.labelled)
+            link = LogRatioLink(name, table.to_numpy(), list(table.columns))
+        family = LogisticNormal(spec.parts, link)
         return NormalErrors(family) if spec.random or spec.has_smooths else family

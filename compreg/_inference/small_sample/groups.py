@@ -10,6 +10,7 @@ variance. As there, it may pass below a variance of 0.
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -98,29 +99,64 @@ class WorkingModel:
         return z, sums, splu(curvature, "NATURAL", diag_pivot_thresh=0).solve(sums)
 
 
+class _Unbiased(NamedTuple):
+    """The coefficients' `cov`, a `root` of the plain one, and the `changes` in that.
+
+    For each term with few levels, `levels` has about how many of those tell of its
+    variance: in all, and once the coefficients are fitted.
+    """
+
+    cov: Array
+    root: Array
+    changes: Array
+    levels: list[tuple[RandomBlock, float, float]]
+
+
 def for_groups(
     base: Correction, likelihood: IntegratedLikelihood, theta: Array, cov: Array
 ) -> Correction:
     """`base`, with each equation that has random effects corrected for those."""
-    root, working, sources = base.root.copy(), base.working.copy(), list(base.sources)
-    system, plain = likelihood.system, np.linalg.cholesky(cov)
+    root, working, shift, bias = (
+        v.copy() for v in (base.root, base.working, base.shift, base.bias)
+    )
+    sources, excess, plain = list(base.sources), [base.excess], np.linalg.cholesky(cov)
+    each = zip(likelihood.random, likelihood.split(np.arange(len(theta))), strict=True)
+    places = {id(block): at for block, at in each}
     for e in sorted({block.equation for block in likelihood.random}):
-        at, values = system.slices[e], None
+        at, values = likelihood.system.slices[e], None
         if e == 0:
             values, sources = (
                 total(likelihood, likelihood.family.free_values(likelihood.data)),
                 [],
             )
-        unbiased, own, changes = _kenward_roger(
-            WorkingModel(likelihood, theta, e), values
+        found = _kenward_roger(WorkingModel(likelihood, theta, e), values)
+        root[at] = (
+            stretch(found.root @ found.root.T, found.cov, _LEAST_RATIO) @ plain[at]
         )
-        root[at] = stretch(own @ own.T, unbiased, _LEAST_RATIO) @ plain[at]
-        working[at], axes = 0, np.zeros((len(theta), len(own)))
-        working[at, at] = axes[at] = own
-        sources.append(Variations(axes, changes))
-    method = "variances estimated from few groups (Kenward–Roger)"
+        working[at], axes = 0, np.zeros((len(theta), len(found.root)))
+        working[at, at] = axes[at] = found.root
+        sources.append(Variations(axes, found.changes))
+        for block, before, after in found.levels:
+            # A variance is too small by after / before, and has χ²'s law on `after`.
+            own, ratio = places[id(block)], np.clip(before / max(after, 1e-300), 1, 4)
+            root[own] *= np.sqrt(ratio)
+            working[np.ix_(own, own)] = np.linalg.cholesky(
+                cov[np.ix_(own, own)] * ratio
+            )
+            shift[own], bias[own] = (
+                theta[own] * np.log(ratio) / 2,
+                -theta[own] / (2 * max(after, 1)),
+            )
+            excess.append(np.where(np.isin(np.arange(len(theta)), own), bias, 0))
     return replace(
-        base, root=root, working=working, sources=tuple(sources), method=method
+        base,
+        root=root,
+        working=working,
+        sources=tuple(sources),
+        shift=shift,
+        bias=bias,
+        excess=np.column_stack(excess),
+        method="variances estimated from few groups (Kenward–Roger)",
     )
 
 
@@ -132,115 +168,123 @@ def _units(block: RandomBlock) -> Array:
     return np.maximum(each, each.mT)
 
 
-def _kenward_roger(
-    model: WorkingModel, values: float | None
-) -> tuple[Array, Array, Array]:
-    """The coefficients' unbiased covariance; a root of the plain one; its variations.
-
-    `values` counts the free values, if the rows' own scatter was estimated from them.
-    """
-    k, few = model.x.shape[1], list[Term]()
+def _products(model: WorkingModel) -> tuple[list[Term], Array, Array]:
+    """The terms with few levels; their Λ; and the products of [y X Z] under V⁻¹."""
+    few, effects = list[Term](), 0
     for block, root in model.terms:
-        levels, taken = (
-            block.codes.max() + 1,
-            sum((b.codes.max() + 1) * b.q for b, _ in few),
-        )
+        levels = block.codes.max() + 1
+        effects += levels * block.q
         if (
-            levels > max(150, 30 * k // block.design.width)
-            or taken + levels * block.q > _MOST_EFFECTS
+            levels > max(150, 30 * model.x.shape[1] // block.design.width)
+            or effects > _MOST_EFFECTS
         ):
             break
         few.append((block, root))
-    designs = [model.z(block) for block, _ in few]
-    dense = np.column_stack([model.residual, model.x])
-    columns = (
-        sparse.hstack([sparse.csr_array(dense), *designs], format="csr")
-        if few
-        else dense
+    dense = sparse.csr_array(np.column_stack([model.residual, model.x]))
+    columns = sparse.hstack(
+        [dense, *(model.z(block) for block, _ in few)], format="csr"
     )
-    products = columns.T @ columns
-    products = products.toarray() if few else products
+    products, z = (columns.T @ columns).toarray(), slice(dense.shape[1], None)
     if ample := model.terms[len(few) :]:
-        _, sums, effects = model.explained(ample, columns)
-        products -= sums.T @ effects
+        _, sums, solved = model.explained(ample, columns)
+        products -= sums.T @ solved
+    roots = block_diag(
+        np.eye(0), *(np.kron(np.eye(b.codes.max() + 1), root) for b, root in few)
+    )
+    half = products[:, z] @ roots
+    return (
+        few,
+        roots,
+        products
+        - half @ np.linalg.solve(np.eye(len(roots)) + roots.T @ half[z], half.T),
+    )
 
-    # From products under R⁻¹ to those under V⁻¹, and then with the coefficients free.
+
+def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
+    """`values` counts the free values, if the rows' own scatter was estimated."""
+    (few, roots, products), k = _products(model), model.x.shape[1]
     x, z = slice(1, 1 + k), slice(1 + k, None)
-    edges = [0, *accumulate(design.shape[1] for design in designs)]
-    places = [slice(a, b) for a, b in pairwise(edges)]
-    if few:
-        roots = block_diag(
-            *(np.kron(np.eye(b.codes.max() + 1), root) for b, root in few)
-        )
-        half = products[:, z] @ roots
-        products -= half @ np.linalg.solve(
-            np.eye(len(roots)) + roots.T @ half[z], half.T
-        )
     own = np.linalg.cholesky(np.linalg.inv(products[x, x] + model.prior))
     pulls, full = own.T @ products[x, z], products[z, z]
     restricted, units = full - pulls.T @ pulls, [_units(block) for block, _ in few]
-
-    traces, slopes, wanted = [np.zeros(0)], [np.eye(k)[None]], [np.zeros(1)]
-    moved = [np.zeros((1, *pulls.shape))]
-    for (block, root), at, unit in zip(few, places, units, strict=True):
-        by_level = pulls[:, at].reshape(k, -1, block.q)
-        moved.append(np.zeros((len(unit), *pulls.shape)))
-        moved[-1][:, :, at] = (by_level @ unit[:, None]).reshape(len(unit), k, -1)
-        slopes.append(moved[-1] @ pulls.T)
-        within, free = (_level_sum(m[at, at], block.q) for m in (full, restricted))
-        traces.append(np.tensordot(unit, free))
-        # At the maximum, the likelihood's slope in Σ is 0 but where Σ is singular.
-        sums = products[0, z][at].reshape(-1, block.q)
-        sizes, axes = np.linalg.eigh(root @ root.T)
-        null = axes[
-            :, sizes * np.diag(axes.T @ within @ axes) < _AT_BOUNDARY * len(sums)
-        ]
-        slope = null @ null.T @ (sums.T @ sums - within) @ null @ null.T
-        wanted.append(np.tensordot(unit, within + slope))
-
-    information = np.zeros((1 + sum(map(len, units)),) * 2)
-    information[0, 1:] = information[1:, 0] = np.concatenate(traces)
-    spots = [
-        slice(a, b)
-        for a, b in pairwise([1, *(1 + s for s in accumulate(map(len, units)))])
-    ]
-    for s, t in product(range(len(few)), repeat=2):
-        q, r = few[s][0].q, few[t][0].q
-        cells = restricted[places[s], places[t]]
-        cells = (
-            cells.reshape(-1, q, cells.shape[1] // r, r)
-            .transpose(1, 3, 0, 2)
-            .reshape(q * r, -1)
-        )
-        paired = (cells @ cells.T).reshape(q, r, q, r)
-        information[spots[s], spots[t]] = np.tensordot(
-            np.tensordot(units[s], paired, ((1, 2), (0, 2))), units[t], ((1, 2), (1, 2))
-        )
+    edges = accumulate(((b.codes.max() + 1) * b.q for b, _ in few), initial=0)
+    places = [slice(a, b) for a, b in pairwise(edges)]
     # Where the rows' scatter is known, it is as if they were without number.
     used = k - (model.prior * (own @ own.T)).sum()
     count = 1e9 if values is None else max(values, used + 1)
-    information[0, 0], wanted[0][0] = count - used, count
+
+    traces, wanted, moved, levels = (
+        [[count - used]],
+        [[count]],
+        [np.zeros((1, *pulls.shape))],
+        [],
+    )
+    for (block, root), at, unit in zip(few, places, units, strict=True):
+        moved.append(np.zeros((len(unit), *pulls.shape)))
+        moved[-1][:, :, at] = (
+            pulls[:, at].reshape(k, -1, block.q) @ unit[:, None]
+        ).reshape(len(unit), k, -1)
+        within, free = (_level_sum(m[at, at], block.q) for m in (full, restricted))
+        traces.append(np.tensordot(unit, free).tolist())
+        wanted.append(
+            np.tensordot(
+                unit, within + _slope_at_boundary(products[0, z][at], within, root)
+            ).tolist()
+        )
+        before, after = ((m * (root @ root.T)).sum() / block.q for m in (within, free))
+        levels.append((block, before, after))
+
+    information = np.zeros((sum(map(len, traces)),) * 2)
+    information[0] = information[:, 0] = np.concatenate(traces)
+    spots = [slice(a, b) for a, b in pairwise(accumulate(map(len, units), initial=1))]
+    for s, t in product(range(len(few)), repeat=2):
+        information[spots[s], spots[t]] = _traces(
+            restricted[places[s], places[t]], units[s], units[t]
+        )
     scale = np.sqrt(information.diagonal().clip(1e-300))
     sizes, axes = np.linalg.eigh(information / scale / scale[:, None])
     spread = (axes / scale[:, None])[:, sizes > 1e-10] * np.sqrt(
         2 / sizes[sizes > 1e-10]
     )
-    psi = spread @ (spread.T @ np.concatenate(wanted)) / 2
-    slope, turned = (
-        np.concatenate(slopes),
-        np.tensordot(spread.T, np.concatenate(moved), 1),
+
+    psi, slopes = (
+        spread @ (spread.T @ np.concatenate(wanted)) / 2,
+        np.concatenate(moved) @ pulls.T,
     )
-    unbiased = np.tensordot(psi, slope, 1) + 2 * (turned @ restricted @ turned.mT).sum(
+    slopes[0], turned = np.eye(k), np.tensordot(spread.T, np.concatenate(moved), 1)
+    unbiased = np.tensordot(psi, slopes, 1) + 2 * (turned @ restricted @ turned.mT).sum(
         axis=0
     )
-    changes = np.tensordot(spread.T, slope, 1)
+    changes = np.tensordot(spread.T, slopes, 1)
     if (d := model.error_size) > 1:
-        of_groups = pulls @ roots if few else np.zeros((k, 0))
-        left = count - used - (np.trace(roots.T @ restricted @ roots) if few else 0)
-        errors = np.linalg.cholesky(np.eye(k) * (1 + 1e-9) - of_groups @ of_groups.T)
+        left = count - used - np.trace(roots.T @ restricted @ roots)
+        errors = np.linalg.cholesky(
+            np.eye(k) * (1 + 1e-9) - (pulls @ roots) @ (pulls @ roots).T
+        )
         shapes = np.kron(_shapes(d), np.eye(k // d)) / np.sqrt(max(left / d, 1))
         changes = np.concatenate([changes, errors @ shapes @ errors.T])
-    return own @ unbiased @ own.T, own, changes
+    return _Unbiased(own @ unbiased @ own.T, own, changes, levels)
+
+
+def _slope_at_boundary(sums: Array, within: Array, root: Array) -> Array:
+    """Twice the likelihood's slope in Σ: at the maximum, 0 but where Σ is singular."""
+    sums, (sizes, axes) = sums.reshape(-1, len(root)), np.linalg.eigh(root @ root.T)
+    null = axes[:, sizes * np.diag(axes.T @ within @ axes) < _AT_BOUNDARY * len(sums)]
+    return null @ null.T @ (sums.T @ sums - within) @ null @ null.T
+
+
+def _traces(matrix: Array, first: Array, second: Array) -> Array:
+    """tr(K' E K F), for each E of `first` and F of `second` repeated level by level."""
+    q, r = first.shape[1], second.shape[1]
+    cells = (
+        matrix.reshape(-1, q, matrix.shape[1] // r, r)
+        .transpose(1, 3, 0, 2)
+        .reshape(q * r, -1)
+    )
+    paired = np.tensordot(
+        first, (cells @ cells.T).reshape(q, r, q, r), ((1, 2), (0, 2))
+    )
+    return np.tensordot(paired, second, ((1, 2), (1, 2)))
 
 
 def _shapes(d: int) -> Array:
