@@ -23,6 +23,7 @@ class R:
     setup: str
     call: str
     frame: pd.DataFrame
+    rscript: str | None = None
 
 
 @dataclass
@@ -56,7 +57,7 @@ def best_time(call):
 
 def best_time_in_r(job):
     """As `best_time`, leaving out R's start and its reading of the data."""
-    rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+    rscript = job.rscript or os.environ.get("RSCRIPT") or shutil.which("Rscript")
     if not rscript:
         return None
     with tempfile.TemporaryDirectory() as folder:

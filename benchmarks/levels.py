@@ -380,6 +380,9 @@ TABLES = {
 }
 
 
+COLUMNS = ["5%, uncorrected", "5%", "1%, uncorrected", "1%", "Tested"]
+
+
 def rates(case, runs):
     """Rejections at 5% and 1%, uncorrected and then by default; and the runs tested."""
     found = []
@@ -408,20 +411,22 @@ def main():
         cases = {
             name: case for name, case in TABLES[table].items() if options.k in name
         }
-        found = Parallel(options.jobs, return_as="generator")(
-            delayed(rates)(case, options.runs) for case in cases.values()
-        )
-        print(
-            f"\n| {table} | 5%, uncorrected | 5% | 1%, uncorrected | 1% | Tested "
-            "|\n|---|--:|--:|--:|--:|--:|"
-        )
-        for name, (*shares, tested) in zip(cases, found, strict=True):
-            print(
-                f"| {name} | "
-                + " | ".join(f"{v:.1f}" for v in shares)
-                + f" | {tested} |",
-                flush=True,
+        each = (delayed(rates)(case, options.runs) for case in cases.values())
+        found = pd.DataFrame(Parallel(options.jobs)(each), list(cases), COLUMNS)
+        show(table, found)
+        if table == "grid":
+            by_rows = found.iloc[:, :4].groupby(
+                lambda name: name.split(",")[0], sort=False
             )
+            show("mean", by_rows.mean())
+            show("worst", by_rows.max())
+
+
+def show(title, table):
+    print(f"\n| {title} | {' | '.join(table)} |\n|---|{'--:|' * table.shape[1]}")
+    for name, *row in table.itertuples():
+        cells = (f"{v:.1f}" if isinstance(v, float) else str(v) for v in row)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
