@@ -97,6 +97,7 @@ def seconds(value):
 
 def measure(case):
     """Time one case, and return its row of a Markdown table."""
+    warnings.simplefilter("ignore", UserWarning)
     ours, peer = best_time(case.ours), None
     if isinstance(case.peer, R):
         peer = best_time_in_r(case.peer)

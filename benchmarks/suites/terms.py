@@ -49,7 +49,7 @@ def absorbed(n):
         )
         return model.fit(cov_type="cluster", cov_kwds={"groups": "firm"}).bse
 
-    call = "feglm(y ~ x + z | firm + year, d, quasibinomial(), cluster = ~firm, notes = FALSE)"
+    call = "feglm(y ~ x + z | firm + year, d, quasibinomial(), cluster = ~firm)"
     work = f"Fractional, {rows(n)} rows, {n // 10:,} + 20 absorbed levels, clustered"
     return Case(
         work,

@@ -145,6 +145,11 @@ class Design:
         made = (f for f in self.factors if variable in f.expression.variables)
         return next((factor for factor in made if factor.levels is not None), None)
 
+    def stands_alone(self, variable: str) -> bool:
+        """Whether no term has both this variable and another."""
+        each = (self._variables_of(members) for _, members in self.products)
+        return all(own == [variable] for own in each if variable in own)
+
     def steps_in(self, variable: str) -> bool:
         """Whether a number enters through a comparison, or through bands."""
         made = (f for f in self.factors if variable in f.expression.variables)

@@ -2,6 +2,8 @@
 
 MOST_PARAMETERS = 10_000
 MOST_CELLS = 1_000_000_000
+# More dummies than this take minutes, where absorbing them takes under a second.
+MOST_DUMMIES = 3_000
 
 
 class SizeCheck:
@@ -29,6 +31,8 @@ class SizeCheck:
                 f"The model would have {self._total:,} parameters, and the limit is "
                 f"{MOST_PARAMETERS:,}. {advice}"
             )
+        if section == "mean" and widths[widest] > max(MOST_DUMMIES, columns // 2):
+            raise ValueError(f"One term can have {MOST_DUMMIES:,} columns. {advice}")
         if columns > self._n_rows:
             raise ValueError(
                 f"The {section} has {columns:,} columns for {self._n_rows:,} rows, "

@@ -137,30 +137,46 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
     else:
         t = student_reach(df_scatter, alpha)
 
-    ends = np.array([unbiased.quantile(q, count) for q in (alpha / 2, 1 - alpha / 2)])
+    def usual() -> Array:
+        return np.array(
+            [unbiased.quantile(q, count) for q in (alpha / 2, 1 - alpha / 2)]
+        )
+
+    ends = None if fitted.family.known_to_scipy else usual()
     with np.errstate(all="ignore"):
-        width = np.diff(special.logit(ends), axis=0)[0] * mean * (1 - mean)
-        width = np.where(np.isfinite(width), width, ends[1] - ends[0])
-        leverage = np.nan_to_num((2 * z * se * scale / width) ** 2, posinf=0)
-    wanted = t * np.sqrt(1 + leverage)
+        if ends is None:
+            sd = np.sqrt(
+                unbiased.each(lambda family, eta: family.variance(eta))[:count]
+            )
+        else:
+            width = np.diff(special.logit(ends), axis=0)[0] * mean * (1 - mean)
+            sd = np.where(np.isfinite(width), width, ends[1] - ends[0]) / (2 * z)
+        wanted = t * np.sqrt(1 + np.nan_to_num((se * scale / sd) ** 2, posinf=0))
     levels, is_wider = (
         special.ndtr(-np.minimum(wanted, 7)),
         (wanted > z * (1 + _NEGLIGIBLE)).any(axis=0),
     )
+    ends = usual() if ends is None and not is_wider.all() else ends
 
     def widened(eta: Predictors, rows: slice) -> Array:
-        own, at = ends[..., rows].copy(), is_wider[rows]
+        at = is_wider[rows]
+        own = np.empty((2, count, len(at))) if ends is None else ends[..., rows].copy()
         if at.any():
-            eta, level = [v[:, at] for v in eta], levels[:, rows][:, at]
+            family, level = (
+                fitted.family_on(np.arange(rows.start, rows.stop)[at]),
+                levels[:, rows][:, at],
+            )
             own[..., at] = [
-                fitted.family_on(np.arange(rows.start, rows.stop)[at]).quantile(
-                    eta, q, count
-                )
+                family.quantile([v[:, at] for v in eta], q, count)
                 for q in (level, 1 - level)
             ]
         return own
 
-    return unbiased.rows(widened, fitted.family.components) if is_wider.any() else ends
+    return (
+        unbiased.rows(widened, fitted.family.components)
+        if ends is None or is_wider.any()
+        else ends
+    )
 
 
 def _scatter_df(fitted: Fitted) -> Array | float:
@@ -168,7 +184,9 @@ def _scatter_df(fitted: Fitted) -> Array | float:
     family = fitted.fit.family
     if family.precision_slot is None or family.takes_counts:
         return fitted.fit.df_resid
-    quantity = predictors_of(family.precision_slot)
+    quantity, system = predictors_of(family.precision_slot), fitted.system
+    if len(system.equations[family.precision_slot].matrix) == 1 and not fitted.given:
+        fitted = replace(fitted, system=system.take(np.arange(1)))
     eta, se = np.split(fitted.with_se(quantity), 2)
     se = se * _laws(fitted, quantity).scale * family.link_precision.slopes(eta)[0]
     return np.maximum(2 / np.nan_to_num(se).min(axis=0).clip(1e-9) ** 2, 1)

@@ -1,7 +1,9 @@
 """Average effects of a variable on the mean shares, with their gradients in θ."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from compreg._inference.absorbed import GivenLevels
 from compreg._inference.predictors import Fitted
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_sum
-from compreg._terms.dense import pick, sum_over_rows
+from compreg._terms.dense import ALL, pick, sum_over_rows
 
 _STEP = 1e-4
 
@@ -57,6 +59,23 @@ class Margins:
         widths = np.cumsum([0] + [system.equations[e].width for e in self._slots])
         self._places = {e: slice(*widths[i : i + 2]) for i, e in enumerate(self._slots)}
         self._eta = system.by_equation(fitted.rows(lambda eta, _: np.concatenate(eta)))
+        # By equation, the columns that are not taken for 0, and their values.
+        self._held: dict[int, tuple[Any, Array]] = {
+            e: (ALL, system.equations[e].matrix.T) for e in self._slots
+        }
+
+    def without(self, columns: Mapping[int, Array]) -> "Margins":
+        """The same, with some of each equation's columns set to 0."""
+        twin, system = copy.copy(self), self._fitted.system
+        twin._eta, twin._held = list(self._eta), dict(self._held)
+        for e, at in columns.items():
+            matrix = system.equations[e].matrix.T
+            twin._eta[e] = (
+                self._eta[e] - self._shifts(Change({e: (at, matrix[at])}), ALL)[e]
+            )
+            others = np.delete(np.arange(len(matrix)), at)
+            twin._held[e] = others, matrix[others]
+        return twin
 
     def _response(self, eta: Predictors) -> tuple[Array, Array]:
         if self._scale == "link":
@@ -77,7 +96,7 @@ class Margins:
         for e, (columns, values) in change.columns.items():
             equation = self._fitted.system.equations[e]
             theta = self._fitted.system.coefficients(self._fitted.theta, e)
-            weights = theta @ equation.basis[columns].T
+            weights = (theta @ equation.basis.T)[:, columns]
             shifts[e] = np.dot(weights, pick(values, rows))
         if change.offset is not None:
             shifts[0] = shifts.get(0, 0) + pick(change.offset, rows)[None]
@@ -105,7 +124,12 @@ class Margins:
             gradient = np.zeros((self._count, system.size))
             for e, at in self._places.items():
                 equation = system.equations[e]
-                summed = sum_over_rows(by_design[:, at], pick(equation.matrix.T, rows))
+                (held, matrix), size = self._held[e], len(equation.basis)
+                summed = np.zeros((self._count, equation.width, size))
+                if len(matrix):
+                    summed[..., held] = sum_over_rows(
+                        by_design[:, at], pick(matrix, rows)
+                    )
                 if e in change.columns:
                     columns, values = change.columns[e]
                     summed[..., columns] += sum_over_rows(

@@ -10,6 +10,10 @@ from compreg._fit.likelihood import UnitScores
 from compreg._fit.regression import Regression
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map, thread_sum
+from compreg._numerics.elimination import CodeSum
+
+# More scores than this are summed in the clusters' order, and never held at once.
+_MOST_HELD = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,13 @@ class Sandwich:
         if self.clusters:
             weighted = _scaled(_scaled(scores, self.probability), self.frequency)
             total = sum(
-                self._clustered(weighted, codes, blocks) for codes in self.clusters
+                self._clustered(weighted, codes, blocks, size)
+                for codes in self.clusters
             )
             if len(self.clusters) == 2:
                 first, second = self.clusters
                 both = first * (second.max() + 1) + second
-                total = total - self._clustered(weighted, both, blocks)
+                total = total - self._clustered(weighted, both, blocks, size)
             return np.asarray(total)
         root = None if self.frequency is None else np.sqrt(self.frequency)
         weighted = _scaled(_scaled(scores, self.probability), root)
@@ -61,18 +66,22 @@ class Sandwich:
         return units / (units - 1) * (self.nobs - 1) / (self.nobs - self.n_params)
 
     def _clustered(
-        self, scores: UnitScores, codes: Array, blocks: list[slice]
+        self, scores: UnitScores, codes: Array, blocks: list[slice], size: int
     ) -> Array:
+        if size * self.n_units <= _MOST_HELD and codes.max() < self.n_units:
+            every = np.hstack(list(thread_map(scores, blocks)))
+            sums = CodeSum(codes, codes.max() + 1).last(every).T
+            return _square(sums) * self._factor((np.bincount(codes) > 0).sum())
         order = np.argsort(codes, kind="stable")
         opens = np.diff(codes[order], prepend=-1) != 0
 
-        def sums(block: slice) -> Array:
+        def summed(block: slice) -> Array:
             starts = np.flatnonzero(np.concatenate([[True], opens[block][1:]]))
             return np.add.reduceat(scores(order[block]), starts, axis=1)
 
         # A cluster may run on from one block into the next.
         total, unfinished = np.zeros(()), None
-        for block, part in zip(blocks, thread_map(sums, blocks), strict=True):
+        for block, part in zip(blocks, thread_map(summed, blocks), strict=True):
             if unfinished is not None and opens[block.start]:
                 total = total + _square(unfinished)
             elif unfinished is not None:

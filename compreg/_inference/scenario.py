@@ -9,6 +9,7 @@ import pandas as pd
 from compreg._checks.messages import check_option, first_at, listing, show, suggestion
 from compreg._data import changes
 from compreg._data.absorbed import fitted_levels
+from compreg._data.columns import tidy
 from compreg._data.new_rows import NewRows
 from compreg._data.source import Source
 from compreg._fit.record import Fit
@@ -221,6 +222,29 @@ class Scenario:
             columns, value - self._rows.offset if name == self._offset_name else None
         )
 
+    def _levels(self, margins: Margins, name: str, values: list[Any]) -> list[Effect]:
+        """The average response with a variable set to each value in every row."""
+        entered = list(self._entered(name))
+        is_alone = name != self._offset_name and all(
+            e not in self.fitted.squares and self._designs[section].stands_alone(name)
+            for e, section, _ in entered
+        )
+        if not is_alone:
+            return [margins.level(self._setting(name, value)) for value in values]
+        # Its columns are then the same in all the rows, and one row of each will do.
+        each, bare = (
+            tidy(pd.Series(values)),
+            margins.without({e: at for e, _, at in entered}),
+        )
+        built = {
+            e: self._designs[s].build({name: each}, each.index, name)
+            for e, s, _ in entered
+        }
+        return [
+            bare.level(Change({e: (at, built[e][j, :, None]) for e, _, at in entered}))
+            for j in each.index
+        ]
+
     def _nudging(self, name: str, in_logs: bool) -> Change:
         x, columns = self._variables[name].to_numpy(float)[:, None], {}
         for e, section, at in self._entered(name):
@@ -256,14 +280,14 @@ class Scenario:
                     f"{suggestion(name, self._names)}"
                 )
             if steps := self._steps(name, dummy):
-                (label, base, value), *others = steps
+                (label, base, _), *others = steps
                 self.notes.append(
                     f"For {label.removesuffix(f'[T.{base}]')}, the change is from "
                     f"{base}."
                 )
-                start = margins.level(self._setting(name, value))
-                for label, _, value in others:
-                    yield label, margins.level(self._setting(name, value)) - start
+                start, *levels = self._levels(margins, name, [v for _, _, v in steps])
+                for (label, _, _), level in zip(others, levels, strict=True):
+                    yield label, level - start
             elif self._observed[name].dtype.kind in "mM":
                 self.notes.append(f"{name} is a date, and is left out.")
             else:

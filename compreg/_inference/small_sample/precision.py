@@ -67,7 +67,8 @@ def for_precision(likelihood: Likelihood, theta: Array, cov: Array) -> Correctio
         found = _constant(likelihood, theta, root[system.slices[0], system.slices[0]])
     else:
         turn, found = _modelled(likelihood, theta)
-    back, at = np.linalg.pinv(turn), slice(turn.shape[1] - len(found.shift), None)
+    back = turn.T if family.precision_slot else np.linalg.pinv(turn)
+    at = slice(turn.shape[1] - len(found.shift), None)
     rest = np.eye(size) - turn @ back
     return replace(
         plain,
