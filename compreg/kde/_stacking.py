@@ -158,9 +158,13 @@ def stack(
             offer("Tails", partial(_normals, first, widen=2.5))
         if k == 1:
             far = partial(_normals, first, widen=9)
-    # The scores cannot tell such close rivals apart; the kernels alone use every row.
-    start = [max(1, n / _MOST_FITTED) ** ("kernels" in name) for name, _ in candidates]
-    weights = _weights(np.array(logs), counts[scored], np.array(start))
+    # Among many rows the scores cannot tell close rivals apart. The clusters' kernels
+    # then lead, since they alone both adapt and use every row.
+    start = np.array(
+        [max(1, n / _MOST_FITTED) ** ("kernels" in k) for k, _ in candidates]
+    )
+    start[:3] = 1
+    weights = _weights(np.array(logs), counts[scored], start)
     # The next row may be unlike all of these, which no held-out row can show.
     unseen = 0.5 / (n + 1)
     weights = np.append((1 - unseen) * weights, unseen)
