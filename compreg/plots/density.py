@@ -69,7 +69,9 @@ def plot_layers(
     if is_curve := len(shown[0][0].parts) == 2:
         figure, axes = panels(n, ax, size=(4.4, 2.7))
     else:
-        figure, axes = triangles(n, ax, columns=2 if n == 4 else None, size=(3.8, 3.4))
+        longest = max(len(str(layer.label)) for layer in shown[0])
+        size = 3.8 + (n == 1) * 0.09 * max(longest - 6, 0), 3.4
+        figure, axes = triangles(n, ax, columns=2 if n == 4 else None, size=size)
     for one, layers in zip(axes, shown, strict=True):
         if not (one.has_data() and hasattr(one, "_compreg_densities")):
             one._compreg_densities = _Drawn(layers[0].parts)
@@ -94,8 +96,11 @@ def plot_layers(
                 one.set_ylabel(f"Density ({measure})")
             else:
                 _draw_contours(triangle, drawn, layer, hue, tints)
+        n_points = sum(len(artist.get_offsets()) for artist, _ in drawn.points)
         for artist, hue in drawn.points:
             artist.set_color(drawn.dot_color(hue))
+            if not is_curve:
+                artist.set_sizes([np.clip(100 / np.sqrt(n_points), 2.5, 9)])
         for text in drawn.texts:
             text.remove()
         drawn.texts = label_contours(one, drawn.contours)
@@ -230,8 +235,7 @@ def _draw_contours(
     if len(points) > 1000:
         lines.set_path_effects([withStroke(linewidth=1.8, foreground="white")])
     if len(points):
-        size = np.clip(100 / np.sqrt(len(points)), 2.5, 9)
-        dots = ax.scatter(*points.T, s=size, alpha=0.85, lw=0, clip_on=False)
+        dots = ax.scatter(*points.T, alpha=0.85, lw=0, clip_on=False)
         dots.set_zorder(2.5 if len(points) < 300 else 1.5)
         drawn.points.append((dots, hue))
     drawn.contours += [
