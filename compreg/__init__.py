@@ -15,7 +15,7 @@ from compreg.models.mixed import MixedBetaModel, MixedDirichletModel
 from compreg.models.ordered import OrderedBetaModel
 from compreg.results.results import LogRatioResults, MixedResults, ShareResults
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BetaBinomialModel",

@@ -13,6 +13,7 @@ from compreg.datasets._published import (
     seed_loss,
     skye_lavas,
 )
+from compreg.datasets._rivers import river_water
 
 __all__ = [
     "arctic_lake",
@@ -24,6 +25,7 @@ __all__ = [
     "household_expenditure",
     "loss_aversion",
     "rat_litters",
+    "river_water",
     "rocky_shore",
     "seed_loss",
     "skye_lavas",
