@@ -201,6 +201,15 @@ def slopes(rng, groups, size=8):
     return both_ways(model.fit(quadrature=1), term_p)
 
 
+def confounded(rng, groups, sd, size=8):
+    """A covariate that varies both within the groups and between them."""
+    g = np.repeat(np.arange(groups), size)
+    x = rng.standard_normal(len(g)) + 1.5 * rng.standard_normal(groups)[g]
+    frame = frame_of(rng, logs_of(sd * rng.standard_normal(groups)[g]), 30, g=g, t=x)
+    model = compreg.BetaModel.from_formula("y ~ t + (1 | g)", frame)
+    return both_ways(model.fit(quadrature=1), term_p)
+
+
 def paired(rng, donors, parts, term, model=compreg.DirichletModel):
     g, t = np.divmod(np.arange(2 * donors), 2)
     effects = 0.4 * rng.standard_normal((donors, parts))[g]
@@ -336,6 +345,13 @@ TERMS = {
         model=compreg.DirichletModel,
         mixed="(1 | g)",
     ),
+    **{
+        f"A covariate within and between {g} groups of SD {sd}": partial(
+            confounded, groups=g, sd=sd
+        )
+        for g in (3, 6)
+        for sd in (0.1, 0.4)
+    },
     "A slope that varies over 8 groups": partial(slopes, groups=8),
     "6 paired donors, 8 parts, one variance": partial(
         paired, donors=6, parts=8, term="(1 || g)"

@@ -183,3 +183,46 @@ def test_a_cluster_bootstrap_gives_each_copy_its_own_effect():
     ).fit()
     assert boot.n_failed == 0
     assert_allclose(boot.draws.x[0], expected.params["x"], 1e-6)
+
+
+def both(model, formula):
+    return (
+        model.from_formula(formula, PANEL, absorb=["firm", "year"]).fit(),
+        model.from_formula(f"{formula} + C(firm) + C(year)", PANEL).fit(),
+    )
+
+
+def test_balanced_means_and_influence_are_those_of_the_dummies():
+    ours, dummies = both(BetaModel, "y ~ x + g")
+    for name in ("params", "bse"):
+        found, wanted = (
+            getattr(fit.get_means("g", average="balanced"), name)
+            for fit in (ours, dummies)
+        )
+        assert_allclose(found, wanted, rtol=1e-6)
+    found, wanted = (
+        f.get_influence().summary_frame()["dfb_x"] for f in (ours, dummies)
+    )
+    assert_allclose(found, wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_counts_without_overdispersion_converge(seed):
+    rng, firm = np.random.default_rng(seed), np.repeat(range(100), 2)
+    x = rng.normal(size=200)
+    y = rng.binomial(5, 1 / (1 + np.exp(-rng.normal(0, 0.7, 100)[firm] - 0.5 * x)))
+    data = pd.DataFrame({"y": y, "x": x, "firm": firm})
+    model = compreg.BetaBinomialModel.from_formula(
+        "y ~ x", data, totals=5, absorb="firm"
+    )
+    assert model.fit().converged
+
+
+def test_margins_leave_out_a_variable_whose_own_effect_is_absorbed():
+    data = PANEL.assign(treated=PANEL.firm % 2)
+    model = BetaModel.from_formula(
+        "y ~ treated * x", data, absorb="firm", collinear="drop"
+    )
+    margins = model.fit().get_margeff()
+    assert list(margins.params.index) == ["x"]
+    assert "treated's own effect is absorbed" in str(margins.summary())

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import compreg
 from compreg import BetaModel, LogRatioModel, simplex
 from tests.helpers import FRAME
 
@@ -58,3 +59,13 @@ def test_as_one_part_moves_the_others_give_way():
         results.get_means("a", at={"a": [0.1, 0.8]}).params,
         [mean_at(0.1), mean_at(0.8)],
     )
+
+
+def test_a_curve_along_one_part_lets_the_others_give_way():
+    lake = compreg.datasets.arctic_lake().assign(y=lambda d: d.depth / 110)
+    fit = compreg.BetaModel.from_formula("y ~ ilr(sand, silt, clay)", lake).fit()
+    x, y = fit.plot_fit("sand").axes[0].lines[-1].get_data()
+    rest = lake[["silt", "clay"]].mean()
+    left = rest.sum() + lake.sand.mean() - x
+    rows = {"sand": x} | {name: left * v / rest.sum() for name, v in rest.items()}
+    np.testing.assert_allclose(y, fit.predict(rows), rtol=1e-9)

@@ -260,3 +260,12 @@ def test_each_bad_count_has_its_own_status():
     assert table.status.tolist() == ["ok", "constant", "not counts", "not counts", "ok"]
     assert table.coef["apart"] == np.inf
     assert table.pvalue["apart"] < 0.01
+
+
+def test_separation_is_named_beside_a_random_term():
+    data = FRAME.assign(
+        hits=np.where(FRAME.g == FRAME.g.iloc[0], 0, np.arange(240) % 7)
+    )
+    model = BetaBinomialModel.from_formula("hits ~ g + (1 | site)", data, totals=9)
+    with pytest.raises(ValueError, match="separation"):
+        model.fit()

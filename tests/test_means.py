@@ -261,3 +261,42 @@ def test_a_column_has_one_notation():
         )
         for column in list(zip(*summary.tables[1].data[1:], strict=True))[1:]:
             assert len({len(cell.split(".")[1]) for cell in column}) == 1
+
+
+def test_weights_follow_levels_that_are_evenly_spaced_integers():
+    data = FRAME.assign(dose=np.arange(240) % 3 * 2)
+    means = BetaModel.from_formula("y ~ C(dose)", data).fit().get_means("dose")
+    wanted = means.params.iloc[2] - means.params.iloc[0]
+    backwards = {4: 1, 2: 0, 0: -1}
+    for weights in backwards, pd.Series(backwards), {4: 1, 0: -1}, [-1, 0, 1]:
+        assert_allclose(means.contrast(weights).params, wanted)
+    with pytest.raises(ValueError, match="needs a weight for each"):
+        means.contrast({0: -1, 1: 0, 2: 1})
+
+
+@pytest.mark.parametrize("names", ["uv", "vu"])
+def test_an_empty_cell_has_no_mean_whatever_its_name(names):
+    first, second = np.arange(240) % 2, np.arange(240) // 2 % 2
+    data = FRAME.assign(p=np.array(list(names))[first], q=np.where(second, "m", "n"))
+    data = data[first + second < 2]
+    fit = BetaModel.from_formula("y ~ p * q", data, collinear="drop").fit()
+    cells = BetaModel.from_formula("y ~ cell", data.assign(cell=data.p + data.q)).fit()
+    assert_allclose(fit.predict(data), cells.predict(), rtol=1e-7)
+    assert len(fit.get_means("p", at={"q": "n"}).params) == 2
+    for one in fit, pickle.loads(pickle.dumps(fit)):
+        for ask in (
+            one.get_margeff,
+            lambda: one.get_means("p"),  # noqa: B023
+            lambda: one.predict({"p": [names[1]], "q": ["m"]}),  # noqa: B023
+        ):
+            with pytest.raises(
+                ValueError, match=f"no rows like p = {names[1]}.* q = m"
+            ):
+                ask()
+
+
+def test_a_function_of_the_precision_keeps_its_interval():
+    fit = BetaModel.from_formula("y ~ x", FRAME.head(10)).fit()
+    phi = fit.get_nlfun(lambda b: np.exp(b["precision:Intercept"]))
+    wanted = np.exp(fit.conf_int().loc["precision:Intercept"])
+    assert_allclose(phi.conf_int().iloc[0], wanted, rtol=1e-4)

@@ -332,3 +332,33 @@ def test_balanced_groups_get_the_analysis_of_variance():
         means.groupby("t").u.var().mean() * 6 / stats.chi2.ppf([0.975, 0.025], 6)
     )
     assert_allclose(one.variance_components.iloc[0, 1:], between, 0.06)
+
+
+def few_groups(groups, apart, seed):
+    rng, g = np.random.default_rng(seed), np.arange(36) % groups
+    x = rng.standard_normal(36) + apart * g
+    y = 1 / (1 + np.exp(-0.5 * x - 0.2 * rng.standard_normal(36)))
+    return pd.DataFrame({"y": y, "x": x, "g": g})
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 4])
+def test_a_variance_of_0_does_not_hide_a_slope_that_shows_within_groups(seed):
+    data = few_groups(2, 2.5, seed)
+    mixed = compreg.BetaModel.from_formula("y ~ x + (1 | g)", data).fit()
+    fixed = compreg.BetaModel.from_formula("y ~ x + C(g)", data).fit()
+    widths = [np.ptp(fit.conf_int().loc["x"]) for fit in (mixed, fixed)]
+    assert mixed.variance_components.iloc[0, 0] == 0
+    assert 0.7 < widths[0] / widths[1] < 1.4
+
+
+def test_a_score_test_with_few_groups_sees_a_strong_slope():
+    fit = compreg.BetaModel.from_formula("y ~ 1 + (1 | g)", few_groups(3, 0, 0)).fit()
+    assert fit.score_test("x").pvalue < 1e-4
+
+
+def test_the_overall_test_outlasts_the_rows():
+    data = FRAME.head(30)
+    fit = compreg.BetaModel.from_formula("y ~ x + z", data).fit(cov_type="HC1")
+    wanted = fit.model.fit(cov_type="HC1").llr_pvalue
+    fit.remove_data()
+    assert pickle.loads(pickle.dumps(fit)).llr_pvalue == pytest.approx(wanted, abs=0)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from compreg._checks.messages import NotAvailableError, listing
 from compreg._data.expressions import Expression, Variables
 from compreg._data.factors import Factor, FittedRows, LearntFactor
 from compreg._data.libraries import full_rank_coding
@@ -25,7 +27,8 @@ class Design:
     """Columns are products of factors; the product of none is the `constant`.
 
     A design is `given` if it came as an array, with a factor for each column. Of all
-    the products' columns, those `dropped` are left out; they are by position.
+    the products' columns, those `dropped` are left out; they are by position. Each of
+    the `aliases` has weights on all the columns, whose sum is 0 in the fitted rows.
     """
 
     factors: list[Factor]
@@ -34,6 +37,7 @@ class Design:
     constant: float = 1.0
     given: bool = False
     dropped: dict[int, str] = field(default_factory=dict)
+    aliases: dict[int, dict[int, float]] = field(default_factory=dict)
 
     @classmethod
     def of_columns(
@@ -50,13 +54,58 @@ class Design:
                 )
         return cls(factors, products, names, constant, given=True)
 
-    def without(self, columns: Iterable[int]) -> "Design":
-        """The design with these of its columns left out too."""
-        size, gone = len(self.columns) + len(self.dropped), set(columns)
+    def without(self, columns: Iterable[int], matrix: Array | None = None) -> "Design":
+        """Without these columns too; in the `matrix`, they repeat earlier ones."""
+        size, gone = len(self.columns) + len(self.dropped), sorted(columns)
         places = [j for j in range(size) if j not in self.dropped]
-        dropped = self.dropped | {places[j]: self.columns[j] for j in sorted(gone)}
+        dropped = self.dropped | {places[j]: self.columns[j] for j in gone}
         kept = [name for j, name in enumerate(self.columns) if j not in gone]
-        return replace(self, columns=kept, dropped=dropped)
+        aliases = dict(self.aliases)
+        for j in gone if matrix is not None else ():
+            aliases[places[j]] = {places[i]: w for i, w in _alias(matrix, j).items()}
+        return replace(self, columns=kept, dropped=dropped, aliases=aliases)
+
+    @cached_property
+    def _whole(self) -> "Design":
+        """The design with nothing dropped."""
+        return replace(self, dropped={}, aliases={})
+
+    def _entering(self, columns: Iterable[int]) -> set[str]:
+        """The variables of some of all the products' columns."""
+        wanted = set(columns)
+        return {n for n, own in self._whole.variables.items() if wanted & set(own)}
+
+    @cached_property
+    def absorbed_variables(self) -> set[str]:
+        """Those of the dropped columns whose effects the absorbed factors hold."""
+        gone = self.dropped.keys() - self.aliases.keys()
+        return self._entering(gone) if gone else set()
+
+    @cached_property
+    def _binding(self) -> list[dict[int, float]]:
+        """The aliases among variables that are still in use."""
+        each = self.aliases.values()
+        return [own for own in each if self._entering(own) <= self.variables.keys()]
+
+    def _check_estimable(self, variables: Variables, index: pd.Index) -> None:
+        """Refuse rows whose predictors depend on which columns were dropped."""
+        whole, needed = self._whole, {j for own in self._binding for j in own}
+        chosen = [i for i, span in enumerate(whole.spans) if needed.intersection(span)]
+        places = [j for i in chosen for j in whole.spans[i]]
+        columns = dict(
+            zip(places, whole._built(chosen, variables, index).T, strict=True)
+        )
+        for own in self._binding:
+            terms = np.array([weight * columns[j] for j, weight in own.items()])
+            if (off := abs(terms.sum(axis=0)) > 1e-6 * abs(terms).sum(axis=0)).any():
+                names, row = sorted(self._entering(own)), int(np.argmax(off))
+                cell = listing(f"{n} = {variables[n].iloc[row]}" for n in names)
+                raise NotAvailableError(
+                    f"The data have no rows like {cell}, so the model gives no "
+                    "estimate there, nor for an average that includes it. Choose "
+                    "combinations that occur, with at= or new rows; or join the "
+                    "factors into one, or leave out their interaction."
+                )
 
     @cached_property
     def kept_of(self) -> list[list[int]]:
@@ -148,7 +197,9 @@ class Design:
     def stands_alone(self, variable: str) -> bool:
         """Whether no term has both this variable and another."""
         each = (self._variables_of(members) for _, members in self.products)
-        return all(own == [variable] for own in each if variable in own)
+        return all(own == [variable] for own in each if variable in own) and not any(
+            variable in self._entering(own) for own in self._binding
+        )
 
     def steps_in(self, variable: str) -> bool:
         """Whether a number enters through a comparison, or through bands."""
@@ -171,6 +222,11 @@ class Design:
             for i, (_, members) in enumerate(self.products)
             if self.spans[i] and (only is None or only in self._variables_of(members))
         ]
+        if self._binding and (only is None or not self.stands_alone(only)):
+            self._check_estimable(variables, index)
+        return self._built(chosen, variables, index)
+
+    def _built(self, chosen: list[int], variables: Variables, index: pd.Index) -> Array:
         used = dict.fromkeys(at for i in chosen for at, _ in self.products[i][1])
         values = {at: self.factors[at].values(variables, index) for at in used}
         return self.assemble(values, chosen, len(index))
@@ -198,6 +254,16 @@ class Design:
         return np.ascontiguousarray(factor.codings[reduced][1].T).take(
             values[position], axis=1
         )
+
+
+def _alias(matrix: Any, j: int) -> dict[int, float]:
+    """Weights that take column j, and those before it that it repeats, to 0."""
+    if not matrix[:, j].any():
+        return {j: 1.0}
+    sizes = np.linalg.norm(matrix[:, : j + 1], axis=0) + 1e-300
+    shares = np.linalg.lstsq(matrix[:, :j] / sizes[:j], matrix[:, j] / sizes[j])[0]
+    partners = np.flatnonzero(abs(shares) > 1e-8).tolist()
+    return {i: float(shares[i] * sizes[j] / sizes[i]) for i in partners} | {j: -1.0}
 
 
 def _interact(first: Array, second: Array) -> Array:

@@ -168,7 +168,11 @@ def without_columns(
     spec: Specification, sample: Sample, section: str, columns: list[int]
 ) -> tuple[Specification, Sample]:
     """Leave some columns out of a section's design."""
-    design, matrix = spec.designs[section].without(columns), sample.matrices[section]
+    matrix, absorbs = sample.matrices[section], spec.absorbed and section == "mean"
+    is_empty = not matrix[:, columns].any()
+    design = spec.designs[section].without(
+        columns, matrix if is_empty or not absorbs else None
+    )
     if not design.columns:
         raise ValueError(
             f"The {section} has no terms left beside those absorbed or redundant. Add "

@@ -214,6 +214,8 @@ class AbsorbedLikelihood(Likelihood):
         """Newton's method on the effects, and on θ too if it `is_free`."""
         point: Any = None
         least, length, status, steps = -np.inf, 1.0, OUT_OF_STEPS, -1
+        # Toward an infinite precision, the curvature is lost in rounding sooner.
+        least_gain = 1e-9 if self.family.takes_counts else _LEAST_TOLERANCE
         step, moves = 0 * theta, [0 * v for v in effects]
         while steps < maxiter and length > 1e-9:
             trial = (
@@ -229,7 +231,7 @@ class AbsorbedLikelihood(Likelihood):
             (point, step), steps = found, steps + 1
             theta, effects, least = *trial, point.value - 1e-12 * abs(point.value)
             moves = [u - b @ step for u, b in zip(point.step, point.drift, strict=True)]
-            if point.gain + point.gradient @ step < max(tolerance, _LEAST_TOLERANCE):
+            if point.gain + point.gradient @ step < max(tolerance, least_gain):
                 status = CONVERGED if is_concave else SINGULAR
                 point = point._replace(
                     theta=theta + step,

@@ -39,10 +39,11 @@ def build_regression(
                 {j for own in design.smooths.values() for j in own} if design else set()
             )
             if collinear == "raise" or not design or smooth & set(error.columns):
+                text = str(error)
+                if not design or smooth & set(error.columns):
+                    text = text.replace(", or pass collinear='drop'", "")
                 raise ValueError(
-                    str(error).replace(", or pass collinear='drop'", "")
-                    if collinear == "drop"
-                    else str(error)
+                    text.replace("it, merge levels;", "it or merge levels;")
                 ) from None
             spec, sample = without_columns(spec, sample, error.section, error.columns)
 

@@ -272,12 +272,10 @@ class IntegratedLikelihood(Likelihood):
 
     def start(self) -> Array:
         """The pooled fit, and the scatter of one scoring step within each level."""
-        # From an infinite precision, a search cannot find its way back.
-        fixed = (
-            self.pooled.start()
-            if self.family.takes_counts
-            else self.pooled.estimate().theta
-        )
+        fixed = self.pooled.estimate().theta  # It also names any separation.
+        if self.family.takes_counts:
+            # From an infinite precision, a search cannot find its way back.
+            fixed = self.pooled.start()
         scatters = []
         for chunk in self._chunks:
             eta, groups = chunk.fixed_predictors(fixed), chunk.groups

@@ -200,6 +200,11 @@ class Curves:
                 if name not in self._typical:
                     self._typical[name] = _typical(fit, name, observed[name])
                 variables[name] = changes.filled(self._typical[name], index)
+        free = {n: v for n, v in variables.items() if n not in cell.values}
+        for name, share in changes.giving_way(self.variable, free, designs).items():
+            centre = _typical(fit, self.variable, observed[self.variable])
+            variables[name] -= share * (variables[self.variable] - centre)
+            del self._typical[name]
         matrices = {key: d.build(variables, index) for key, d in designs.items()}
         offset = None if sample.offset is None else sample.offset.mean(keepdims=True)
         if (column := spec.extras.get("offset")) and column in variables:
@@ -252,6 +257,12 @@ class Curves:
 
     def prediction_band(self, cell: Cell, alpha: float) -> Array:
         """The same for a new observation."""
+        if self._fit.family.takes_counts or self._spec.absorbed:
+            need = "absorbed level" if self._spec.absorbed else "total"
+            raise NotAvailableError(
+                f"A new observation's limits depend on its {need}, so there is no one "
+                "prediction band. Pass bands=True, or use get_prediction on rows."
+            )
         ends = observation_limits(self._fitted(self._fit, None, cell), alpha)
         if self._which == "precision" or np.isnan(ends).all():
             what = "A precision" if self._which == "precision" else "This model"

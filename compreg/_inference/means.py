@@ -58,6 +58,7 @@ def marginal_means(
 ) -> tuple[Array, Array, Array]:
     """The means in each cell of the `grid`, as `Scenario.with_errors` gives them."""
     base: Any = "overall"
+    codes = None
     if is_balanced:
         observed = fit.regression.rows.variables(fit.regression.spec.designs)
         others = {
@@ -65,17 +66,23 @@ def marginal_means(
             for n, v in observed.items()
             if n not in grid
         }
-        if np.prod([len(v) for v in others.values()], dtype=float) > _MOST_BALANCED:
+        spec = fit.regression.spec
+        levels = {
+            n: range(len(spec.groupings[n].levels) - spec.groupings[n].n_left_out)
+            for n in spec.absorbed
+        }
+        sizes = [len(v) for v in (*others.values(), *levels.values())]
+        if np.prod(sizes, dtype=float) > _MOST_BALANCED:
             raise ValueError(
                 f"The other factors have over {_MOST_BALANCED:,} combinations. Fix "
                 "some with at=, or use average='observed'."
             )
-        base = pd.DataFrame(product(*others.values()), columns=list(others))
+        rows = pd.DataFrame(product(*others.values(), *levels.values()))
+        base = rows.iloc[:, : len(others)].set_axis(list(others), axis=1)
+        codes = {n: rows[j].to_numpy() for j, n in enumerate(levels, len(others))}
     effects = []
     for cell in product(*grid.values()):
-        scenario = Scenario(
-            fit, which, base, dict(zip(grid, cell, strict=True)), is_balanced
-        )
+        scenario = Scenario(fit, which, base, dict(zip(grid, cell, strict=True)), codes)
         effects.append(
             Margins(scenario.fitted, scenario.weights, scale).level(Change({}))
         )

@@ -77,7 +77,17 @@ def overall_pvalue(fit: Fit, llnull: float) -> float:
         or np.isnan(ratio)
     ):
         return np.nan
-    return float(_ratio_law(fit, fit.slopes[fit.layout.slopes], df).ratio(ratio)[1])
+    return float(JointLaw(df, *overall_law(fit)).ratio(ratio)[1])
+
+
+@lasting
+def overall_law(fit: Fit) -> list[float]:
+    """The df, size and scale of that ratio's `JointLaw`."""
+    spec, slopes = fit.regression.spec, fit.slopes[fit.layout.slopes]
+    if not (len(slopes) and fit.regression.has_likelihood) or spec.absorbed:
+        return []
+    law = _ratio_law(fit, slopes, fit.regression.df_model)
+    return [float(v) for v in (law.df, law.size, law.scale)]
 
 
 def _ratio_law(fit: Fit, gradients: Array, df: int) -> JointLaw:
@@ -271,17 +281,19 @@ def score_test(
 ) -> Test:
     """Rao's test of some contrasts, at a restricted θ; robust, if the fit is."""
     _, score, information = likelihood.at(theta, Want.OBSERVED)
-    inverse = (
-        None
-        if fit.errors.kind == "eim" or not observed
-        else invert_definite(information)
+    is_observed = not fit.regression.has_expected_information or (
+        observed and fit.errors.kind != "eim"
     )
+    inverse = invert_definite(information) if is_observed else None
     expected, q = None, len(tested)
     if fit.regression.has_expected_information and (
         inverse is None or fit.small_sample
     ):
         expected = invert_definite(likelihood.at(theta, Want.EXPECTED)[2])
     inverse = expected if inverse is None else inverse
+    if inverse is None and fit.regression.random:
+        # A few groups' scores have no scatter to speak of.
+        inverse = expected = _inverse_by_equation(likelihood.system, information)
     if inverse is None:
         # Far from the maximum, only the scores' own scatter is sure to be definite.
         units = likelihood.n_units
@@ -304,6 +316,18 @@ def score_test(
                 statistic, law.score(float(score @ cov @ score), expected is None), q
             )
     return Test(statistic, float(special.chdtrc(q, statistic)), q)
+
+
+def _inverse_by_equation(system: System, information: Array) -> Array:
+    """Without the information across equations, whose expectation is about 0."""
+    blocks = [invert_definite(information[at, at]) for at in system.slices]
+    if any(block is None for block in blocks):
+        raise NotAvailableError(
+            "The larger model is too far from this one for a score test. Fit it, and "
+            "use compare_lr_test."
+        )
+    spreads = information[system.size :, system.size :]
+    return block_diag(*blocks, np.linalg.pinv(spreads))
 
 
 def _robust_score_test(

@@ -138,6 +138,13 @@ def joint_test(fit: Fit, gaps: Array, gradients: Array) -> JointTest:
     return JointTest(statistic, df, corrected, reason if np.isnan(corrected) else None)
 
 
+def lone_unit(fit: Fit) -> str:
+    """What a contrast rests on, if a sandwich cannot test it."""
+    if fit.errors.kind == "HAC":
+        return "a single stretch of maxlags rows"
+    return f"a single {'cluster' if fit.errors.cluster_counts else 'row'}"
+
+
 def _why_no_test(fit: Fit, gradients: Array, statistic: float, df: int) -> str | None:
     """What keeps a sandwich from testing these contrasts together."""
     rank = np.linalg.matrix_rank(
@@ -151,9 +158,7 @@ def _why_no_test(fit: Fit, gradients: Array, statistic: float, df: int) -> str |
         lost = np.linalg.norm(found.whitened(gradients) @ found.lost, 2) ** 2
         df *= bool(lost < _MOST_LOST)
     if df < rank:
-        return (
-            f"it rests on a single {'cluster' if fit.errors.cluster_counts else 'row'}"
-        )
+        return f"it rests on {lone_unit(fit)}"
     return (
         "two-way clustering gives a negative variance" if np.isnan(statistic) else None
     )

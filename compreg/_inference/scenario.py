@@ -25,8 +25,8 @@ from compreg._terms.random import column_products
 class Scenario:
     """Values for every variable that the mean `which` needs, as `at` sets them.
 
-    `rows` picks some of the fitted rows. A frame `is_grid` if it only lists the terms'
-    values; an offset and absorbed effects are then at their average.
+    `rows` picks some of the fitted rows. With the codes of its absorbed `levels`, a
+    frame need only list the terms' values; an offset is then at its average.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Scenario:
         which: str,
         at: Any,
         fixed: Mapping[str, Any],
-        is_grid: bool = False,
+        levels: dict[str, Array] | None = None,
         rows: Rows = ALL,
     ) -> None:
         sample, spec = fit.regression.rows, fit.regression.spec
@@ -67,10 +67,12 @@ class Scenario:
         else:
             self.description = "given rows"
             source = Source.of_frame(at, "at")
-            self._use_frame(source, None if is_grid else self._offset_name, fixed)
-            self._groups = (
-                {} if is_grid or not spec.absorbed else fitted_levels(spec, source)
+            self._use_frame(
+                source, self._offset_name if levels is None else None, fixed
             )
+            if levels is None:
+                levels = fitted_levels(spec, source) if spec.absorbed else {}
+            self._groups = levels
             self._fix(fixed)
         if fixed:
             self.description += "; " + listing(f"{k} = {v}" for k, v in fixed.items())
@@ -279,7 +281,9 @@ class Scenario:
                     f"The mean does not depend on {show(name)}. "
                     f"{suggestion(name, self._names)}"
                 )
-            if steps := self._steps(name, dummy):
+            if any(name in d.absorbed_variables for d in self._designs.values()):
+                self.notes.append(f"{name}'s own effect is absorbed, and is left out.")
+            elif steps := self._steps(name, dummy):
                 (label, base, _), *others = steps
                 self.notes.append(
                     f"For {label.removesuffix(f'[T.{base}]')}, the change is from "

@@ -164,6 +164,10 @@ def _draw_trace(
             ax.vlines(grid, *band, color=shade, linewidth=thickness, zorder=3)
         else:
             ax.vlines(grid, *band, color=ink, linewidth=thickness, alpha=0.25)
+    if t.levels and t.band is not None:
+        for at in np.flatnonzero(np.isnan(t.band).any(axis=0) & np.isfinite(t.curve)):
+            place = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
+            ax.annotate("no interval", (grid[at], t.curve[at]), size="x-small", **place)
     ax.plot(grid, t.curve, **key.line(t), zorder=4)
 
 

@@ -223,26 +223,25 @@ def _given(kind: Any, labels: Sequence[str]) -> tuple[list[str], Array]:
     if isinstance(kind, Mapping | pd.Series) and not any(
         np.ndim(v) or isinstance(v, Mapping) for v in dict(kind).values()
     ):
-        kind = {"c0": dict(kind)}
-    if isinstance(kind, Mapping):
-        kind = pd.DataFrame({name: pd.Series(row) for name, row in kind.items()}).T
-    frame = (
-        kind
-        if isinstance(kind, pd.DataFrame)
-        else pd.DataFrame(np.atleast_2d(kind)).rename("c{}".format)
-    )
+        kind = {"c0": kind}
+    if isinstance(kind, pd.DataFrame):
+        kind = dict(kind.iterrows())
+    elif not isinstance(kind, Mapping):
+        kind = {f"c{i}": row for i, row in enumerate(np.atleast_2d(kind))}
+    return list(map(str, kind)), np.array([_row(row, labels) for row in kind.values()])
+
+
+def _row(weights: Any, labels: Sequence[str]) -> Array:
+    """A Series that pandas merely numbered is in order, unless those are levels."""
+    own = pd.Series(weights, dtype=float).fillna(0)
     given = [
-        ", ".join(map(text, v if isinstance(v, tuple) else [v])) for v in frame.columns
+        ", ".join(map(text, v if isinstance(v, tuple) else [v])) for v in own.index
     ]
-    is_counted = isinstance(frame.columns, pd.RangeIndex) and len(given) == len(labels)
-    if not is_counted and (
-        isinstance(frame.columns, pd.RangeIndex) or not set(given) <= set(labels)
-    ):
+    if isinstance(weights, Mapping | pd.Series) and set(given) <= set(labels):
+        return own.set_axis(given).reindex(labels, fill_value=0).to_numpy()
+    if isinstance(weights, Mapping) or list(own.index) != list(range(len(labels))):
         raise ValueError(
             f"A contrast needs a weight for each of the {len(labels)} means, in order "
             f"or by name: {listing(labels)}."
         )
-    frame = (
-        frame if is_counted else frame.set_axis(given, axis=1).reindex(columns=labels)
-    )
-    return list(map(str, frame.index)), frame.fillna(0).to_numpy(float)
+    return own.to_numpy()

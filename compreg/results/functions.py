@@ -1,15 +1,16 @@
 """The delta method, for any function of the parameters."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from compreg._fit.custom import central_differences
-from compreg._inference.reference import joint_test
+from compreg._inference.reference import joint_test, law_of
 from compreg._numerics import Array
-from compreg._numerics.roots import inverse_root
+from compreg._numerics.roots import inverse_root, se_of
 from compreg._report import Summary
 from compreg.results.labels import by_param
 from compreg.results.nested import Test
@@ -19,7 +20,7 @@ from compreg.results.tables import coefficient_grids
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
 
-_STEP = 2e-3
+_STEP, _LEAST_SKEW = 2e-3, 1e-4
 
 
 class NonlinearFunction(Derived):
@@ -113,6 +114,13 @@ def get_nlfun(
     gradients = central_differences(
         lambda theta: at(theta).to_numpy(), fit.theta, steps
     )
-    return NonlinearFunction(
-        self, list(values.index), values.to_numpy(), gradients @ fit.root, gradients
-    )
+    found, root = values.to_numpy(), gradients @ fit.root
+    law, se = law_of(fit, gradients), se_of(root)
+    # A precision's skew is known in θ, and the function's own curvature adds to it.
+    bend = np.zeros(len(found))
+    for j in np.flatnonzero((np.add(law.up, law.down) > _LEAST_SKEW) & (se > 0)):
+        step = _STEP * fit.cov @ gradients[j] / se[j]
+        ends = at(fit.theta + step).iloc[j] + at(fit.theta - step).iloc[j]
+        bend[j] = (ends - 2 * found[j]) / (_STEP**2 * se[j])
+    law = replace(law, bend=law.bend + np.where(abs(bend) > 1e-6, bend, 0))
+    return NonlinearFunction(self, list(values.index), found, root, gradients, law=law)

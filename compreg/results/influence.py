@@ -28,14 +28,16 @@ class Influence:
         self.results, self._fit = results, results._fit
         regression = self._fit.regression
         groupings, self._index = regression.spec.groupings, regression.rows.index
-        if grouping is None and groupings:
+        if grouping is None and regression.random:
             grouping = min(groupings, key=lambda name: len(groupings[name].levels))
         if grouping is not None:
             self._index = regression.spec.grouping(grouping).index
         self._grouping = grouping
         self._has_leverage = influence.has_leverage(self._fit)
         self._is_classical = (
-            regression.spec.one_share and regression.has_expected_information
+            regression.spec.one_share
+            and regression.has_expected_information
+            and not groupings
         )
 
     @cached_property
@@ -90,8 +92,10 @@ class Influence:
 
     @cached_property
     def _changes(self) -> list[Array]:
-        if self._grouping:
-            raise NotAvailableError("A group has no one fitted value; see d_params.")
+        if self._fit.regression.spec.groupings:
+            raise NotAvailableError(
+                "With groups, a fitted value moves with its group too; see d_params."
+            )
         found = influence.changes_in_fitted(self._fit, self.d_params)
         return [own[0] if self._fit.family.one_share else own.T for own in found]
 

@@ -253,6 +253,12 @@ def get_means(
         else "Each is an average over the fitted rows, with these variables set in all."
     ]
     notes += [f"{name} is {value}." for name, (value,) in fixed.items()]
+    notes += [
+        f"{name}'s own effect is absorbed and stays as observed; only its interactions "
+        "count."
+        for name in grid
+        if name in fit.regression.spec.designs["mean"].absorbed_variables
+    ]
     if scale == "share" and fit.regression.random:
         notes.append("These are means over the population of groups.")
     if scale == "share" and which == "center":

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from compreg._inference.reference import law_of, wald_table
+from compreg._inference.small_sample.laws import Law
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, se_of
 from compreg._report import Summary
@@ -58,10 +59,11 @@ class Derived(Reported):
         root: Array,
         gradients: Array,
         notes: Sequence[str] = (),
+        law: Law | None = None,
     ) -> None:
         super().__init__(results, pd.Series(values, names), se_of(root))
         self._values, self._root, self._gradients = values, root, gradients
-        self._law, self._own_notes = law_of(results._fit, gradients), list(notes)
+        self._law, self._own_notes = law or law_of(results._fit, gradients), list(notes)
         table = self._table(0.05)
         self._notes = [*notes, *notes_on_errors(results._fit, names, table[:, 3])]
         self.tvalues: Any = pd.Series(table[:, 2], names)

@@ -8,6 +8,7 @@ import numpy as np
 from compreg._checks.messages import listing
 from compreg._data.sample import Specification
 from compreg._fit.record import Fit
+from compreg._inference.reference import lone_unit
 from compreg._inference.small_sample.fits import correction_of
 from compreg._numerics import Array
 from compreg._report import Grid, in_one_notation
@@ -76,10 +77,9 @@ def notes_on_errors(
         notes.append(f"P-values and intervals are large-sample ones, since the {why}.")
     untested = [n for n, p in zip(names, pvalues, strict=True) if np.isnan(p)]
     if untested and found and found.lost.size:
-        unit = "cluster" if fit.errors.cluster_counts else "row"
         notes.append(
             f"There is no robust test of {listing(dict.fromkeys(untested))}: the "
-            f"estimate rests on a single {unit}, whose residual cannot show its error."
+            f"estimate rests on {lone_unit(fit)}, whose residual cannot show its error."
         )
     return notes
 

@@ -59,6 +59,7 @@ def state(fit: Fit) -> State:
             "group_counts": errors.cluster_counts,
         },
         "null_model": fit.memo.get("null_model"),
+        "overall_law": fit.memo.get("overall_law"),
         "group_sizes": group_sizes(fit),
         "numeric_means": numeric_means(fit),
         "absorbed_effects": _absorbed_state(fit),
@@ -134,8 +135,9 @@ def read(regression: Regression, saved: State) -> Fit:
             )
     if saved["correction"]:
         memo["kept_correction"] = corrections.read(saved["correction"], layout)
-    if saved.get("variance_shares") is not None:
-        memo["variance_shares"] = saved["variance_shares"]
+    for name in ("variance_shares", "overall_law"):
+        if saved.get(name) is not None:
+            memo[name] = saved[name]
     if saved["null_model"]:
         memo["null_model"] = saved["null_model"]
     if effects := saved["random_effects"]:

@@ -77,6 +77,7 @@ def _design(old: State, types: State) -> State:
         "intercept_value": old["constant"],
         "from_array": old["given"],
         "dropped": {},
+        "aliases": {},
     }
 
 

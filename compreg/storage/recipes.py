@@ -60,6 +60,7 @@ def specification_state(spec: Specification, sample: Sample | None) -> State:
                 "intercept_value": design.constant,
                 "from_array": design.given,
                 "dropped": design.dropped,
+                "aliases": design.aliases,
             }
             for key, design in spec.designs.items()
         },
@@ -115,6 +116,7 @@ def read_specification(state: State) -> Specification:
                 saved["intercept_value"],
                 saved["from_array"],
                 saved["dropped"],
+                saved["aliases"],
             )
             for key, saved in state["designs"].items()
         },

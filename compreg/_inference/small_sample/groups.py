@@ -256,6 +256,9 @@ def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
         axis=0
     )
     changes = np.tensordot(spread.T, slopes, 1)
+    if few:
+        left = max(count - used - len(full), 1)
+        unbiased, changes = _bounded(unbiased, changes, pulls, full, count, left)
     if (d := model.error_size) > 1:
         left = count - used - np.trace(roots.T @ restricted @ roots)
         errors = np.linalg.cholesky(
@@ -264,6 +267,31 @@ def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
         shapes = np.kron(_shapes(d), np.eye(k // d)) / np.sqrt(max(left / d, 1))
         changes = np.concatenate([changes, errors @ shapes @ errors.T])
     return _Unbiased(own @ unbiased @ own.T, own, changes, levels)
+
+
+def _bounded(
+    unbiased: Array, changes: Array, pulls: Array, full: Array, count: float, df: float
+) -> tuple[Array, Array]:
+    """No variance can pass that with the groups as fixed, which has `df` of its own.
+
+    A linear expansion in ψ does not know this, and near ψ = 0 goes far beyond it.
+    """
+    ridge = np.diag(1e-9 * full.diagonal() + 1e-300)
+    between, axes = np.linalg.eigh(pulls @ np.linalg.solve(full + ridge, pulls.T))
+    most = 1 / (1 - between).clip(1e-9)
+
+    def within(matrices: Array, sizes: Array, limits: Array) -> Array:
+        shrink = axes * np.sqrt(limits / np.maximum(sizes, limits)) @ axes.T
+        return shrink @ matrices @ shrink
+
+    variances = ((unbiased @ axes) * axes).sum(axis=0).clip(_LEAST_RATIO)
+    errors = np.sqrt((((changes @ axes) * axes).sum(axis=1) ** 2).sum(axis=0))
+    # On k df, a 95% interval widens as if the variance were e^(3/k) times as large.
+    room = np.log(np.maximum(most / variances, 1))
+    return (
+        within(unbiased, variances, most * count / df),
+        within(changes, errors, np.sqrt(2 / df + 2 * room / 3)),
+    )
 
 
 def _slope_at_boundary(sums: Array, within: Array, root: Array) -> Array:
