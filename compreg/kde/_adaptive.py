@@ -21,8 +21,16 @@ _MOST_PARTS, _MOST_ROWS_OF_MANY_PARTS = 40, 100_000
 
 def adapt(
     points: Array, parts: list[Any], rng: Seed
-) -> tuple[list[Term], Array, dict[str, float]]:
-    """`stack` for rows of ilr coordinates, whose copies stay in one fold."""
+) -> tuple[list[Term], Array, dict[str, float], Array]:
+    """`stack` for rows of ilr coordinates, and the number that it knows each row by.
+
+    Copies share a number, and so a fold.
+    """
+    # An order that depends on neither the rows' nor the parts'.
+    order = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1))
+    numbers = np.empty_like(order)
+    points = points[order]
+    numbers[order] = row_numbers(points)
     rows, counts = distinct_rows(points)
     n, d = len(counts), points.shape[1]
     if n < d + 2:
@@ -47,7 +55,7 @@ def adapt(
     terms, left_out, kinds = stack(z, to_logs, counts, np.random.default_rng(rng))
     for at, (fold, normals) in enumerate(terms):
         terms[at] = fold, normals.mapped(back, centre)
-    return terms, left_out, kinds
+    return terms, left_out, kinds, numbers
 
 
 class AdaptiveKDE(KernelEstimator):
@@ -62,7 +70,7 @@ class AdaptiveKDE(KernelEstimator):
         Positive parts in any unit, one composition a row.
     rng : int or Generator, optional
         The source of the folds and of the mixtures' starts; fixed by default, so that
-        calls agree. The order of the parts does not matter.
+        calls agree. The order of the rows and of the parts does not matter.
 
     Attributes
     ----------
@@ -85,12 +93,14 @@ class AdaptiveKDE(KernelEstimator):
 
     def __init__(self, data: Any, rng: Seed = 0) -> None:
         super().__init__(data, NO_ZEROS)
-        points = np.log(self._state["data"]) @ ilr_contrasts(len(self.parts))
-        terms, left_out, kinds = adapt(points, self.parts, rng)
+        points = np.log(self._specimens()) @ ilr_contrasts(len(self.parts))
+        if (replicates := self._state["replicates"]) is not None:
+            points = points[replicates]
+        terms, left_out, kinds, numbers = adapt(points, self.parts, rng)
         self._state.update(
             terms=[{"fold": fold, **normals._asdict()} for fold, normals in terms],
             left_out=left_out,
-            row_numbers=row_numbers(points),
+            row_numbers=numbers,
             kinds=kinds,
             selector="adaptive",
             warning="",

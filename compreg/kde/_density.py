@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -122,6 +123,8 @@ class Density(ABC):
                 f"{len(self.parts)} ({listing(self.parts)}). Give every part, with one "
                 "composition in each row."
             )
+        if not table.labelled:
+            table = replace(table, columns=self.parts)
         table.refuse_missing()
         check_parts(table, None)
         values = self._evaluate(log_shares(table.values), measure)

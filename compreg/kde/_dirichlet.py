@@ -195,7 +195,7 @@ class DirichletKDE(KernelEstimator):
             )
         super().__init__(data, None)
         if isinstance(bw, str):
-            choice = _select_width(bw, self._state["data"], self.parts)
+            choice = _select_width(bw, self._specimens(), self.parts)
             self._adopt(bw, Choice(float(choice.bw), choice.warning))
         else:
             self._adopt("given", Choice(float(bw)))
@@ -207,8 +207,12 @@ class DirichletKDE(KernelEstimator):
 
     def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
         exponents = _exponents(logs, self._state["data"], self.bw)
-        weights = np.full(self.nobs, 1 / (self.nobs - (without is not None)))
-        values = log_sums(exponents, len(logs), weights, without)
+        copies, n = None, np.array(self.nobs)
+        if without is not None:
+            copies, counts = self._copies()
+            n = self.nobs - counts[without]
+        values = log_sums(exponents, len(logs), np.ones(self.nobs), without, copies)
+        values -= np.log(n)
         return np.where(values > _IMPOSSIBLE, values, -np.inf)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:

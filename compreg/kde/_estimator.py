@@ -1,7 +1,7 @@
 """What the kernel estimators share: their data, held-out densities and summary."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,20 @@ from compreg._checks.totals import check_sums
 from compreg._numerics import Array
 from compreg._report import Facts, Grid, Summary, number
 from compreg.kde._density import HDR_DRAWS, MEASURES, Density, log_shares
-from compreg.kde._ties import Choice, distinct_rows
+from compreg.kde._replicates import replicate_numbers, set_means
+from compreg.kde._ties import Choice, distinct_rows, row_numbers, tied_by_rounding
 
 _LOG_OF_ZERO = -800.0
 _MOST_ROWS_IN_PAIRS = 100_000
 
 
+def _finite_logs(shares: Array) -> Array:
+    return np.log(shares, out=np.full_like(shares, _LOG_OF_ZERO), where=shares > 0)
+
+
 def distinct_compositions(shares: Array) -> tuple[Array | slice, Array]:
     """`distinct_rows` for shares that may be zero."""
-    logs = np.log(shares, out=np.full_like(shares, _LOG_OF_ZERO), where=shares > 0)
-    return distinct_rows(logs)
+    return distinct_rows(_finite_logs(shares))
 
 
 def _rank(n: int, share: Any) -> Array:
@@ -56,7 +60,62 @@ class KernelEstimator(Density):
             "sums": (float(sums.min()), float(sums.max())),
             "index": table.index if table.labelled else None,
             "regions": "population",
+            "replicates": None,
         }
+        shares = self._state["data"]
+        rows, counts = distinct_compositions(shares)
+        self._state["rounded"] = tied_by_rounding(table.values, counts)
+        if (numbers := replicate_numbers(shares[rows])) is not None:
+            self._state["replicates"] = numbers[row_numbers(_finite_logs(shares))]
+            warn(self._replicates_note())
+
+    def _replicates_note(self) -> str:
+        if (numbers := self._state.get("replicates")) is None:
+            return ""
+        sizes = np.bincount(numbers)
+        return (
+            f"{sizes[sizes > 1].sum():,} of the {self.nobs:,} rows look like replicate "
+            "analyses: they lie in small sets, far closer together than to other rows. "
+            "Each set is held out together. Some may be missed, which makes regions "
+            "too small, so average each specimen's replicates if you know them."
+        )
+
+    def _specimens(self) -> Array:
+        """The rows that choose a bandwidth: one for each set of replicates."""
+        data, numbers = self._state["data"], self._state.get("replicates")
+        return data if numbers is None else set_means(data, numbers)
+
+    def _copies(self) -> tuple[Array | None, Array]:
+        """Numbers that rows held out together share, if any do, and their counts."""
+        if (numbers := self._state.get("replicates")) is None:
+            numbers = self._state.get("copies")
+        if numbers is None:
+            numbers = row_numbers(_finite_logs(self._state["data"]))
+        if numbers.max() in (0, self.nobs - 1):
+            return None, np.ones(self.nobs)
+        return numbers, np.bincount(numbers)[numbers].astype(float)
+
+    def _with_natural_ties(self) -> Self:
+        """Keep ties from rounding in, since a new row meets those too.
+
+        If every row was entered k times, k copies are still held out together.
+        """
+        if not self._state.get("rounded"):
+            return self
+        numbers, counts = self._copies()
+        if numbers is None:
+            return self
+        ranks = np.argsort(np.argsort(numbers))
+        other = object.__new__(type(self))
+        entries = ranks // np.gcd.reduce(counts.astype(int))
+        other._state = self._state | {"copies": entries}
+        return other
+
+    def _subcomposition(self, columns: list[int]) -> Self:
+        # Rows that agree only in these parts are not copies.
+        other, numbers = super()._subcomposition(columns), self._copies()[0]
+        other._state["copies"] = np.arange(self.nobs) if numbers is None else numbers
+        return other
 
     @abstractmethod
     def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
@@ -81,6 +140,7 @@ class KernelEstimator(Density):
         """The log density at each fitted row, from the other rows.
 
         A row's own kernel inflates `logpdf` there; these values are like a new row's.
+        Its exact copies, and rows that look like its replicates, are left out with it.
 
         Parameters
         ----------
@@ -117,13 +177,15 @@ class KernelEstimator(Density):
     def outliers(self, alpha: float = 0.05) -> Any:
         """Flag the share `alpha` of the rows that the other rows predict worst.
 
-        These have the lowest `loo_logpdf` for the Aitchison measure, under which no
-        part's unit matters. A zero is taken to have its part's usual volume.
+        These have the lowest `loo_logpdf` for the Aitchison measure. No part's unit
+        matters to the log-ratio estimators, but it does to a `DirichletKDE`, which
+        also takes a zero to have its part's usual volume.
 
         Parameters
         ----------
         alpha : float
-            The share to flag: ⌊(n + 1) alpha⌋ rows, be the data ever so clean.
+            The share to flag: ⌊(n + 1) alpha⌋ rows, be the data ever so clean,
+            and their copies.
 
         Returns
         -------
@@ -150,8 +212,11 @@ class KernelEstimator(Density):
                 f"With {count(self.nobs, 'row')}, alpha={alpha:g} flags none. "
                 f"Use alpha={np.ceil(1e3 / (self.nobs + 1)) / 1e3:g} or more."
             )
-        least_kept = np.sort(values)[min(rank, self.nobs - 1)]
-        return (values < least_kept) | np.isneginf(values)
+        ordered = np.r_[-np.inf, np.sort(values)]
+        flags = (values <= ordered[rank]) & (values < ordered[-1]) | np.isneginf(values)
+        if (numbers := self._copies()[0]) is not None:
+            flags |= np.isin(numbers, numbers[np.asarray(flags)])
+        return flags
 
     def _like_new_rows(self, rows: Array, measure: str) -> Array:
         """Log densities of these rows that are distributed as new rows' are."""
@@ -167,9 +232,16 @@ class KernelEstimator(Density):
             rows = rng.choice(rows, HDR_DRAWS, replace=False)
         n, ranks = len(rows), _rank(len(rows), 1 - probs)
         if n > 1:
-            levels = np.sort(self._like_new_rows(rows, measure))[
-                (ranks - 1).clip(0, n - 1)
-            ]
+            values = self._with_natural_ties()._like_new_rows(rows, measure)
+            levels = np.sort(values)[(ranks - 1).clip(0, n - 1)]
+            zeros = (self._state["data"][rows] == 0).any(axis=1).mean()
+            if measure == "aitchison" and zeros and np.isneginf(levels).any():
+                raise ValueError(
+                    f"{zeros:.1%} of the rows have a zero, where the Aitchison density "
+                    f"is 0, so no region of it holds {100 * probs.max():g}% of new "
+                    "rows. Use measure='lebesgue', or replace the zeros with "
+                    "compreg.simplex.replace_zeros."
+                )
             if ranks.all():
                 return levels
         warn(
@@ -198,6 +270,7 @@ class KernelEstimator(Density):
         """
         data = self._state["data"]
         facts, tables, notes = self._describe()
+        notes.append(self._replicates_note())
         sums = dict.fromkeys(f"{total:.4g}" for total in self._state["sums"])
         sizes = [
             ("No. Observations", f"{self.nobs:,}"),

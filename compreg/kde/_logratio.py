@@ -121,7 +121,8 @@ class LogRatioKDE(KernelEstimator):
         basis = self._basis()
         if isinstance(bw, str):
             bw = resolved(bw, len(self.parts))
-            choice = select_matrix(bw, self._points(), self.parts, basis)
+            points = np.log(self._specimens()) @ ilr_contrasts(len(self.parts))
+            choice = select_matrix(bw, points, self.parts, basis)
             matrix = basis.T @ choice.bw @ basis
             self._adopt(bw, Choice((matrix + matrix.T) / 2, choice.warning))
         else:
@@ -167,7 +168,7 @@ class LogRatioKDE(KernelEstimator):
         whiten, centre = matrix_power(kernel, -0.5), points.mean(axis=0)
         targets = (logs @ ilr_contrasts(len(self.parts)) - centre) @ whiten
         sources = (points - centre) @ whiten
-        n, ones = self.nobs - (without is not None), np.ones(self.nobs)
+        n, ones = np.array(self.nobs), np.ones(self.nobs)
         if rough and is_binned(*sources.shape):
             values = np.log(np.maximum(binned_sums(targets, sources, ones), 1e-300))
         elif without is None or len(kernel) < 3:
@@ -175,11 +176,23 @@ class LogRatioKDE(KernelEstimator):
         else:
             values = np.zeros(len(targets))
         if without is not None:
-            # Taking its own kernel, 1, from a lone row's sum would leave only error.
+            copies, counts = self._copies()
+            own = counts[without]
+            n, values = self.nobs - own, values - np.log(own)
+            # Taking its own kernels, 1 each, from a lone row's sum leaves only error.
             alone = values < (0.5 if rough else 0.01)
-            values[~alone] = np.log(np.expm1(values[~alone]))
-            exponents = gaussian_exponents(targets[alone], sources)
-            values[alone] = log_sums(exponents, alone.sum(), ones, without[alone])
+            if self._state.get("replicates") is None:
+                alike = without if copies is None else copies[without]
+            else:
+                alone, alike = alone | (own > 1), without
+            values[~alone] = np.log(own[~alone] * np.expm1(values[~alone]))
+            _, first, back = np.unique(
+                alike[alone], return_index=True, return_inverse=True
+            )
+            at = np.flatnonzero(alone)[first]
+            exponents = gaussian_exponents(targets[at], sources)
+            sums = log_sums(exponents, len(at), ones, without[at], copies)
+            values[alone] = sums[back]
         return values - np.log(n) + log_scales(kernel)
 
     def _like_new_rows(self, rows: Array, measure: str) -> Array:
@@ -195,18 +208,21 @@ class LogRatioKDE(KernelEstimator):
         z -= z.mean(axis=0)
         duals = np.linalg.solve(z.T @ z, z.T).T
         leverages = (z * duals).sum(axis=1, keepdims=True)
-        stretches = np.maximum(1 - leverages * n / (n - 1), 1e-6) ** -0.5
+        copies, counts = self._copies()
+        own = counts[:, None]
+        stretches = np.maximum(1 - leverages * own * n / (n - own), 1e-6) ** -0.5
         duals *= (stretches - 1) / np.maximum(leverages, 1e-300)
         plain, norms = gaussian_exponents(z, z), np.square(z).sum(axis=1, keepdims=True)
-        shrink = (n - 2) / (n - 1)
+        shrink = (n - own - 1) / (n - 1)
 
         def exponents(at: slice) -> Array:
             # Each difference u from row i becomes u + (dual_i · u) z_i.
             extra, along = stretches[at] - 1 - duals[at] @ z.T, norms[at] - z[at] @ z.T
-            return shrink * (plain(at) - extra * (along + extra * norms[at] / 2))
+            return shrink[at] * (plain(at) - extra * (along + extra * norms[at] / 2))
 
-        values = log_sums(exponents, n, np.full(n, 1 / (n - 1)), np.arange(n))
-        values += np.log(stretches[:, 0]) + log_scales(kernel / shrink)
+        values = log_sums(exponents, n, np.ones(n), np.arange(n), copies)
+        scales = np.log(stretches / (n - own)) + len(kernel) / 2 * np.log(shrink)
+        values += scales[:, 0] + log_scales(kernel)
         if measure == "lebesgue":
             values -= log_jacobians(np.log(self._state["data"]))
         return values[rows]

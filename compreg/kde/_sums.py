@@ -20,15 +20,19 @@ def log_sums(
     n_rows: int,
     weights: Array,
     without: Array | None = None,
+    copies: Array | None = None,
 ) -> Array:
     """The log of exp(exponents(rows)) @ weights, a block of rows at a time.
 
-    Each row's sum is `without` the column that it names there, unless that is -1.
+    Each row's sum is `without` the column that it names there, unless that is -1,
+    and without the columns that share that one's number in `copies`.
     """
 
     def block(rows: slice) -> Array:
         terms = exponents(rows)
-        if without is not None:
+        if without is not None and copies is not None:
+            terms[copies[without[rows], None] == copies] = -np.inf
+        elif without is not None:
             at = np.flatnonzero(without[rows] >= 0)
             terms[at, without[rows][at]] = -np.inf
         largest = terms.max(axis=1, initial=-1e300)

@@ -48,6 +48,20 @@ def distinct_rows(logs: Array) -> tuple[Array | slice, Array]:
     return firsts, np.bincount(numbers).astype(float)
 
 
+def tied_by_rounding(values: Array, counts: Array) -> bool:
+    """Whether rows tie about as often as their parts' values agree by chance."""
+    n = len(values)
+
+    def pairs(counts: Array) -> float:
+        return float(counts @ (counts - 1.0)) / (n * (n - 1))
+
+    if len(counts) == n:
+        return False
+    chances = [pairs(np.unique(part, return_counts=True)[1]) for part in values.T]
+    # A fixed total settles one part.
+    return bool(pairs(counts) < 4 * np.prod(sorted(chances)[1:]))
+
+
 def _share_on_lattice(sd_in_steps: float, dimension: int) -> float:
     """The tie share of a kernel this wide on a line, or a plane, of rounded values."""
     return (np.sqrt(2 * np.pi) * sd_in_steps) ** -min(dimension, 2)

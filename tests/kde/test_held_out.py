@@ -23,13 +23,14 @@ def normal(n_parts):
 @pytest.mark.parametrize("measure", ["lebesgue", "aitchison"])
 @pytest.mark.parametrize("build", [LogRatioKDE, DirichletKDE])
 @pytest.mark.parametrize(("n", "d"), [(30, 1), (3000, 2), (40, 7)])
-def test_equals_a_refit_without_the_row(build, n, d, measure):
+def test_equals_a_refit_without_the_row_and_its_copies(build, n, d, measure):
     points = two_clusters(n, d)
     points[0], points[1] = points[0] + 9, points[2]
     data = simplex.ilr_inv(points)
     bw = 0.05 if build is DirichletKDE else np.eye(d) / 20
     rows = range(12)
-    refits = [build(np.delete(data, i, 0), bw).logpdf(data[i], measure) for i in rows]
+    rests = [np.delete(data, [1, 2] if i in (1, 2) else i, 0) for i in rows]
+    refits = [build(rests[i], bw).logpdf(data[i], measure) for i in rows]
     assert_allclose(build(data, bw).loo_logpdf(measure)[:12], refits, 1e-9)
 
 

@@ -73,8 +73,12 @@ def test_default_hardly_notices_coarse_rounding():
 @pytest.mark.parametrize("selector", ["likelihood", "lscv"])
 @pytest.mark.parametrize("estimator", [LogRatioKDE, DirichletKDE])
 def test_near_copies_warn(estimator, selector):
+    near = CLEAN * np.exp(1e-3 * NOISE)
+    with pytest.warns(UserWarning, match="replicate analyses"):
+        assert narrowing(estimator(np.r_[CLEAN, near], selector)) > 0.8
+    # Too few rows for the search for replicates.
     with pytest.warns(UserWarning, match="collapsed bandwidth"):
-        estimator(np.r_[CLEAN, CLEAN * np.exp(1e-3 * NOISE)], selector)
+        estimator(np.r_[CLEAN[:9], near[:9]], selector)
 
 
 def test_lscv_warns_when_rows_share_a_ratio():
