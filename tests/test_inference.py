@@ -359,3 +359,35 @@ def test_errors_of_linear_predictors_and_the_precision():
 def test_a_constraint_may_spell_a_term_as_the_formula_did():
     results = fit(BetaModel, "y ~ x + I(x**2)")
     assert_allclose(results.t_test("I(x**2) = 0").pvalue, results.pvalues["I(x ** 2)"])
+
+
+@pytest.mark.parametrize(
+    ("model", "keywords"),
+    [
+        (compreg.DirichletModel, {"reference": "p2"}),
+        (compreg.DirichletModel, {"parametrization": "alpha"}),
+        (compreg.DirichletMultinomialModel, {}),
+        (compreg.FractionalModel, {}),
+        (compreg.LogRatioModel, {"transform": "ilr"}),
+    ],
+)
+def test_many_parts_have_the_errors_of_the_full_jacobian(model, keywords, monkeypatch):
+    counts = 1 + np.random.default_rng(0).negative_binomial(5, 0.1, (len(FRAME), 9))
+    data = FRAME.assign(**{f"p{j}": own for j, own in enumerate(counts.T)})
+    formula = " + ".join(f"p{j}" for j in range(9)) + " ~ x * g"
+    fit, which = model.from_formula(formula, data, **keywords).fit(), {}
+    if model is compreg.LogRatioModel:
+        which = {"which": "center"}
+
+    def tables():
+        return [
+            fit.get_margeff(**which).summary_frame(),
+            fit.get_margeff(at="mean", method="eydx", **which).summary_frame(),
+            fit.get_means("g", **which).summary_frame(),
+            fit.get_prediction(data.head(5)).summary_frame(obs=False),
+        ]
+
+    compact = tables()
+    monkeypatch.setattr("compreg._inference.softmax._MANY", 100)
+    for found, wanted in zip(compact, tables(), strict=True):
+        assert_allclose(found, wanted, rtol=1e-7)

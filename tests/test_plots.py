@@ -331,3 +331,9 @@ def test_ternary_paths_share_a_scale_and_keep_their_rows():
     assert first.get_clim() == second.get_clim()
     assert legend(ternary) == ["g = u", "g = v"]
     assert len({line.get_ls() for line in ternary.lines}) == 2
+
+
+def test_a_single_tie_is_drawn():
+    data = FRAME.iloc[[0] * 6 + list(range(20))].reset_index()
+    figure = compreg.BetaModel.from_formula("y ~ x", data).fit().plot_fit("x")
+    assert 1 in [len(own.get_offsets()) for own in figure.axes[0].collections[:-1]]

@@ -238,3 +238,19 @@ def test_a_file_names_nothing_private():
     assert {w for w in words if w.startswith("compreg")} == {"compreg.storage"}
     assert not words & {"theta", "bases", "basis"}
     assert words >= {*fit.params.index, "coefficients", "covariance_root"}
+
+
+FORMAT_2 = unzipped("format2.pickle.gz")
+
+
+@pytest.mark.parametrize("name", FORMAT_2["fits"])
+def test_format_2_opens_whole(name):
+    saved, new = FORMAT_2["fits"][name], pd.DataFrame(FORMAT_2["new"])
+    fit = pickle.loads(saved["pickle"])
+    assert list(fit.params.index) == saved["names"]
+    table = np.c_[fit.params, fit.bse, fit.pvalues, fit.conf_int()]
+    assert_allclose(table, saved["table"], rtol=1e-6)
+    assert_allclose(
+        fit.get_prediction(new).summary_frame(obs=False), saved["means"], 1e-6
+    )
+    assert fit.cov_type in fit.summary().as_text()

@@ -291,6 +291,11 @@ class Family:
         }.get(which or "")
         return tuple(range(len(self.slots))) if own is None else (own,)
 
+    @property
+    def is_softmax(self) -> bool:
+        """Whether the mean is softmax(embedding @ η)."""
+        return self.embedding is not None and type(self).mean is Family.mean
+
     def mean(self, eta: Predictors) -> Array:
         return self.link(eta[0]).value
 

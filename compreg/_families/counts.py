@@ -146,6 +146,10 @@ class DirichletMultinomial(Compound):
             return [self.link(mean).log + log_phi]
         return [mean, self.link_precision.predictor(log_phi)]
 
+    @property
+    def is_softmax(self) -> bool:
+        return self.inner.is_softmax
+
     def mean(self, eta: Predictors) -> Array:
         return self.inner.mean(eta)
 

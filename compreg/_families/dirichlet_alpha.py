@@ -32,6 +32,10 @@ class DirichletAlpha(Dirichlet):
     def shares(self, eta: Predictors) -> Shares:
         return self.link(eta[0][:-1] - eta[0][-1])
 
+    @property
+    def is_softmax(self) -> bool:
+        return type(self).mean is DirichletAlpha.mean
+
     def mean(self, eta: Predictors) -> Array:
         return softmax(eta[0])
 

@@ -131,6 +131,10 @@ class LogisticNormal(Family):
             value, scores, {(0, 0): np.broadcast_to(inverse, (d, *white.shape))}
         )
 
+    @property
+    def is_softmax(self) -> bool:
+        return type(self).mean is LogisticNormal.mean
+
     def mean(self, eta: Predictors) -> Array:
         return softmax(_apply(self.link.embedding, eta[0]))
 

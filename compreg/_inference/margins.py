@@ -10,6 +10,7 @@ import numpy as np
 from compreg._families.base import Predictors
 from compreg._inference.absorbed import GivenLevels
 from compreg._inference.predictors import Fitted
+from compreg._inference.softmax import SoftmaxJacobian, has_many_softmax_parts
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_sum
 from compreg._terms.dense import ALL, pick, sum_over_rows
@@ -36,6 +37,12 @@ class Effect:
         return Effect(self.value - other.value, self.gradient - other.gradient)
 
 
+def _summed(jacobian: Any, predictors: slice, columns: Array) -> Array:
+    if isinstance(jacobian, SoftmaxJacobian):
+        return jacobian.summed(columns)
+    return sum_over_rows(jacobian[:, predictors], columns)
+
+
 class Margins:
     """Weighted averages over a fit's rows, on a `scale`: "share", "log" or "link"."""
 
@@ -53,9 +60,11 @@ class Margins:
             else weights / weights.sum()
         )
         self._slots = family.mean_slots
-        self._blocks = row_blocks(
-            system.n_rows, fitted.width * max(1, family.n_parts // 3)
+        self._is_compact = (
+            has_many_softmax_parts(family) and scale != "link" and not fitted.given
         )
+        by_row = len(system.equations[0].basis) if self._is_compact else family.n_parts
+        self._blocks = row_blocks(system.n_rows, fitted.width * max(1, by_row // 3))
         widths = np.cumsum([0] + [system.equations[e].width for e in self._slots])
         self._places = {e: slice(*widths[i : i + 2]) for i, e in enumerate(self._slots)}
         self._eta = system.by_equation(fitted.rows(lambda eta, _: np.concatenate(eta)))
@@ -77,17 +86,23 @@ class Margins:
             twin._held[e] = others, matrix[others]
         return twin
 
-    def _response(self, eta: Predictors) -> tuple[Array, Array]:
+    def _response(self, eta: Predictors) -> tuple[Array, Any]:
+        if self._is_compact:
+            family: Any = self._fitted.family
+            mean, in_logs = family.mean(eta), self._scale == "log"
+            term = np.ones_like(mean) if in_logs else mean, family.embedding.T @ mean
+            jacobian = SoftmaxJacobian(family.embedding, (term,))
+            return np.log(mean) if in_logs else mean, jacobian
         if self._scale == "link":
             unit = np.eye(self._count, self._places[self._slots[-1]].stop)[:, :, None]
             return eta[0], np.broadcast_to(unit, (*unit.shape[:2], eta[0].shape[1]))
-        mean, jacobian = (
+        mean, slopes = (
             v[: self._count] for v in self._fitted.family.mean_jacobian(eta)
         )
         return (
-            (np.log(mean), jacobian / mean[:, None])
+            (np.log(mean), slopes / mean[:, None])
             if self._scale == "log"
-            else (mean, jacobian)
+            else (mean, slopes)
         )
 
     def _shifts(self, change: Change, rows: slice) -> dict[int, Array]:
@@ -127,14 +142,10 @@ class Margins:
                 (held, matrix), size = self._held[e], len(equation.basis)
                 summed = np.zeros((self._count, equation.width, size))
                 if len(matrix):
-                    summed[..., held] = sum_over_rows(
-                        by_design[:, at], pick(matrix, rows)
-                    )
+                    summed[..., held] = _summed(by_design, at, pick(matrix, rows))
                 if e in change.columns:
                     columns, values = change.columns[e]
-                    summed[..., columns] += sum_over_rows(
-                        by_change[:, at], pick(values, rows)
-                    )
+                    summed[..., columns] += _summed(by_change, at, pick(values, rows))
                 gradient[:, system.slices[e]] = (summed @ equation.basis).reshape(
                     self._count, -1
                 )
@@ -164,7 +175,9 @@ class Margins:
             shifts = self._shifts(change, rows)
             jacobian = self._response(self._moved(rows, {}, 0))[1]
             value = sum(
-                (jacobian[:, self._places[e]] * s).sum(axis=1)
+                jacobian.times(s)
+                if self._is_compact
+                else (jacobian[:, self._places[e]] * s).sum(axis=1)
                 for e, s in shifts.items()
             )
             largest = sum(abs(shift).max(axis=0) for shift in shifts.values())
@@ -172,6 +185,6 @@ class Margins:
             up, down = (
                 self._response(self._moved(rows, shifts, h))[1] for h in (step, -step)
             )
-            return np.asarray(value), (up - down) / (2 * step), jacobian
+            return np.asarray(value), (up - down) * (0.5 / step), jacobian
 
         return self._average(change, terms)

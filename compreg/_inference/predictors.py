@@ -14,6 +14,7 @@ from compreg._fit.effects import GivenEffects
 from compreg._fit.record import Fit, random_effects
 from compreg._fit.system import System
 from compreg._inference.absorbed import GivenLevels
+from compreg._inference.softmax import has_many_softmax_parts, share_variances
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows, thread_map
 from compreg._terms.dense import ALL, ONE, DenseBlock, Rows
@@ -144,9 +145,15 @@ class Fitted:
     def with_se(self, quantity: Quantity) -> Array:
         """A quantity, and below it its standard errors by the delta method."""
         is_plain = quantity is mean_shares and not self.given and not self.squares
+        is_compact = has_many_softmax_parts(self.family)
+        embedding: Any = self.family.embedding
 
         def block(eta: Predictors, rows: slice) -> Array:
-            if is_plain:
+            if is_plain and is_compact:
+                values, at = self.family.mean(eta), self.system.slices[0]
+                columns = self.system.equations[0].columns(rows)
+                variance = share_variances(embedding, values, columns, self.cov[at, at])
+            elif is_plain:
                 cov = self.system.predictor_cov(self.cov, rows, self.family.mean_slots)
                 values, variance = self.family.mean_variance(eta, cov)
             else:
@@ -156,8 +163,8 @@ class Fitted:
             se = np.sqrt(np.where(is_rounding, abs(variance), variance))
             return np.concatenate([values, se])
 
-        parts = self.family.n_parts
-        return self.rows(block, parts // 2 if is_plain else 1 + len(self.theta) // 8)
+        width = 1 if is_compact else self.family.n_parts // 2
+        return self.rows(block, width if is_plain else 1 + len(self.theta) // 8)
 
     def quantile(self, q: float | Array, count: int) -> Array:
         """For the first `count` parts; `q` is one level, or count × rows of them."""

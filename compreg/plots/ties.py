@@ -34,7 +34,7 @@ def circles(
         largest = (_WIDEST * min(width_of(ax), 5)) ** 2
         areas = np.maximum(counts * min(9, largest / most), 9)
         faces = to_rgba_array([ink] * len(x), fill)
-        ax.scatter(x, y, areas, fc=faces, ec=[(ink, 0.7)], lw=0.6)
+        ax.scatter(x, y, areas, fc=faces, ec=to_rgba_array(ink, 0.7), lw=0.6)
 
 
 def ties_note(most: int) -> str:
