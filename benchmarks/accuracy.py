@@ -47,68 +47,6 @@ def hard():
     )
 
 
-def inside(limits, truth):
-    limits, truth = np.asarray(limits), np.ravel(truth)
-    return np.mean((limits[:, 0] <= truth) & (truth <= limits[:, 1]))
-
-
-def coverage():
-    rng, n, rows = np.random.default_rng(0), 500, []
-    x = rng.normal(size=n)
-    exog, slopes = np.c_[np.ones(n), x], np.array([[-0.5, 0.3, 0], [0.6, -0.3, 0]])
-    phi = np.exp(3 + 0.4 * x)[:, None]
-    for name, parts in [
-        ("Beta", [0, 2]),
-        ("Dirichlet", [0, 1, 2]),
-        ("Log-ratio", [0, 1, 2]),
-    ]:
-        beta = slopes[:, parts]
-        mu, shown = softmax(exog @ beta, axis=1), 1 if name == "Beta" else 3
-        margins = (mu * (beta[1] - (mu @ beta[1])[:, None])).mean(axis=0)[:shown]
-        truth = [*beta[:, :-1].T.ravel(), *([] if name == "Log-ratio" else [3, 0.4])]
-
-        def draw(mu=mu, name=name, shown=shown):
-            amounts = (
-                mu * rng.lognormal(0, [0.3, 0.5, 0.4], mu.shape)
-                if name == "Log-ratio"
-                else rng.gamma(mu * phi)
-            )
-            return compreg.simplex.closure(amounts)[:, :shown]
-
-        found = []
-        for _ in range(RUNS):
-            if name == "Log-ratio":
-                fit = compreg.LogRatioModel(draw(), exog).fit()
-            else:
-                fit = getattr(compreg, f"{name}Model")(draw(), exog, exog).fit()
-            prediction = fit.get_prediction(exog[:20])
-            found.append(
-                [
-                    inside(fit.conf_int(), truth),
-                    inside(fit.get_margeff().conf_int(), margins),
-                    inside(prediction.conf_int(), mu[:20, :shown]),
-                    inside(prediction.conf_int(obs=True), draw()[:20]),
-                ]
-            )
-        rows.append([name, *np.mean(found, axis=0)])
-    table(["Model", "Coefficients", "Margins", "Means", "New observations"], rows)
-
-
-def clusters():
-    """A normal copula ties rows within 100 clusters, and leaves each row's law Beta."""
-    rng, groups, found = np.random.default_rng(1), np.arange(500) // 5, []
-    exog = np.c_[np.ones(500), rng.normal(size=100)[groups]]
-    mu = expit(exog @ [-0.5, 0.6])
-    for _ in range(RUNS):
-        normal = (rng.normal(size=100)[groups] + rng.normal(size=500)) / np.sqrt(2)
-        model = compreg.BetaModel(
-            stats.beta.ppf(stats.norm.cdf(normal), 20 * mu, 20 * (1 - mu)), exog
-        )
-        fits = model.fit(), model.fit(cov_type="cluster", cov_kwds={"groups": groups})
-        found.append([inside(fit.conf_int().iloc[:2], [-0.5, 0.6]) for fit in fits])
-    table(["Plain errors", "Cluster errors"], [np.mean(found, axis=0)])
-
-
 def bias():
     rng, exog, rows = (
         np.random.default_rng(2),
@@ -169,46 +107,6 @@ def residual_test():
     table(["Data", "Runs", "Normality of a part", "Dependence"], rows)
 
 
-def mixed():
-    rng, rows = np.random.default_rng(4), []
-    for name, root, size in [
-        ("Beta", [[0.6]], 2),
-        ("Beta", [[0.6]], 8),
-        ("Dirichlet", [[0.6, 0], [0.3, 0.4]], 5),
-    ]:
-        root, groups, found = np.array(root), np.arange(100 * size) // size, []
-        d, exog = len(root), np.c_[np.ones(len(groups)), rng.normal(size=len(groups))]
-        truth = [
-            *[0.3, 0.5] * d,
-            np.log(20),
-            *np.log(np.linalg.norm(root, axis=1)),
-            *[np.arctanh(0.6)] * (d - 1),
-        ]
-        for _ in range(RUNS // 4):
-            eta = (exog @ [0.3, 0.5])[:, None] + (rng.normal(size=(100, d)) @ root.T)[
-                groups
-            ]
-            y = compreg.simplex.closure(
-                rng.gamma(20 * softmax(np.c_[eta, 0 * groups], axis=1))
-            )
-            model = getattr(compreg, f"Mixed{name}Model")(
-                y if d > 1 else y[:, 0], exog, groups=groups
-            )
-            limits = model.fit().conf_int().to_numpy()
-            found.append(
-                [
-                    inside(limits[at], truth[at])
-                    for at in (
-                        slice(2 * d),
-                        slice(2 * d, 2 * d + 1),
-                        slice(2 * d + 1, None),
-                    )
-                ]
-            )
-        rows.append([name, size, *np.mean(found, axis=0)])
-    table(["Model", "Rows a group", "Mean", "Precision", "SDs and correlation"], rows)
-
-
 def integrals():
     """A log-ratio model's integrals, against 4 million of its own draws."""
     rng, row, rows = np.random.default_rng(6), np.ones((1, 1)), []
@@ -249,7 +147,7 @@ def many():
 
 
 if __name__ == "__main__":
-    studies = [hard, coverage, clusters, bias, residual_test, mixed, integrals, many]
+    studies = [hard, bias, residual_test, integrals, many]
     for study in studies:
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             study()

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from compreg._families.base import CONSTANT, Compound, Family, Predictors, Slot, shifted
+from compreg._families.base import CONSTANT, Compound, Family, Predictors, Slot
 from compreg._families.links import Coordinate
 from compreg._families.mixtures import Mixture, MixtureOverNodes
 from compreg._numerics import Array
@@ -16,7 +17,6 @@ from compreg._numerics.lowrank import lower_triangle, semidefinite_root
 from compreg._numerics.quadrature import normal_rule
 
 _MEAN_NODES, _MARGINAL_NODES = 4096, 256
-_STEP = 1e-4
 
 
 class Averaged(Compound):
@@ -134,18 +134,16 @@ class Averaged(Compound):
 
     def _plain_derivatives(self, eta: Predictors) -> tuple[Array, Array]:
         """The averages of the inner mean's first and second derivatives."""
-
-        def first(own: Predictors) -> Array:
-            assert self.embedding is not None
-            products = self._moments(own, "products")
-            by_share = products.sum(axis=1)[:, None] * self.embedding[:, :, None]
-            return by_share - self.embedding.T @ products
-
-        second = [
-            first(shifted(eta, 0, a, _STEP)) - first(shifted(eta, 0, a, -_STEP))
-            for a in range(len(eta[0]))
-        ]
-        return first(eta), np.stack(second, axis=1) / (2 * _STEP)
+        embedding: Any = self.embedding
+        triples, unit = self._moments(eta, "triples"), np.eye(len(embedding))[..., None]
+        pairs = triples.sum(axis=2)
+        first = unit * pairs.sum(axis=1) - pairs
+        # In the logs of the parts, for the share j and the logs a and b.
+        second = 2 * triples + unit[:, :, None] * first[:, None]
+        second -= (unit[:, None] + unit) * pairs[:, :, None]
+        return embedding.T @ first, np.einsum(
+            "jabn,ac,bd->jcdn", second, embedding, embedding, optimize=True
+        )
 
     def _derivatives(self, eta: Predictors) -> tuple[Array, Array]:
         """The same in one pass, by Stein's lemma: E[f′ s'] = E[f″] Σ for shifts s.

@@ -1,6 +1,6 @@
 """Log-ratio bases, which are cached and so must not be changed, and their inverse."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -55,21 +55,27 @@ def softmax_moments(logs: Array, shifts: Array, weights: Array, kind: str) -> Ar
     """Weighted averages of softmax(logs + shift) over nodes, for each row.
 
     `logs` is parts × rows, and `shifts` parts × nodes. The `kind` is the "mean" or the
-    "square" of each share, or the "products" of all pairs. The shares factor into a
+    "square" of each share, or the products of all "triples". The shares factor into a
     row's part and a node's, so that no pair of a row and a node needs an exp.
     """
     own, nodes = (np.exp(np.maximum(v - v.max(axis=0), -150)) for v in (logs, shifts))
 
-    def of(v: Array) -> Array:
-        return v * (1 if kind == "mean" else v if kind == "square" else v[:, None])
-
-    weighted, out = (of(nodes) * weights).reshape(-1, len(weights)), of(own)
-    flat = out.reshape(len(weighted), -1)
+    power = {"mean": 1, "square": 2, "triples": 3}[kind]
+    factors, back = np.tile(np.arange(len(logs)), (power, 1)), np.arange(len(logs))
+    if kind == "triples":
+        shape = (len(logs),) * 3
+        ordered = np.ravel_multi_index(tuple(np.sort(np.indices(shape), axis=0)), shape)
+        distinct, back = np.unique(ordered, return_inverse=True)
+        factors, back = np.array(np.unravel_index(distinct, shape)), back.reshape(shape)
+    weighted, out = (
+        reduce(np.multiply, (v[at] for at in factors)) for v in (nodes, own)
+    )
+    weighted *= weights
     for rows in row_blocks(own.shape[1], len(weights) // 6 + 1):
         totals = nodes.T @ own[:, rows]
-        totals = totals if kind == "mean" else np.square(totals, out=totals)
-        flat[:, rows] *= weighted @ np.reciprocal(totals, out=totals)
-    return flat.reshape(out.shape)
+        np.reciprocal(totals, out=totals)
+        out[:, rows] *= weighted @ reduce(np.multiply, [totals] * power)
+    return out[back]
 
 
 def close(response: Array) -> Array:
