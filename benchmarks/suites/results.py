@@ -27,7 +27,8 @@ def uncached(fit):
         vars(inner).update(
             {k: copy.copy(v) if k == "_cache" else v for k, v in state.items()}
         )
-        inner._fit = dataclasses.replace(inner._fit, memo={})
+        if "_fit" in state:
+            inner._fit = dataclasses.replace(inner._fit, memo={})
         return fit
 
     return fresh
