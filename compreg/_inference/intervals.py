@@ -172,11 +172,10 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
             ]
         return own
 
-    return (
-        unbiased.rows(widened, fitted.family.components)
-        if ends is None or is_wider.any()
-        else ends
-    )
+    if ends is not None and not is_wider.any():
+        return ends
+    width = fitted.family.components * max(is_wider.mean(), 1 / 8) / 4
+    return unbiased.rows(widened, max(width, 1))
 
 
 def _scatter_df(fitted: Fitted) -> Array | float:
