@@ -249,7 +249,8 @@ def test_format_2_opens_whole(name):
     fit = pickle.loads(saved["pickle"])
     assert list(fit.params.index) == saved["names"]
     table = np.c_[fit.params, fit.bse, fit.pvalues, fit.conf_int()]
-    assert_allclose(table, saved["table"], rtol=1e-6)
+    # A subnormal p-value has no digits to compare.
+    assert_allclose(table, saved["table"], rtol=1e-6, atol=np.finfo(float).tiny)
     assert_allclose(
         fit.get_prediction(new).summary_frame(obs=False), saved["means"], 1e-6
     )
