@@ -35,16 +35,16 @@ def build_regression(
             return _with_absorbed(found) if spec.absorbed else found
         except RedundantColumnsError as error:
             design = spec.designs.get(error.section)
-            smooth = (
-                {j for own in design.smooths.values() for j in own} if design else set()
+            can_drop = design is not None and not any(
+                set(own) & set(error.columns) for own in design.smooths.values()
             )
-            if collinear == "raise" or not design or smooth & set(error.columns):
-                text = str(error)
-                if not design or smooth & set(error.columns):
-                    text = text.replace(", or pass collinear='drop'", "")
+            if not can_drop:
+                text = str(error).replace(", or pass collinear='drop'", "")
                 raise ValueError(
                     text.replace("it, merge levels;", "it or merge levels;")
                 ) from None
+            if collinear == "raise":
+                raise ValueError(str(error)) from None
             spec, sample = without_columns(spec, sample, error.section, error.columns)
 
 
