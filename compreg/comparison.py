@@ -84,10 +84,8 @@ def compare(
 
     def errors(fitted: Array, fit: ShareResults, prefix: str = "") -> dict[str, float]:
         fitted = fitted[part_order(first._fit.regression, fit._fit.regression)]
-        squares, distances = (
-            ((shares - fitted)[: len(spec.parts)] ** 2).sum(axis=0),
-            np.nan,
-        )
+        squares = ((shares - fitted)[: len(spec.parts)] ** 2).sum(axis=0)
+        distances = np.nan
         if not spec.parts_with_zeros:
             logs = np.log(shares / fitted)
             distances = np.average(

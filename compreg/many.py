@@ -7,7 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from compreg._checks.messages import check_count, check_probability, suggestion
+from compreg._checks.messages import (
+    check_count,
+    check_probability,
+    check_type,
+    suggestion,
+)
 from compreg._checks.numbers import as_pandas, holds_numbers, in_order, to_floats
 from compreg._data.design import Design
 from compreg._data.inputs import FormulaInput, caller_scope
@@ -130,11 +135,12 @@ def fit_many(
 
 def _tested_columns(design: Design, test: str) -> list[int]:
     """A term's columns, by its name, its variable's, or that of one column."""
+    check_type("test", test, str, "one term; call fit_many for each")
     terms = {name.replace(" ", ""): at for name, at in design.terms.items()}
     terms = {
         name.replace(" ", ""): [j] for j, name in enumerate(design.columns)
     } | terms
-    at = terms.get(str(test).replace(" ", "").replace("`", ""))
+    at = terms.get(test.replace(" ", "").replace("`", ""))
     if at is None and design.variables.get(test) in design.terms.values():
         at = design.variables[test]
     if at is None:
@@ -322,10 +328,8 @@ def plot_volcano(
     several = table.filter(regex="^coef:").to_numpy()
     effects, label = table["coef"].to_numpy(), "Coefficient"
     if several.size:
-        effects, label = (
-            several[np.arange(len(table)), abs(several).argmax(axis=1)],
-            "Largest coefficient",
-        )
+        effects = several[np.arange(len(table)), abs(several).argmax(axis=1)]
+        label = "Largest coefficient"
     found = table["qvalue"].to_numpy() < fdr
     return volcano_plot(
         effects,

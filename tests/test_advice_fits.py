@@ -45,13 +45,13 @@ beta("y ~ x | z", D[:8], link_precision=<<"identity" => "identity" => "log">>).f
     bias=<<"corrected" => None => "corrected">>)
     ! Use the default links, or fit without bias=
 Penalized(D.y, X, link="log").fit(<<[5, 0, 1] => >>)
-    ! not finite at start_params. Leave them out
+    ! from start_params. Leave them out
 beta("y ~ 0 + x", link=<<"log" => "logit">>).fit()
     ! Use the default links
 beta(link="log").fit(<<[5, 0, 1] => >>)
-    ! not finite at start_params. Leave them out
+    ! from start_params. Leave them out
 beta(link="log").fit(<<[5, 0, 1], => >> method="bfgs")
-    ! not finite at start_params. Leave them out
+    ! from start_params. Leave them out
 beta("y ~ x + <<Intercept => v>>", D.assign(Intercept=D.z, v=D.z))
     ! rename a column
 beta().fit([0, 0<< => , 1>>])

@@ -1,7 +1,7 @@
 """The wording that errors and warnings share."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from inspect import currentframe
 from typing import Any
@@ -65,6 +65,25 @@ def check_option(name: str, value: Any, options: Collection[Any]) -> None:
         )
 
 
+def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
+    """Refuse a keyword's value unless it is of this `kind`, which `wanted` shows."""
+    if not isinstance(value, kind):
+        found = show(value) if np.isscalar(value) else f"a {type(value).__name__}"
+        raise TypeError(f"{name} must be {wanted}, not {found}.")
+
+
+def keyword_mapping(name: str, value: Any, example: str) -> dict[Any, Any]:
+    """A keyword's names and values, of which there may be none."""
+    check_type(name, value, Mapping | pd.Series | None, f"a dict, as in {example}")
+    return {} if value is None else dict(value)
+
+
+def keyword_names(name: str, value: Any) -> list[Any]:
+    """A keyword's one name, or its several, or none."""
+    check_type(name, value, Iterable | None, "a name or a list of names")
+    return [value] if isinstance(value, str) else [] if value is None else list(value)
+
+
 def check_count(name: str, value: Any, least: int = 1) -> None:
     """Refuse a keyword's value unless it is a whole number of at least `least`."""
     if not isinstance(value, int | np.integer) or value < least:
@@ -75,9 +94,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 
 def check_probability(name: str, value: Any) -> None:
     """Refuse a keyword's values unless they lie strictly between 0 and 1."""
-    values = np.asarray(value, dtype=float)
-    if not np.all((values > 0) & (values < 1)):
-        raise ValueError(f"{name} must lie strictly between 0 and 1, not {value}.")
+    values = np.asarray(value)
+    if values.dtype.kind != "f" or not np.all((values > 0) & (values < 1)):
+        raise ValueError(
+            f"{name} must lie strictly between 0 and 1, not {show(value)}."
+        )
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -41,9 +41,9 @@ def steps_of(
     factors = list(_entered(name, designs).values())
     if is_discrete(name, column, designs) or (dummy and column.isin([0, 1]).all()):
         text, levels = name, pd.factorize(column, sort=True)[1].tolist()
-        values, bare = (
-            levels,
-            all(f.levels is None or f.is_boolean for f in factors) and len(levels) == 2,
+        values = levels
+        bare = (
+            all(f.levels is None or f.is_boolean for f in factors) and len(levels) == 2
         )
     elif (
         len(factors) == 1

@@ -87,6 +87,10 @@ class Design:
         each = self.aliases.values()
         return [own for own in each if self._entering(own) <= self.variables.keys()]
 
+    def in_smooth(self, columns: list[int]) -> bool:
+        """Whether any of these columns belongs to a smooth."""
+        return any(set(own) & set(columns) for own in self.smooths.values())
+
     def _check_estimable(self, variables: Variables, index: pd.Index) -> None:
         """Refuse rows whose predictors depend on which columns were dropped."""
         whole, needed = self._whole, {j for own in self._binding for j in own}

@@ -79,10 +79,8 @@ class Factor:
         """On other rows: columns × rows of numbers, or each row's level code."""
         if self.rowwise:
             own = self.expression.restored(variables)
-            values, witnesses = (
-                self._values(own, index),
-                self.expression.memory.get(_WITNESSES),
-            )
+            values = self._values(own, index)
+            witnesses = self.expression.memory.get(_WITNESSES)
             if not witnesses or stay_apart(self._values, own, values, witnesses):
                 return values
         raise ValueError(

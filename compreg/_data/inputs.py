@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compreg._checks.messages import check_type
 from compreg._checks.numbers import Table, as_pandas
 from compreg._data.absorbed import read_absorbed
 from compreg._data.arrays import read_array
@@ -30,6 +31,9 @@ class FormulaInput:
     subset: Any
     scope: Mapping[str, Any]
     has_response: bool = True
+
+    def __post_init__(self) -> None:
+        check_type("formula", self.formula, str, "text, before the data")
 
 
 def caller_scope(eval_env: int | Mapping[str, Any]) -> Mapping[str, Any]:
@@ -125,10 +129,8 @@ def _of_formula(
             raise ValueError(
                 f"Give the {section} in the formula or as an array, not both."
             )
-    whole, source = (
-        source,
-        source if given.subset is None else source.subset(given.subset),
-    )
+    whole = source
+    source = source if given.subset is None else source.subset(given.subset)
     inputs = Inputs(source, given.formula, parsed.responses, terms, scope=given.scope)
     inputs.whole = None if given.subset is None else whole
     for at, varying in parsed.random:

@@ -111,10 +111,8 @@ def read_new(
     for section, variables in columns.items() if len(index) else ():
         matrices[section] = spec.designs[section].build(variables, index)
     shift = None if shift is None else shift[rows]
-    codes, totals = (
-        {k: v[rows] for k, v in codes.items()},
-        None if totals is None else totals[rows],
-    )
+    codes = {k: v[rows] for k, v in codes.items()}
+    totals = None if totals is None else totals[rows]
     return NewRows(source, matrices, shift, codes, totals)
 
 

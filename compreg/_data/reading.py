@@ -160,7 +160,7 @@ def read_covariates(
     if smooths := [name for design in designs.values() for name in design.smooths]:
         raise ValueError(
             f"A smooth such as {smooths[0]} needs a fit of its own. Here, write cr(x, "
-            "df=4)."
+            "df=4, constraints='center')."
         )
     return inputs.source, designs, matrices
 
@@ -180,10 +180,8 @@ def _designs(
             design = given_design(section, table, inputs.source, seen)
             matrix = table.values[:1] if design.is_constant else table.values
         else:
-            terms, check_size = (
-                inputs.terms.get(section, INTERCEPT_ONLY),
-                partial(check, section),
-            )
+            terms = inputs.terms.get(section, INTERCEPT_ONLY)
+            check_size = partial(check, section)
             design, matrix = learn_design(terms, inputs.expressions, rows, check_size)
         designs[section], matrices[section] = design, matrix
     return designs, matrices

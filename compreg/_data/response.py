@@ -86,10 +86,8 @@ def refuse_totals_among(inputs: Inputs, kept: Source) -> None:
         each = (inputs.expressions[piece].variables for piece in inputs.responses)
         own = {name: inputs.columns[name] for names in each for name in names}
         if inputs.whole and all(name in inputs.whole.names for name in own):
-            source, own = (
-                inputs.whole,
-                {name: inputs.whole.column(name) for name in own},
-            )
+            source = inputs.whole
+            own = {name: inputs.whole.column(name) for name in own}
         floats = {n: to_floats(v, n) for n, v in own.items() if holds_numbers(v)}
         table = Table(np.array([*floats.values()]).T, list(floats), source.used, True)
     if len(table.columns) > 1:

@@ -35,10 +35,8 @@ smooth.__is_stateful_transform__ = True  # type: ignore[attr-defined]
 
 def _natural(knots: Array, heights: Array, x: Array) -> Array:
     """The splines that have these `heights` at the knots, as rows × splines."""
-    spline, inside = (
-        CubicSpline(knots, heights, bc_type="natural"),
-        x.clip(*knots[[0, -1]]),
-    )
+    spline = CubicSpline(knots, heights, bc_type="natural")
+    inside = x.clip(*knots[[0, -1]])
     values, beyond = spline(inside), np.flatnonzero(x != inside)
     values[beyond] += spline(inside[beyond], 1) * (x - inside)[beyond, None]
     return values
@@ -56,10 +54,8 @@ def _learnt(x: Array, k: int | None) -> dict[str, Array]:
         )
     knots = np.quantile(distinct, np.linspace(0, 1, size))
     unit = (knots - knots[0]) / np.ptp(knots)
-    bends, gaps = (
-        CubicSpline(unit, np.eye(size), bc_type="natural")(unit, 2),
-        np.diff(unit),
-    )
+    bends = CubicSpline(unit, np.eye(size), bc_type="natural")(unit, 2)
+    gaps = np.diff(unit)
     overlap = np.diag(np.r_[gaps, 0] + np.r_[0, gaps]) / 3 + np.diag(gaps, 1) / 3
     curvature, axes = eigh(bends.T @ (overlap + overlap.T) @ bends / 2)
     heights = np.column_stack(

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from compreg._families.base import CONSTANT, Compound, Family, Predictors, Slot
+from compreg._families.base import CONSTANT, Family, Predictors, Slot
+from compreg._families.compound import Compound
 from compreg._families.links import Coordinate
 from compreg._families.mixtures import Mixture, MixtureOverNodes
 from compreg._numerics import Array

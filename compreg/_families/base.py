@@ -392,33 +392,6 @@ class Family:
         return NotAvailableError(f"{article} {name} model has no {what}.")
 
 
-class Compound(Family):
-    """A law built around an `inner` one, whose mean and precision it takes over."""
-
-    def __init__(self, inner: Family) -> None:
-        super().__init__(inner.parts, inner.link)
-        self.inner, self.slots, self.precision_slot = (
-            inner,
-            inner.slots,
-            inner.precision_slot,
-        )
-        self.embedding, self.link_name = inner.embedding, inner.link_name
-        if hasattr(inner, "link_precision"):
-            self.link_precision = inner.link_precision
-
-    def precision(self, eta: Predictors) -> Array:
-        return self.inner.precision(eta)
-
-    def alpha(self, eta: Predictors) -> Array:
-        return self.inner.alpha(eta)
-
-    def tightness(self, eta: Predictors) -> Array:
-        return self.inner.tightness(eta)
-
-    def error_variance(self, eta: Predictors) -> float:
-        return self.inner.error_variance(eta)
-
-
 def shifted(eta: Predictors, slot: int, k: int, step: Array | float) -> Predictors:
     """The predictors, with the k-th of one equation moved by `step`."""
     moved = eta[slot].copy()
@@ -435,13 +408,3 @@ def numerical_jacobian(family: Family, eta: Predictors) -> tuple[Array, Array]:
             up, down = (family.mean(shifted(eta, slot, k, h)) for h in (step, -step))
             columns.append((up - down) / (2 * step))
     return family.mean(eta), np.stack(columns, axis=1)
-
-
-def safe_means(
-    link: Link, shares: Array, smooth: RowOperator, average: RowOperator
-) -> Array:
-    """Two guesses that no extreme share can spoil: from shrunken shares, and flat."""
-    centre = average(shares)
-    shrunk = np.log(0.9 * shares + 0.1 * centre)
-    flat = np.broadcast_to(np.log(centre), shrunk.shape)
-    return smooth(link.predictors(np.concatenate([shrunk, flat], axis=1)))

@@ -32,16 +32,12 @@ class CountKernel:
         gap = (y - m * mu) * shrink
         gap -= mu * add_parts(gap)
         after = y + alpha
-        up, down = (
-            np.log1p(gap / alpha),
-            np.log1p(np.where(y > 0, gap * (m + phi) / (m * after), 0)),
-        )
+        up = np.log1p(gap / alpha)
+        down = np.log1p(np.where(y > 0, gap * (m + phi) / (m * after), 0))
         # Where a part's share has all but vanished, 1 + e / α has lost its digits.
         np.log(after * shrink / alpha, out=up, where=gap < -0.5 * alpha)
-        of_alpha, of_phi = (
-            _differences(alpha, y, after, order),
-            _differences(phi, m, m + phi, order),
-        )
+        of_alpha = _differences(alpha, y, after, order)
+        of_phi = _differences(phi, m, m + phi, order)
         self.loglike = add_parts(alpha * up - y * down - of_alpha[0]) + of_phi[0]
         if order > 0:
             self.score = alpha * up + of_alpha[1] - mu * of_phi[1]
@@ -56,12 +52,10 @@ class QuasiKernel:
     """A definite stand-in for the information, from the first two moments."""
 
     def __init__(self, kernel: CountKernel) -> None:
-        self.mu, self.loglike, self.score, self.total = (
-            kernel.mu,
-            kernel.loglike,
-            kernel.score,
-            kernel.total,
-        )
+        self.mu = kernel.mu
+        self.loglike = kernel.loglike
+        self.score = kernel.score
+        self.total = kernel.total
         m, phi = kernel.totals, kernel.precision
         self.phi = m * (1 + phi) / (m + phi)
         self.alpha, self.of_alpha = self.mu * self.phi, {2: 0 * self.score}

@@ -9,14 +9,8 @@ import numpy as np
 from compreg._checks.numbers import Table
 from compreg._checks.parts import check_counts
 from compreg._families.averaged import Averaged
-from compreg._families.base import (
-    Compound,
-    Family,
-    Predictors,
-    RowOperator,
-    Terms,
-    Want,
-)
+from compreg._families.base import Family, Predictors, RowOperator, Terms, Want
+from compreg._families.compound import Compound
 from compreg._families.count_kernel import CountKernel, QuasiKernel
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.kernel import add_parts, log_closure
@@ -110,10 +104,8 @@ class DirichletMultinomial(Compound):
     def bias_scores(self, data: Array, eta: Predictors, cov: Array) -> list[Array]:
         """Firth's for the mean, as in a multinomial of the rows' effective sizes."""
         shares, width = self.inner.shares(eta), len(eta[0])
-        gradients, weight = (
-            self.inner.log_gradients(shares),
-            self._weight(add_parts(data), eta),
-        )
+        gradients = self.inner.log_gradients(shares)
+        weight = self._weight(add_parts(data), eta)
         if self.precision_slot:
             bend = np.add(*shares.delta_terms(cov[:width, :width]))
         else:
@@ -201,10 +193,8 @@ class _InNewGroup(Averaged):
         return self.inner.row_totals(eta)
 
     def variance(self, eta: Predictors) -> Array:
-        shares, mean = (
-            Averaged(self.inner.inner, self._targets).variance(eta),
-            self.mean(eta),
-        )
+        shares = Averaged(self.inner.inner, self._targets).variance(eta)
+        mean = self.mean(eta)
         return shares + (mean * (1 - mean) - shares) / self.inner.row_totals(eta)
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:

@@ -6,15 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from compreg._families.base import (
-    Family,
-    Predictors,
-    RowOperator,
-    Slot,
-    Terms,
-    Want,
-    safe_means,
-)
+from compreg._families.base import Family, Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.fractional import safe_means
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
 from compreg._families.links import PRECISION_LINKS, Link, PrecisionLink
 from compreg._families.mixtures import BetaMixture, Level, Mixture
@@ -99,20 +92,16 @@ class Dirichlet(Family):
         by_phi = (add_parts(q) - q_phi)[None]
         if observed:
             q, by_phi = q - u, by_phi - total
-        mean, cross = (
-            shares.curvature(kernel.alpha + q, u if observed else None),
-            shares.vjp(q),
-        )
+        mean = shares.curvature(kernel.alpha + q, u if observed else None)
+        cross = shares.vjp(q)
         if kernel.mu is not shares.value:
             # Some parts are absent, so the total of the others moves with the mean.
             drift = shares.vjp(kernel.mu)
             mean = plus_outer(mean, drift, -(kernel.phi + q_phi))
             cross -= q_phi * drift
         if link.power:
-            cross, by_phi = (
-                first * cross,
-                first * first * by_phi - observed * second * total,
-            )
+            cross = first * cross
+            by_phi = first * first * by_phi - observed * second * total
         information = {(0, 0): mean, (0, 1): cross[:, None], (1, 1): by_phi[None]}
         return Terms(kernel.loglike, scores, information)
 

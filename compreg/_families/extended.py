@@ -9,7 +9,6 @@ from scipy import special
 
 from compreg._families.base import (
     CONSTANT,
-    Compound,
     Family,
     Predictors,
     RowOperator,
@@ -18,6 +17,7 @@ from compreg._families.base import (
     Want,
     numerical_jacobian,
 )
+from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.kernel import Kernel, add_parts
 from compreg._families.links import PRECISION_LINKS, Coordinate
@@ -90,11 +90,9 @@ class ExtendedBeta(Compound):
         score = np.einsum("ak...,k...->a...", nodes.score, posterior)
         first, second = self.link_precision.slopes(eta[1][0])
         jacobian = np.zeros((3, *score.shape))
-        jacobian[:2, 0], jacobian[:2, 1], jacobian[2, 2] = (
-            shares.gradients()[:, 0],
-            first,
-            1,
-        )
+        jacobian[:2, 0] = shares.gradients()[:, 0]
+        jacobian[:2, 1] = first
+        jacobian[2, 2] = 1
         scores = np.einsum("ab...,a...->b...", jacobian, score)
         if want == Want.SCORE:
             return Terms(value, list(scores[:, None]))

@@ -1,15 +1,11 @@
 """The quasi-likelihood Σ y ln μ of Papke and Wooldridge (1996) and Mullahy (2015)."""
 
+import numpy as np
+
 from compreg._checks.messages import NotAvailableError
-from compreg._families.base import (
-    Family,
-    Predictors,
-    RowOperator,
-    Terms,
-    Want,
-    safe_means,
-)
+from compreg._families.base import Family, Predictors, RowOperator, Terms, Want
 from compreg._families.kernel import add_parts
+from compreg._families.links import Link
 from compreg._numerics import Array
 from compreg._numerics.logratios import close, sum_of_others
 
@@ -56,3 +52,13 @@ class Fractional(Family):
             f"A fractional model describes only the mean, so it has no {what}. For "
             "that, use ExtendedBetaModel, InflatedBetaModel or InflatedDirichletModel."
         )
+
+
+def safe_means(
+    link: Link, shares: Array, smooth: RowOperator, average: RowOperator
+) -> Array:
+    """Two guesses that no extreme share can spoil: from shrunken shares, and flat."""
+    centre = average(shares)
+    shrunk = np.log(0.9 * shares + 0.1 * centre)
+    flat = np.broadcast_to(np.log(centre), shrunk.shape)
+    return smooth(link.predictors(np.concatenate([shrunk, flat], axis=1)))

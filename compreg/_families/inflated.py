@@ -10,7 +10,8 @@ import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
-from compreg._families.base import Compound, Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.base import Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet, log_sum_of_others
 from compreg._families.kernel import add_parts, draw_log_gamma, log_closure
 from compreg._families.links import Coordinate, log_complement
@@ -213,10 +214,8 @@ class Inflated(Compound):
         lower[at] = log_beta_cdf(a[at], b[at], log_y[at], log_rest[at])
         upper[at] = log_beta_cdf(b[at], a[at], log_rest[at], log_y[at])
         zero, inside, one = (v[:count] for v in self._log_boundary(eta))
-        lower, upper = (
-            np.logaddexp(zero, inside + lower),
-            np.logaddexp(one, inside + upper),
-        )
+        lower = np.logaddexp(zero, inside + lower)
+        upper = np.logaddexp(one, inside + upper)
         return spread_over_jumps(lower, upper, log_y, log_rest, uniform)
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:

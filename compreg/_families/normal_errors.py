@@ -12,7 +12,6 @@ import numpy as np
 from compreg._families.averaged import Averaged
 from compreg._families.base import (
     CONSTANT,
-    Compound,
     Family,
     Predictors,
     RowOperator,
@@ -20,6 +19,7 @@ from compreg._families.base import (
     Terms,
     Want,
 )
+from compreg._families.compound import Compound
 from compreg._families.links import Coordinate
 from compreg._families.logistic_normal import LogisticNormal
 from compreg._families.mixtures import Mixture

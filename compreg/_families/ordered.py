@@ -9,15 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from compreg._families.base import (
-    CONSTANT,
-    Compound,
-    Predictors,
-    RowOperator,
-    Slot,
-    Terms,
-    Want,
-)
+from compreg._families.base import CONSTANT, Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.inflated import Inflated
 from compreg._families.links import Coordinate
@@ -69,10 +62,8 @@ class OrderedBeta(Compound):
         value = value + own.sum(axis=0) + inside * np.log(-np.expm1(-gap))
         if want == Want.VALUE:
             return Terms(value)
-        chance, signs = (
-            special.expit(odds),
-            _SIGNS[self._ends].reshape(-1, *[1] * inside.ndim),
-        )
+        chance = special.expit(odds)
+        signs = _SIGNS[self._ends].reshape(-1, *[1] * inside.ndim)
         by_cut, pull = signs * (at - chance) * (at | inside), 1 / np.expm1(gap)
         scores = [
             scores[0] - by_cut.sum(axis=0),

@@ -123,14 +123,10 @@ class AbsorbedLikelihood(Likelihood):
         total = [np.zeros((*v.shape, len(centre))) for v in groups.zeros()]
         total[0] += centre
         for _ in range(2):
-            size, means = (
-                np.einsum("apn,apn->p", left, left),
-                levels.solve(groups.collect(left)),
-            )
-            left, total = (
-                left - groups.shift(means),
-                [a + b for a, b in zip(total, means, strict=True)],
-            )
+            size = np.einsum("apn,apn->p", left, left)
+            means = levels.solve(groups.collect(left))
+            left = left - groups.shift(means)
+            total = [a + b for a, b in zip(total, means, strict=True)]
             # Only a column that has all but vanished needs the ridge's trace taken out.
             if (
                 np.linalg.eigvalsh(left[0] @ left[0].T / np.sqrt(np.outer(size, size)))[
@@ -165,17 +161,13 @@ class AbsorbedLikelihood(Likelihood):
         """None if the value is below `least`; LinAlgError unless H is definite."""
         rows, n = self.given(effects), self.n_units
         system, widths = rows.system, [e.width for e in rows.system.equations]
-        scores, weights = (
-            np.empty((widths[0], n)),
-            np.empty((widths[0], sum(widths), n)),
-        )
+        scores = np.empty((widths[0], n))
+        weights = np.empty((widths[0], sum(widths), n))
 
         def block(at: slice) -> tuple[Array, ...]:
             terms, *sums = rows.block_sums(theta[None], ALL, at, want)
-            scores[:, at], weights[..., at] = (
-                terms.scores[0][:, 0],
-                terms.matrix([0])[:, :, 0],
-            )
+            scores[:, at] = terms.scores[0][:, 0]
+            weights[..., at] = terms.matrix([0])[:, :, 0]
             return tuple(sums)
 
         with np.errstate(all="ignore"):
@@ -185,10 +177,8 @@ class AbsorbedLikelihood(Likelihood):
             )
         if not (value >= least and np.isfinite(information).all()):
             return None
-        levels, sums = (
-            Levels(self.groups, weights[:, : widths[0]]),
-            [self.groups.collect(scores[:, None])],
-        )
+        levels = Levels(self.groups, weights[:, : widths[0]])
+        sums = [self.groups.collect(scores[:, None])]
         for own, columns in zip(
             system.by_equation(weights.swapaxes(0, 1)), system.columns(ALL), strict=True
         ):

@@ -34,16 +34,7 @@ def build_regression(
             )
             return _with_absorbed(found) if spec.absorbed else found
         except RedundantColumnsError as error:
-            design = spec.designs.get(error.section)
-            can_drop = design is not None and not any(
-                set(own) & set(error.columns) for own in design.smooths.values()
-            )
-            if not can_drop:
-                text = str(error).replace(", or pass collinear='drop'", "")
-                raise ValueError(
-                    text.replace("it, merge levels;", "it or merge levels;")
-                ) from None
-            if collinear == "raise":
+            if collinear == "raise" or not error.columns:
                 raise ValueError(str(error)) from None
             spec, sample = without_columns(spec, sample, error.section, error.columns)
 
@@ -99,13 +90,14 @@ def _with_absorbed(regression: Regression) -> Regression:
     except DependentColumnError as error:
         gone = [int(free[error.column])]
     if gone:
+        can_drop = not design.in_smooth(gone)
         raise RedundantColumnsError(
             f"The effects of {listing(names)} absorb "
             f"{listing(design.columns[j] for j in gone)}: it does not vary within "
-            "their levels, or only as other terms do. Take it out, or pass "
-            "collinear='drop'.",
+            "their levels, or only as other terms do. Take it out"
+            + (", or pass collinear='drop'." if can_drop else "."),
             "mean",
-            gone,
+            gone if can_drop else [],
         )
     found = replace(regression, options=regression.options | {"absorbed_levels": rank})
     if (

@@ -13,6 +13,7 @@ from compreg._checks.messages import (
     check_option,
     count,
     first_at,
+    keyword_mapping,
 )
 from compreg._checks.numbers import is_polars
 from compreg._data.columns import tidy
@@ -64,7 +65,7 @@ def choose_errors(
     sample, has_likelihood = regression.rows, regression.has_likelihood
     kind = {key.lower(): key for key in _KEYWORDS}.get(str(cov_type).lower(), cov_type)
     check_option("cov_type", kind, _KEYWORDS)
-    given = dict(cov_kwds or {})
+    given = keyword_mapping("cov_kwds", cov_kwds, "cov_kwds={'groups': 'site'}")
     if unknown := given.keys() - _KEYWORDS[kind]:
         takes = " and ".join(_KEYWORDS[kind]) or "nothing"
         raise TypeError(

@@ -36,9 +36,9 @@ def explained(regression: Regression, own_start: bool = False) -> Iterator[None]
 
 
 def _no_maximum(regression: Regression, error: NoMaximumError, own_start: bool) -> str:
+    if own_start and (error.direction is None or error.exact):
+        return "No finite maximum is reached from start_params. Leave them out."
     if error.direction is None:
-        if own_start:
-            return "The likelihood is not finite at start_params. Leave them out."
         return (
             "No starting point gives every row a possible mean and precision. Use the "
             "default links, give the design an intercept, or pass start_params."

@@ -25,7 +25,7 @@ _SCALED = re.compile(r"(scale|center|standardize)\((\w+)\)")
 
 
 class RedundantColumnsError(ValueError):
-    """Some `columns` of a `section` add nothing to its design."""
+    """A `section`'s design has redundant columns; these `columns` can be dropped."""
 
     def __init__(
         self, message: str, section: str = "", columns: Sequence[int] = ()
@@ -59,7 +59,7 @@ def design_bases(
     sections = [slot.section for slot in family.slots if slot.section in designs]
     if spec.absorbed:
         matrices = matrices | {"mean": matrices["mean"] - matrices["mean"].mean(axis=0)}
-    bases = {s: design_basis(designs[s], matrices[s], s) for s in sections}
+    bases = {s: design_basis(designs[s], matrices[s], s, True) for s in sections}
     for section in sections:
         _refuse_scaled_closure(spec, sample, section)
     for term in spec.random:
@@ -184,7 +184,9 @@ def with_penalty(design: Design, matrix: Array) -> Array:
     )
 
 
-def design_basis(design: Design, matrix: Array, section: str) -> Array:
+def design_basis(
+    design: Design, matrix: Array, section: str, can_drop: bool = False
+) -> Array:
     """The design's orthonormalizer, or an error that names its dependent columns."""
     if design.is_constant:
         return 1 / matrix
@@ -201,15 +203,20 @@ def design_basis(design: Design, matrix: Array, section: str) -> Array:
             cause = "is collinear with " + listing(
                 design.columns[j] for j in error.partners
             )
-        columns = (
-            [error.column]
-            if error.partners
-            else np.flatnonzero(~matrix.any(axis=0)).tolist()
-        )
+        columns = [error.column]
+        if not error.partners:
+            columns = np.flatnonzero(~matrix.any(axis=0)).tolist()
+        advice = "Drop it, merge levels, or pass collinear='drop'"
+        if design.in_smooth(columns):
+            columns, advice = (
+                [],
+                "A smooth has its own line, so take the plain term out",
+            )
+        elif not can_drop:
+            columns, advice = [], "Drop it or merge levels"
         raise RedundantColumnsError(
             f"In the {section}, {name} {cause}, so its effect cannot be told apart. "
-            "Drop it, merge levels, or pass collinear='drop'; if it is a raw power, "
-            "centre the variable first.",
+            f"{advice}; if it is a raw power, centre the variable first.",
             section,
             columns,
         ) from None

@@ -156,10 +156,8 @@ class Integrand:
             except np.linalg.LinAlgError:
                 try:
                     stand_in = self.row_terms(eta, Want.EXPECTED)[2]
-                    (curvature, factor), is_concave = (
-                        self.factor(stand_in, roots),
-                        False,
-                    )
+                    curvature, factor = self.factor(stand_in, roots)
+                    is_concave = False
                 except np.linalg.LinAlgError:
                     return None
             sums = groups.collect(scores[groups.active])

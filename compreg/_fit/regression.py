@@ -110,10 +110,8 @@ class Regression:
     def smooths(self) -> list[Smooth]:
         found, layout = [], self.layout
         for e, slot in enumerate(self.family.slots):
-            design, prefix = (
-                self.spec.designs.get(slot.section),
-                f"{slot.section}:" * bool(e),
-            )
+            design = self.spec.designs.get(slot.section)
+            prefix = f"{slot.section}:" * bool(e)
             for name, columns in design.smooths.items() if design else ():
                 at = np.add.outer([p.at.start for p in layout.of_equation(e)], columns)
                 found.append(

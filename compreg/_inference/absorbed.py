@@ -86,11 +86,9 @@ def error_of(fit: Fit, weights: Array) -> tuple[Array, Array]:
 
 def _solved_error(fit: Fit, weights: Array) -> tuple[Array, Array]:
     likelihood: Any = fit.likelihood
-    point, groups, mean = (
-        likelihood.profile(fit.theta),
-        likelihood.groups,
-        fit.regression.system.equations[0],
-    )
+    point = likelihood.profile(fit.theta)
+    groups = likelihood.groups
+    mean = fit.regression.system.equations[0]
     if fit.errors.kind == "eim":
         point = likelihood.expected(fit.theta)
     edges = np.cumsum([len(v) for v in level_shares(fit)])[:-1]

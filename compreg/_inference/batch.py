@@ -168,19 +168,15 @@ class BatchTest:
                 )
 
         ratio = 2 * (full.value - null_value)
-        tests, fitted = (
-            np.full((2, len(nobs)), np.nan),
-            np.flatnonzero(np.isfinite(ratio)),
-        )
+        tests = np.full((2, len(nobs)), np.nan)
+        fitted = np.flatnonzero(np.isfinite(ratio))
         if fitted.size:
             law = self._law(likelihood, full, present, fitted)
             tests[:, fitted] = law.ratio(ratio[fitted])
         failed = np.where(ratio > -1e-6, 0, STATUSES.index("not converged"))
         status = np.where(exact, STATUSES.index("perfect fit"), failed)
-        coefficients, apart = (
-            full.point[:, at] @ to_params.T,
-            se**2 > _UNBOUNDED * (to_params**2).sum(axis=1),
-        )
+        coefficients = full.point[:, at] @ to_params.T
+        apart = se**2 > _UNBOUNDED * (to_params**2).sum(axis=1)
         # Where a level has no hits, the likelihood ratio is still a valid test.
         coefficients[apart], se[apart] = coefficients[apart] * np.inf, np.nan
         return np.column_stack([coefficients, se, *tests]), status
@@ -191,10 +187,8 @@ class BatchTest:
         """The law of some members' likelihood ratios, as each one's own fit has it."""
         at, q, counts = self._tested, self.n_tested, 1.0 * present[members]
         x, z = columns = self.system.columns(ALL)
-        data, eta = (
-            likelihood.data[:, members],
-            self.system.predictors(full.point[members], columns, ALL),
-        )
+        data = likelihood.data[:, members]
+        eta = self.system.predictors(full.point[members], columns, ALL)
         values = (
             self.family.free_values(data) if self.family.takes_counts else np.ones(1)
         )

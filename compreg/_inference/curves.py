@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import NotAvailableError, listing, show, suggestion
+from compreg._checks.messages import (
+    NotAvailableError,
+    check_type,
+    keyword_mapping,
+    listing,
+    show,
+    suggestion,
+)
 from compreg._data import changes
 from compreg._data.design import Design
 from compreg._data.new_rows import NewRows
@@ -96,10 +103,12 @@ class Curves:
         self,
         fit: Fit,
         variable: str | None,
-        at: Mapping[str, Any],
+        at: Mapping[str, Any] | None,
         which: str,
         on_link: bool = False,
     ) -> None:
+        check_type("variable", variable, str | None, "one name; by= takes more")
+        at = keyword_mapping("at", at, "at={'depth': 20}")
         self._spec = spec = fit.regression.spec
         section = fit.family.slots[fit.family.slots_for(which)[0]].section
         designs = spec.designs[section], spec.designs["mean"]

@@ -24,10 +24,8 @@ def record(
     small_sample: bool = False,
 ) -> Fit:
     """The fit at an estimate, with the covariance that `errors` asks for."""
-    (cov, errors), df_resid = (
-        bread_of(regression, estimate, errors),
-        regression.df_resid,
-    )
+    cov, errors = bread_of(regression, estimate, errors)
+    df_resid = regression.df_resid
     # A likelihood of the user's own has no working model from which to correct it.
     small_sample = bool(small_sample) and use_t is None and not regression.override
     is_exact = regression.family.is_least_squares and not errors.is_sandwich

@@ -55,10 +55,8 @@ def deletion_effects(fit: Fit, grouping: str | None, count: int) -> Array:
         if grouping
         else fit.likelihood.unit_scores(fit.theta)
     )
-    inverse, weights = (
-        np.linalg.inv(fit.estimate.information),
-        fit.regression.rows.prob_weights,
-    )
+    inverse = np.linalg.inv(fit.estimate.information)
+    weights = fit.regression.rows.prob_weights
     scaled = fit.slopes / fit.se[:, None]
 
     def block(rows: slice) -> Array:
@@ -71,10 +69,8 @@ def deletion_effects(fit: Fit, grouping: str | None, count: int) -> Array:
 
 def changes_in_fitted(fit: Fit, d_params: Array) -> tuple[Array, Array]:
     """How far each row moves its own fitted shares, and their standard errors."""
-    fitted, steps = (
-        fitted_on(fit, None)[0][1],
-        d_params @ fit.layout.from_coefficients.T,
-    )
+    fitted = fitted_on(fit, None)[0][1]
+    steps = d_params @ fit.layout.from_coefficients.T
 
     def block(eta: Any, rows: slice) -> Array:
         gradients, variance = fitted.gradients(mean_shares(fitted.family, eta)[1], rows)

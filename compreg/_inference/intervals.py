@@ -98,11 +98,9 @@ def mean_limits(fitted: Fitted, mean: Array, se: Array, alpha: float) -> Array:
 
 def observation_limits(fitted: Fitted, alpha: float) -> Array:
     """The limits for each share of a new row, as 2 × parts × rows."""
-    family, count, found = (
-        fitted.family,
-        len(fitted.family.parts),
-        correction_of(fitted.fit),
-    )
+    family = fitted.family
+    count = len(fitted.family.parts)
+    found = correction_of(fitted.fit)
     if not family.has_likelihood or (
         fitted.fit.family.takes_counts and fitted.totals is None
     ):
@@ -152,20 +150,16 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
             width = np.diff(special.logit(ends), axis=0)[0] * mean * (1 - mean)
             sd = np.where(np.isfinite(width), width, ends[1] - ends[0]) / (2 * z)
         wanted = t * np.sqrt(1 + np.nan_to_num((se * scale / sd) ** 2, posinf=0))
-    levels, is_wider = (
-        special.ndtr(-np.minimum(wanted, 7)),
-        (wanted > z * (1 + _NEGLIGIBLE)).any(axis=0),
-    )
+    levels = special.ndtr(-np.minimum(wanted, 7))
+    is_wider = (wanted > z * (1 + _NEGLIGIBLE)).any(axis=0)
     ends = usual() if ends is None and not is_wider.all() else ends
 
     def widened(eta: Predictors, rows: slice) -> Array:
         at = is_wider[rows]
         own = np.empty((2, count, len(at))) if ends is None else ends[..., rows].copy()
         if at.any():
-            family, level = (
-                fitted.family_on(np.arange(rows.start, rows.stop)[at]),
-                levels[:, rows][:, at],
-            )
+            family = fitted.family_on(np.arange(rows.start, rows.stop)[at])
+            level = levels[:, rows][:, at]
             own[..., at] = [
                 family.quantile([v[:, at] for v in eta], q, count)
                 for q in (level, 1 - level)

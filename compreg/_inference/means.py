@@ -118,8 +118,6 @@ def interactions(levels: list[list[str]]) -> tuple[list[str], Array]:
     names = [""]
     matrix: Array = np.ones((1, 1))
     for own, weights in map(pairs, levels):
-        names, matrix = (
-            [f"{a} × ({b})".removeprefix(" × ") for a in names for b in own],
-            np.kron(matrix, weights),
-        )
+        names = [f"{a} × ({b})".removeprefix(" × ") for a in names for b in own]
+        matrix = np.kron(matrix, weights)
     return names, matrix

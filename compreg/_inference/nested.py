@@ -257,10 +257,8 @@ def _widen(
         equations.append(equation)
         padded.append(np.pad(old, [(0, 0), (0, len(equation.basis) - p)]).ravel())
         added.append(np.tile(np.arange(len(equation.basis)) >= p, equation.width))
-    wider, flags = (
-        replace(likelihood, system=System(equations, n)),
-        np.concatenate(added),
-    )
+    wider = replace(likelihood, system=System(equations, n))
+    flags = np.concatenate(added)
     if (root := likelihood.penalty) is not None:
         # The old θ are the new design's coefficients of the old columns.
         each = zip(equations, system.equations, strict=True)
@@ -303,10 +301,8 @@ def score_test(
         )
     if fit.errors.is_sandwich:
         return _robust_score_test(fit, likelihood, theta, tested @ inverse, score)
-    statistic, cov = (
-        float(score @ inverse @ score),
-        inverse if expected is None else expected,
-    )
+    statistic = float(score @ inverse @ score)
+    cov = inverse if expected is None else expected
     if fit.small_sample:
         with contextlib.suppress(np.linalg.LinAlgError):
             law = _law_at(

@@ -100,10 +100,8 @@ def resampler_of(fit: Fit, groups: Any) -> tuple[Resampler, str]:
             "The groups link all the rows together, so there are no independent units "
             "to resample. Pass parametric=True."
         )
-    clusters, by_row = (
-        likelihood.per_unit(ways[0]) if ways else None,
-        likelihood.units_are_rows,
-    )
+    clusters = likelihood.per_unit(ways[0]) if ways else None
+    by_row = likelihood.units_are_rows
     frequency = sample.freq_weights if by_row else None
     own = Resampler(likelihood, fit.estimate, fit.bias, False, clusters, frequency)
     return own, "cluster" if ways else "row" if by_row else "group"
@@ -188,10 +186,8 @@ def refitted(fit: Fit, likelihood: Any, estimate: Estimate) -> Fit:
         groupings[block.grouping] = Grouping(
             own[0], [own[1][j] for j in sample.groups[block.grouping][rows[first]]]
         )
-    probability, weights = (
-        None if sample.prob_weights is None else sample.prob_weights[rows],
-        likelihood.weights,
-    )
+    probability = None if sample.prob_weights is None else sample.prob_weights[rows]
+    weights = likelihood.weights
     frequency = weights if probability is None else weights / probability
     index = sample.index[rows]
     taken = Sample(

@@ -118,10 +118,8 @@ def qq_points(
     ends, band = np.array([alpha / 2, 1 - alpha / 2]), None
     are_whole = frequency is None or not (frequency % 1).any()
     if envelope and n <= _MOST_ROWS_REFITTED and are_whole:
-        statistic, rng = (
-            partial(_sorted_residuals, count=len(shown)),
-            np.random.default_rng(rng),
-        )
+        statistic = partial(_sorted_residuals, count=len(shown))
+        rng = np.random.default_rng(rng)
         found = replicate(simulator(fit), statistic, nrep, rng, progress=False)
         if len(kept := [one[:, ranks] for one in found if one is not None]) > nrep // 2:
             band = np.quantile(kept, ends, axis=0, method="weibull")

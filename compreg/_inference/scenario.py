@@ -47,10 +47,8 @@ class Scenario:
             dict.fromkeys(n for d in self._designs.values() for n in d.variables)
         )
         self._variables = {n: self._observed[n].iloc[rows] for n in self._names}
-        self._index, self._groups = (
-            sample.index[rows],
-            {n: sample.groups[n][rows] for n in spec.absorbed},
-        )
+        self._index = sample.index[rows]
+        self._groups = {n: sample.groups[n][rows] for n in spec.absorbed}
         self._offset, self._weights = (
             None if v is None else v[rows] for v in (sample.offset, sample.weights)
         )
@@ -161,14 +159,10 @@ class Scenario:
             and not self._groups
         ):
             self._index, self._weights = pd.RangeIndex(1), None
-        before, self._variables = (
-            self._variables,
-            self._variables
-            | {
-                name: changes.filled(value, self._index)
-                for name, value in values.items()
-            },
-        )
+        before = self._variables
+        self._variables = self._variables | {
+            name: changes.filled(value, self._index) for name, value in values.items()
+        }
         for name in values.keys() & before.keys():
             free = {n: v for n, v in before.items() if n not in values}
             for other, share in changes.giving_way(name, free, self._designs).items():
@@ -211,10 +205,8 @@ class Scenario:
         return np.arange(products.shape[1]), products.T
 
     def _setting(self, name: str, value: Any) -> Change:
-        variables, columns = (
-            self._variables | {name: changes.filled(value, self._index)},
-            {},
-        )
+        variables = self._variables | {name: changes.filled(value, self._index)}
+        columns = {}
         for e, section, at in self._entered(name):
             built = self._pool(
                 self._designs[section].build(variables, self._index, name)
@@ -234,10 +226,8 @@ class Scenario:
         if not is_alone:
             return [margins.level(self._setting(name, value)) for value in values]
         # Its columns are then the same in all the rows, and one row of each will do.
-        each, bare = (
-            tidy(pd.Series(values)),
-            margins.without({e: at for e, _, at in entered}),
-        )
+        each = tidy(pd.Series(values))
+        bare = margins.without({e: at for e, _, at in entered})
         built = {
             e: self._designs[s].build({name: each}, each.index, name)
             for e, s, _ in entered

@@ -31,6 +31,7 @@ from compreg._inference.smooths import warn_of_small_bases
 from compreg._numerics import Array
 from compreg._numerics.blocks import BLOCK_VALUES, own_threads
 from compreg.models.derivatives import AnalyticLikelihood
+from compreg.models.keywords import completed_docstring
 from compreg.results.results import LogRatioResults, MixedResults, ShareResults
 
 _OWN_ATTRIBUTES = {
@@ -57,6 +58,11 @@ class ShareModel(AnalyticLikelihood):
     # The model to use instead, if this one does not take one share, or parts.
     _model_for_share: ClassVar[str | None] = None
     _model_for_parts: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__doc__ and cls.__module__.startswith("compreg."):
+            cls.__doc__ = completed_docstring(cls)
 
     def __init__(
         self,
@@ -342,10 +348,8 @@ class ShareModel(AnalyticLikelihood):
         """The fit where statsmodels' own `fit` stopped."""
         regression, settings = self._regression, found.mle_settings
         errors = choose_errors(regression, settings["cov_type"], settings["cov_kwds"])
-        theta, steps = (
-            regression.layout.to_theta(found.params),
-            found.mle_retvals.get("iterations", 0),
-        )
+        theta = regression.layout.to_theta(found.params)
+        steps = found.mle_retvals.get("iterations", 0)
         with explained(regression):
             estimate = optimizers.estimate_at(regression.likelihood, theta, steps)
         return record(regression, estimate, errors, None, settings.get("use_t"), True)
@@ -429,5 +433,6 @@ def _check_request(regression: Regression, bias: str | None) -> None:
     if regression.override and (regression.smooths or regression.absorbed):
         raise NotAvailableError(
             f"{regression.name} has a likelihood of its own, which cannot carry "
-            "smooths or absorb=. Write cr(x, df=4) or C(id) in their place."
+            "smooths or absorb=. Write cr(x, df=4, constraints='center') or C(id) in "
+            "their place."
         )

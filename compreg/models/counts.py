@@ -35,29 +35,8 @@ class BetaBinomialModel(HasLinks, _CountModel):
     ----------
     endog : array_like
         Two columns, of hits and of misses; or the hits, with `totals`.
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
-    exog_precision : array_like, optional
-        The precision's design; a constant by default.
-    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
-        The mean's link, by name or as a statsmodels link.
-    link_precision : {"log", "identity", "sqrt"}
-        The precision's link.
     totals : str, int or array_like, optional
         Each row's hits and misses together.
-    offset : array_like, optional
-        A known term of the mean's linear predictor.
-    freq_weights : array_like, optional
-        How many times each row was observed.
-    prob_weights : array_like, optional
-        Sampling weights, which make the errors a sandwich.
-    absorb : str, array_like or list of them, optional
-        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
-        estimated but kept out of ``params``. They replace the intercept.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------
@@ -121,26 +100,6 @@ class DirichletMultinomialModel(_CountModel):
     ----------
     endog : array_like
         A column of counts for each part.
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
-    exog_precision : array_like, optional
-        The precision's design; a constant by default.
-    reference : label or int, optional
-        The part that the others are set against; the last by default.
-    parametrization : {"mean", "alpha"}
-        "mean" makes ln(μ_j / μ_reference) and ln φ linear. "alpha" makes ln α_j
-        linear for every part, and has no precision equation.
-    freq_weights : array_like, optional
-        How many times each row was observed.
-    prob_weights : array_like, optional
-        Sampling weights, which make the errors a sandwich.
-    absorb : str, array_like or list of them, optional
-        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
-        estimated but kept out of ``params``. They replace the intercept.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------

@@ -16,26 +16,6 @@ class DirichletModel(ShareModel):
     ----------
     endog : array_like
         A column for each part, in any unit; each row is divided by its sum.
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
-    exog_precision : array_like, optional
-        The precision's design; a constant by default.
-    reference : label or int, optional
-        The part that the others are set against; the last by default.
-    parametrization : {"mean", "alpha"}
-        "mean" makes ln(μ_j / μ_reference) and ln φ linear. "alpha" makes ln α_j
-        linear for every part, and has no precision equation.
-    freq_weights : array_like, optional
-        How many times each row was observed.
-    prob_weights : array_like, optional
-        Sampling weights, which make the errors a sandwich.
-    absorb : str, array_like or list of them, optional
-        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
-        estimated but kept out of ``params``. They replace the intercept.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------

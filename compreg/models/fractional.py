@@ -20,25 +20,10 @@ class FractionalModel(HasLinks, ShareModel):
     ----------
     endog : array_like
         One share in [0, 1], or a column for each non-negative part.
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
         For one share; parts take the logit.
-    reference : label or int, optional
-        The part that the others are set against; the last by default.
     offset : array_like, optional
         For one share, a known term of the linear predictor.
-    freq_weights : array_like, optional
-        How many times each row was observed.
-    prob_weights : array_like, optional
-        Sampling weights, which make the errors a sandwich.
-    absorb : str, array_like or list of them, optional
-        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
-        estimated but kept out of ``params``. They replace the intercept.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------

@@ -32,29 +32,6 @@ class InflatedBetaModel(HasLinks, _InflatedModel):
     ----------
     endog : array_like
         A share in [0, 1].
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
-    exog_precision : array_like, optional
-        The precision's design; a constant by default.
-    link : {"logit", "probit", "cloglog", "loglog", "cauchit", "log"}
-        The mean's link, by name or as a statsmodels link.
-    link_precision : {"log", "identity", "sqrt"}
-        The precision's link.
-    offset : array_like, optional
-        A known term of the mean's linear predictor.
-    exog_inflation : array_like, optional
-        The design for the log-odds of the exact values; a constant by default.
-    freq_weights : array_like, optional
-        How many times each row was observed.
-    prob_weights : array_like, optional
-        Sampling weights, which make the errors a sandwich.
-    absorb : str, array_like or list of them, optional
-        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
-        estimated but kept out of ``params``. They replace the intercept.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------
@@ -106,27 +83,8 @@ class InflatedDirichletModel(_InflatedModel):
     ----------
     endog : array_like
         A column for each non-negative part; each row is divided by its sum.
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
-    exog_precision : array_like, optional
-        The precision's design; a constant by default.
-    reference : label or int, optional
-        The part that the others are set against; the last by default.
     parametrization : {"mean", "alpha"}
         As for `DirichletModel`. With "alpha", a formula's precision section must be 1.
-    exog_inflation : array_like, optional
-        The design for the log-odds of the exact values; a constant by default.
-    freq_weights : array_like, optional
-        How many times each row was observed.
-    prob_weights : array_like, optional
-        Sampling weights, which make the errors a sandwich.
-    absorb : str, array_like or list of them, optional
-        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
-        estimated but kept out of ``params``. They replace the intercept.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------

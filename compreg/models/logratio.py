@@ -34,19 +34,6 @@ class LogRatioModel(ShareModel):
     basis : array_like, optional
         The contrasts for "ilr", which is then the default, as from
         `compreg.simplex.balance_basis`.
-    reference : label or int, optional
-        The part that the others are set against; the last by default.
-    freq_weights : array_like, optional
-        How many times each row was observed.
-    prob_weights : array_like, optional
-        Sampling weights, which make the errors a sandwich.
-    absorb : str, array_like or list of them, optional
-        Factors, such as ``["firm", "state:year"]``, whose fixed effects in the mean are
-        estimated but kept out of ``params``. They replace the intercept.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------

@@ -27,26 +27,14 @@ class MixedBetaModel(HasLinks, _MixedModel):
     ----------
     endog : array_like
         A share strictly between 0 and 1.
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
-    exog_precision : array_like, optional
-        The precision's design; a constant by default.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}
         The mean's link, by name or as a statsmodels link.
-    link_precision : {"log", "identity", "sqrt"}
-        The precision's link.
-    offset : array_like, optional
-        A known term of the mean's linear predictor.
     groups : array_like
         Each row's group, by any labels and in any order.
     freq_weights : array_like, optional
         How many times each row was observed, within its group.
     prob_weights : None
         Not available: a mixed model would need weights at both levels.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------
@@ -98,24 +86,14 @@ class MixedDirichletModel(_MixedModel):
     ----------
     endog : array_like
         A column for each positive part; each row is divided by its sum.
-    exog : array_like
-        The mean's design, with a constant column if one is wanted.
-    exog_precision : array_like, optional
-        The precision's design; a constant by default.
     groups : array_like
         Each row's group, by any labels and in any order.
     correlated : bool
         False gives ``(1 || groups)``: one variance, which few groups can support.
-    reference : label or int, optional
-        The part that the others are set against; the last by default.
     freq_weights : array_like, optional
         How many times each row was observed, within its group.
     prob_weights : None
         Not available: a mixed model would need weights at both levels.
-    collinear : {"raise", "drop"}
-        Whether a redundant column is an error, or is left out and listed.
-    missing : {"raise", "drop"}
-        What to do with rows that hold NaN.
 
     Examples
     --------

@@ -59,10 +59,8 @@ def odds_ratio_plot(
     ax: Any,
 ) -> Figure:
     """For parts, a panel for each column, since their scales differ; else one panel."""
-    table, columns = (
-        np.exp(np.clip(logs, -300, 300)),
-        list(dict.fromkeys(name for _, name in keys)),
-    )
+    table = np.exp(np.clip(logs, -300, 300))
+    columns = list(dict.fromkeys(name for _, name in keys))
     shared = against is None or is_single(ax) or (ax is None and len(columns) > 12)
     groups = (
         [list(range(len(keys)))]

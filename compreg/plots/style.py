@@ -8,8 +8,11 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
+
+from compreg._checks.messages import check_type
 
 # Okabe and Ito's (2008) colours for colour-blind readers, then Paul Tol's muted ones.
 _PALETTE = (
@@ -59,7 +62,9 @@ def panels(
 ) -> tuple[Figure, list[Any]]:
     """The user's axes, or a new grid of `count` panels, each of `size` inches."""
     if ax is not None:
-        given = list(np.ravel(ax))
+        given = list(np.ravel(np.array(ax, object)))
+        for one in given:
+            check_type("ax", one, Axes, "Matplotlib's Axes, or several")
         if len(given) < count:
             raise ValueError(f"This plot needs {count} axes, and ax has {len(given)}.")
         axes = [_with_projection(one, projection) for one in given[:count]]

@@ -212,9 +212,7 @@ class _OfRefit:
     names: pd.Index
 
     def __call__(self, likelihood: Likelihood, estimate: Estimate, _: Any) -> Array:
-        model, fit = (
-            self.results.model,
-            refitted(self.results._fit, likelihood, estimate),
-        )
+        model = self.results.model
+        fit = refitted(self.results._fit, likelihood, estimate)
         refit = model.results_class(model._of(fit.regression), fit)
         return labelled(self.statistic(refit)).reindex(self.names).to_numpy()

@@ -56,10 +56,8 @@ class Contrasts(Derived):
     ) -> None:
         self._cells, self._adjust, self._scale = cells, adjust, means._scale
         self._size, self._n_means = matrix.shape
-        own, notes = (
-            (means._values[:, None], means._root, means._gradients),
-            list(means._own_notes),
-        )
+        own = (means._values[:, None], means._root, means._gradients)
+        notes = list(means._own_notes)
         if self._scale == "ratio":
             own = np.log(own[0]), own[1] / own[0], own[2] / own[0]
             notes.append("Each estimate is a ratio of ratios, tested against 1.")
@@ -92,10 +90,8 @@ class Contrasts(Derived):
         if alpha in self._tables:
             return self._tables[alpha].copy()
         table = super()._table(alpha)
-        df, levels = (
-            np.broadcast_to(self._law.df, len(table)),
-            np.full(len(table), alpha),
-        )
+        df = np.broadcast_to(self._law.df, len(table))
+        levels = np.full(len(table), alpha)
         for block in (
             np.arange(len(table)).reshape(-1, self._size)
             if self._adjust != "none"

@@ -108,10 +108,8 @@ class Distribution:
             data = family.encode(np.where(possible, shares, 1 / len(shares)))
             if self._rows.fit.family.takes_counts:
                 counts = data * family.row_totals(eta)
-                data, possible = (
-                    counts.round(),
-                    possible & (abs(counts - counts.round()) < 1e-6).all(axis=0),
-                )
+                data = counts.round()
+                possible = possible & (abs(counts - counts.round()) < 1e-6).all(axis=0)
             return np.where(
                 possible | np.isnan(y).any(axis=0),
                 family.log_density(data, eta) + 0 * y[0],

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import check_option, first_at, listing
+from compreg._checks.messages import (
+    check_option,
+    first_at,
+    keyword_mapping,
+    keyword_names,
+    listing,
+)
 from compreg._data.columns import tidy
 from compreg._data.levels import read_levels
 from compreg._fit.record import Fit
@@ -153,7 +159,8 @@ def get_margeff(
     """
     check_option("method", method, METHODS)
     fit, which = self._fit, checked_which(self._fit, which)
-    names = [variables] if isinstance(variables, str) else variables
+    names = keyword_names("variables", variables) or None
+    atexog = keyword_mapping("atexog", atexog, "atexog={'depth': 20}")
     groups = dict[str, list[Any]]()
     members: list[Rows] = [ALL]
     if by is not None:
@@ -165,7 +172,7 @@ def get_margeff(
         groups, members = _groups_of(fit, by)
     effects = list[Effect]()
     for rows in members:
-        scenario = Scenario(fit, which, at, atexog or {}, rows=rows)
+        scenario = Scenario(fit, which, at, atexog, rows=rows)
         margins = Margins(
             scenario.fitted, scenario.weights, "log" if method[:2] == "ey" else "share"
         )

@@ -143,10 +143,8 @@ class Influence:
         if self._has_leverage:
             x, label = self.hat_matrix_diag, "Leverage"
         else:
-            x, label = (
-                np.arange(len(self._index)),
-                "Group number" if self._grouping else "Row number",
-            )
+            x = np.arange(len(self._index))
+            label = "Group number" if self._grouping else "Row number"
         return influence_plot(
             x, label, self.cooks_distance[0], self._index, n_labels, ax
         )

@@ -56,12 +56,10 @@ class MarginalEffects(Derived, tuple[Any, ...]):
     ) -> None:
         values, root, gradients = errors
         super().__init__(results, cells.names(), values, root, gradients, notes)
-        self._cells, self._method, self._at, self.margeff_cov = (
-            cells,
-            method,
-            at,
-            cov_of(root),
-        )
+        self._cells = cells
+        self._method = method
+        self._at = at
+        self.margeff_cov = cov_of(root)
         table = self._table(0.05).reshape(len(cells.series), -1, 6).T
         columns = table[:4, :, 0] if len(cells.series) == 1 else table[:4]
         self.margeff, self.margeff_se, self.tvalues, self.pvalues = columns

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from compreg._checks.messages import NotAvailableError, check_option, listing
+from compreg._checks.messages import (
+    NotAvailableError,
+    check_option,
+    keyword_mapping,
+    keyword_names,
+    listing,
+)
 from compreg._checks.parts import find_part
 from compreg._inference.means import grid_of, marginal_means
 from compreg._numerics import Array
@@ -132,14 +138,10 @@ class Means(Derived):
         if self._scale == "link":
             values = np.exp(matrix @ self._values)
         else:
-            values, matrix = (
-                np.exp(matrix @ np.log(self._values)),
-                matrix / self._values,
-            )
-        matrix, name = (
-            matrix * values[:, None],
-            f"{family.parts[top]} / {family.parts[bottom]}",
-        )
+            values = np.exp(matrix @ np.log(self._values))
+            matrix = matrix / self._values
+        matrix = matrix * values[:, None]
+        name = f"{family.parts[top]} / {family.parts[bottom]}"
         errors = values, matrix @ self._root, matrix @ self._gradients
         return Means(
             self.results,
@@ -226,14 +228,13 @@ def get_means(
     check_option("average", average, ("observed", "balanced"))
     check_option("scale", scale, ("share", "link"))
     fit, which = self._fit, checked_which(self._fit, which)
-    own, groups = (
-        [v] if isinstance(v, str) else list(v or ()) for v in (variables, by)
-    )
+    own, groups = keyword_names("variables", variables), keyword_names("by", by)
     if not own or len({*own, *groups}) < len(own) + len(groups):
         raise ValueError(
             "Name at least one variable, and each only once, in variables or in by."
         )
-    grid = grid_of(fit, [*groups, *own], dict({} if at is None else at))
+    at = keyword_mapping("at", at, "at={'depth': [20, 60]}")
+    grid = grid_of(fit, [*groups, *own], at)
     fixed = {
         name: v
         for name, v in grid.items()

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import MultiCompResult
-from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.multitest import multipletests, multitest_alias
 
-from compreg._checks.messages import suggestion
+from compreg._checks.messages import keyword_names, suggestion
 from compreg._fit.record import Fit
 from compreg._inference.reference import contrast_table
 from compreg._inference.terms import cells_of, predictors_with
@@ -93,7 +93,12 @@ def t_test_pairwise(
         ],
     )
     known = frame.iloc[:, 3].notna().to_numpy()
-    for one in [method] if isinstance(method, str) else method:
+    for one in keyword_names("method", method):
+        if one.lower() not in multitest_alias:
+            raise ValueError(
+                f"method={one!r} is none of statsmodels', such as 'holm'. For Tukey's "
+                f"or Dunnett's, use get_means({term_name!r}).contrast()."
+            )
         adjusted = np.full(len(frame), np.nan)
         if known.any():
             adjusted[known] = multipletests(frame.iloc[known, 3], alpha, one)[1]

@@ -11,6 +11,7 @@ from compreg._checks.messages import (
     check_count,
     check_option,
     check_probability,
+    keyword_names,
 )
 from compreg._checks.parts import find_part
 from compreg._fit.record import Fit
@@ -216,11 +217,13 @@ def plot_fit(
     if isinstance(bands, str):
         check_option("bands", bands, ("confidence", "prediction"))
     fit, which = self._fit, checked_which(self._fit, which, "precision")
-    curves = Curves(fit, variable, at or {}, which, scale == "link")
+    curves = Curves(fit, variable, at, which, scale == "link")
+    if isinstance(others, str):
+        raise TypeError(f"others takes more fits. For a variable, pass by={others!r}.")
     given: Any = [others] if hasattr(others, "_fit") else others or ()
     named = given.items() if isinstance(given, Mapping) else [(None, v) for v in given]
     fits = [(label, fit), *((name, results._fit) for name, results in named)]
-    by, panels = ([v] if isinstance(v, str) else list(v or ()) for v in (by, panels))
+    by, panels = keyword_names("by", by), keyword_names("panels", panels)
     shown, columns = fit_traces(curves, fits, by, panels, bands, alpha, ax)
     labels = curves.variable, curves.series()[1]
     logs = "x" * curves.is_log + "y" * (which == "precision")
@@ -283,7 +286,7 @@ def plot_ternary(
     if variable is None and spec.designs["mean"].is_constant:
         path = fitted_shares(fit).mean(axis=1, keepdims=True)
         return ternary_plot(names, merge @ shares, merge @ path, None, ax, magnify)
-    curves = Curves(fit, variable, at or {}, fit.family.default_prediction)
+    curves = Curves(fit, variable, at, fit.family.default_prediction)
     (cell,) = curves.cells()
     path, rows = merge @ curves.of(fit, cell), cell.rows
     along = Along(

@@ -161,10 +161,8 @@ def get_prediction(
         silt  0.53     0.02           0.48           0.58
         clay  0.30     0.02           0.26           0.34
     """
-    fit, which = (
-        self._fit,
-        checked_which(self._fit, which, "linear", "precision", "zero", "one"),
-    )
+    fit = self._fit
+    which = checked_which(self._fit, which, "linear", "precision", "zero", "one")
     if which == "precision":
         _need_precision_equation(fit)
     found = Rows.read(fit, which, new, **rows)
@@ -265,10 +263,8 @@ def simulate(
     >>> fit.simulate(rng=0).shape
     (39, 3)
     """
-    found, generator = (
-        Rows.read(self._fit, None, new, **rows),
-        np.random.default_rng(rng),
-    )
+    found = Rows.read(self._fit, None, new, **rows)
+    generator = np.random.default_rng(rng)
     draws = np.full((self._fit.family.n_parts, len(found.index)), np.nan)
     if found.pieces:
         draws[:, found.positions(slice(None))] = draw_shares(

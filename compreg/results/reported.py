@@ -28,10 +28,8 @@ class Reported:
 
     def __init__(self, results: "ShareResults", params: pd.Series, bse: Any) -> None:
         self.results, self.nobs, self.params = results, results.nobs, params
-        self.bse, name = (
-            pd.Series(bse, params.index),
-            response_name(results._fit.regression.spec),
-        )
+        self.bse = pd.Series(bse, params.index)
+        name = response_name(results._fit.regression.spec)
         self.model = SimpleNamespace(endog_names=name, exog_names=list(params.index))
 
     def summary(self, alpha: float = 0.05) -> Summary:

@@ -83,11 +83,9 @@ class ShareResults(GenericLikelihoodModelResults):
         self._cache: dict[str, Any] = {}
         self.nobs, self.k_constant = model.nobs, model.k_constant
         self.df_model, self.df_resid = model.df_model - fit.shrinkage, fit.df_resid
-        self.bias, self.converged, self.cov_type = (
-            fit.bias,
-            fit.estimate.converged,
-            fit.errors.kind,
-        )
+        self.bias = fit.bias
+        self.converged = fit.estimate.converged
+        self.cov_type = fit.errors.kind
         self.cov_kwds = {"description": f"Standard errors {fit.errors.describe()}."}
         self.mle_retvals = {
             "converged": self.converged,

@@ -72,10 +72,8 @@ def summary(
     left = [("Dep. Variable", response), *_facts_of_model(fit)]
     right, untested = _facts_of_fit(self)
     facts = Facts(title or f"{fit.regression.name} Results", left, right)
-    whole, (terms, of_terms) = (
-        _coefficients(fit, names, bool(xname), table, alpha),
-        term_tables(self),
-    )
+    whole = _coefficients(fit, names, bool(xname), table, alpha)
+    terms, of_terms = term_tables(self)
     spreads, on_boundary = spread_tables(fit, alpha)
     if hasattr(self, "cov_resid"):
         cov = self.cov_resid

@@ -39,10 +39,8 @@ def coefficient_grids(
     heading: str = "coef",
 ) -> list[Grid]:
     """A `wald_table` in `blocks`, each a label and the names of its rows."""
-    letter, texts = (
-        "t" if use_t else "z",
-        in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1]),
-    )
+    letter = "t" if use_t else "z"
+    texts = in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1])
     form = "{:.2e}" if (abs(table[:, 2]) >= 1e5).any() else "{:.3f}"
     rows = (
         [*own[:2], form.format(z), f"{p:.3f}", *own[2:]]
@@ -61,10 +59,8 @@ def notes_on_errors(
     """Where the errors and the tests come from, and why any of `names` has no test."""
     notes, found = [f"Standard errors {fit.errors.describe()}."], correction_of(fit)
     if found:
-        letter, way_out = (
-            "t" if fit.use_t else "z",
-            "fit(small_sample=False) gives R's.",
-        )
+        letter = "t" if fit.use_t else "z"
+        way_out = "fit(small_sample=False) gives R's."
         changed = "Joint tests" if fit.use_t else "P-values and intervals"
         aside = "" if fit.use_t else f", so they do not follow from {letter} alone"
         notes.append(f"{changed} allow for {found.method}{aside}; {way_out}")

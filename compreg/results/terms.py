@@ -64,14 +64,10 @@ def get_absorbed_effects(
         )
     if factor is not None and factor not in names:
         raise ValueError(f"{show(factor)} is not absorbed. {suggestion(factor, names)}")
-    at, edges = (
-        names.index(factor or names[0]),
-        np.cumsum([0, *map(len, level_shares(fit))]),
-    )
-    own, labels = (
-        effects[edges[at] : edges[at + 1]],
-        [p.label for p in fit.layout.of_equation(0)],
-    )
+    at = names.index(factor or names[0])
+    edges = np.cumsum([0, *map(len, level_shares(fit))])
+    own = effects[edges[at] : edges[at + 1]]
+    labels = [p.label for p in fit.layout.of_equation(0)]
     frame = pd.DataFrame(
         own.copy(), fit.regression.spec.groupings[names[at]].index[: len(own)], labels
     )

@@ -29,10 +29,8 @@ if TYPE_CHECKING:
 
 def _read_constraints(fit: Fit, r_matrix: Any) -> tuple[Array, Array]:
     """R and q of the hypotheses R b = q."""
-    names, is_pair = (
-        fit.layout.names,
-        isinstance(r_matrix, tuple) and len(r_matrix) == 2,
-    )
+    names = fit.layout.names
+    is_pair = isinstance(r_matrix, tuple) and len(r_matrix) == 2
     matrix = r_matrix[0] if is_pair else r_matrix
     if isinstance(matrix, pd.DataFrame | pd.Series):
         matrix = _by_name(pd.DataFrame(matrix.T).T, names)

@@ -371,7 +371,7 @@ def _named(parts: Sequence[Any] | None, n_parts: int) -> list[Any]:
 def _basis(basis: Any, n_parts: int) -> Array:
     if basis is None:
         return ilr_contrasts(n_parts)
-    basis = np.asarray(basis, dtype=float)
+    basis = np.asarray(basis)
     if basis.shape != (n_parts, n_parts - 1) or not np.allclose(
         basis @ basis.T, np.eye(n_parts) - 1 / n_parts
     ):
@@ -380,7 +380,7 @@ def _basis(basis: Any, n_parts: int) -> Array:
             "that each sum to 0, like ilr_basis's. For a partition's signs, pass "
             "balance_basis(signs)."
         )
-    return basis
+    return basis.astype(float)
 
 
 def _labels(value: Any, axis: int) -> list[Any]:

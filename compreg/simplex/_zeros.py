@@ -131,6 +131,8 @@ def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -
 
 
 def _detection_limits(table: Table, given: Any) -> Array:
+    if isinstance(given, str):
+        raise TypeError(f"detection_limit must be numbers, not {given!r}.")
     if given is None:
         return _evident_limits(table)
     if is_polars(given) and np.ndim(given) == 2:

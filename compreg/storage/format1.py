@@ -85,10 +85,8 @@ def _factor(old: State, types: State) -> State:
     """A boolean was one column of 0 and 1, wherever it stood, and stays that."""
     levels, codings = old["levels"], old["codings"]
     if old["is_comparison"] and levels is None:
-        levels, codings = (
-            [False, True],
-            {False: (old["names"], np.array([[0.0], [1.0]]))},
-        )
+        levels = [False, True]
+        codings = {False: (old["names"], np.array([[0.0], [1.0]]))}
     python = UNKNOWN_PYTHON if b"CodeType" in old["context"] else None
     return {
         "text": old["text"],

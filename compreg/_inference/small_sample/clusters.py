@@ -185,11 +185,9 @@ def _units_of(
     own, weights = factors(members, starts) @ whiten.T, frequency * probability
     if not sandwich.clusters and sandwich.frequency is not None:
         # A row's copies are units of their own.
-        own, counts, weights = (
-            own / np.sqrt(frequency)[:, None, None],
-            counts * frequency,
-            probability,
-        )
+        own = own / np.sqrt(frequency)[:, None, None]
+        counts = counts * frequency
+        weights = probability
     blocks = row_blocks(len(members), len(whiten) // 4 + 2)
     summed = np.zeros((len(starts), len(whiten)))
     for at in blocks:

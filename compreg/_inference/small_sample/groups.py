@@ -125,10 +125,8 @@ def for_groups(
     for e in sorted({block.equation for block in likelihood.random}):
         at, values = likelihood.system.slices[e], None
         if e == 0:
-            values, sources = (
-                total(likelihood, likelihood.family.free_values(likelihood.data)),
-                [],
-            )
+            values = total(likelihood, likelihood.family.free_values(likelihood.data))
+            sources = []
         found = _kenward_roger(WorkingModel(likelihood, theta, e), values)
         root[at] = (
             stretch(found.root @ found.root.T, found.cov, _LEAST_RATIO) @ plain[at]
@@ -143,10 +141,8 @@ def for_groups(
             working[np.ix_(own, own)] = np.linalg.cholesky(
                 cov[np.ix_(own, own)] * ratio
             )
-            shift[own], bias[own] = (
-                theta[own] * np.log(ratio) / 2,
-                -theta[own] / (2 * max(after, 1)),
-            )
+            shift[own] = theta[own] * np.log(ratio) / 2
+            bias[own] = -theta[own] / (2 * max(after, 1))
             excess.append(np.where(np.isin(np.arange(len(theta)), own), bias, 0))
     return replace(
         base,
@@ -213,12 +209,10 @@ def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
     used = k - (model.prior * (own @ own.T)).sum()
     count = 1e9 if values is None else max(values, used + 1)
 
-    traces, wanted, moved, levels = (
-        [[count - used]],
-        [[count]],
-        [np.zeros((1, *pulls.shape))],
-        [],
-    )
+    traces = [[count - used]]
+    wanted = [[count]]
+    moved = [np.zeros((1, *pulls.shape))]
+    levels = []
     for (block, root), at, unit in zip(few, places, units, strict=True):
         moved.append(np.zeros((len(unit), *pulls.shape)))
         moved[-1][:, :, at] = (
@@ -247,10 +241,8 @@ def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
         2 / sizes[sizes > 1e-10]
     )
 
-    psi, slopes = (
-        spread @ (spread.T @ np.concatenate(wanted)) / 2,
-        np.concatenate(moved) @ pulls.T,
-    )
+    psi = spread @ (spread.T @ np.concatenate(wanted)) / 2
+    slopes = np.concatenate(moved) @ pulls.T
     slopes[0], turned = np.eye(k), np.tensordot(spread.T, np.concatenate(moved), 1)
     unbiased = np.tensordot(psi, slopes, 1) + 2 * (turned @ restricted @ turned.mT).sum(
         axis=0
@@ -345,10 +337,8 @@ def group_factors(
     units = np.repeat(likelihood.units, likelihood.system.equations[0].width)
 
     def factors(members: Array, starts: Array) -> Array:
-        sizes, cluster = (
-            np.diff(starts, append=len(members)),
-            np.full(likelihood.n_units, len(starts)),
-        )
+        sizes = np.diff(starts, append=len(members))
+        cluster = np.full(likelihood.n_units, len(starts))
         cluster[members] = np.repeat(np.arange(len(starts)), sizes)
         order = np.argsort(cluster[units], kind="stable")
         rows = np.split(order, np.cumsum(np.bincount(cluster[units]))[: len(starts)])

@@ -149,10 +149,8 @@ class JointLaw:
         """
         if np.isinf(self.df):
             return float(self.ratio(statistic)[1])
-        roots, total = (
-            np.minimum(self.size, self.q / self.size),
-            self.df * np.maximum(self.scale, 1),
-        )
+        roots = np.minimum(self.size, self.q / self.size)
+        total = self.df * np.maximum(self.scale, 1)
         share = statistic / (total * roots + 2 * statistic * is_observed)
         df = roots * (self._df_left - 1 + roots)
         return float(special.betaincc(self.q / 2, df / 2, np.minimum(share, 1)))

@@ -160,10 +160,8 @@ def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]
         if family.precision_slot
         else turn[: design.shape[1], : -len(z)].T @ design
     )
-    z, values = (
-        np.broadcast_to(z, (len(z), len(counts))),
-        family.free_values(taken.data),
-    )
+    z = np.broadcast_to(z, (len(z), len(counts)))
+    values = family.free_values(taken.data)
     priors: Any = 0, 0
     if likelihood.penalty is not None:
         priors = tuple(

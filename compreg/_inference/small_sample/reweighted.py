@@ -52,10 +52,8 @@ class Reweighted:
 
         `absorbed` is the leverage of absorbed levels; `priors` are the two penalties.
         """
-        plain, ratio = (
-            np.linalg.inv(gram(design, counts) + priors[0]),
-            np.ones(counts.shape),
-        )
+        plain = np.linalg.inv(gram(design, counts) + priors[0])
+        ratio = np.ones(counts.shape)
         shift, cov = np.zeros((*counts.shape[:-1], z.shape[-2], 1)), plain
         for _ in range(50):
             root = np.linalg.cholesky(cov)
