@@ -13,6 +13,7 @@ from compreg.models.inflated import InflatedBetaModel, InflatedDirichletModel
 from compreg.models.logratio import LogRatioModel
 from compreg.models.mixed import MixedBetaModel, MixedDirichletModel
 from compreg.models.ordered import OrderedBetaModel
+from compreg.results.export import for_latex
 from compreg.results.results import LogRatioResults, MixedResults, ShareResults
 
 __version__ = "0.2.0"
@@ -37,6 +38,7 @@ __all__ = [
     "compare",
     "datasets",
     "fit_many",
+    "for_latex",
     "kde",
     "plot_pvalue_qq",
     "plot_volcano",

@@ -16,7 +16,7 @@ from statsmodels.iolib import summary
 from compreg._numerics import Array
 
 _WIDTH = 78
-_LATEX = str.maketrans(
+LATEX = str.maketrans(
     {
         **{sign: "\\" + sign for sign in "&%$#_{}"},
         **{sign: f"${sign}$" for sign in "<>|"},
@@ -102,13 +102,13 @@ class Grid:
         """Render as a LaTeX tabular, with booktabs rules."""
         n_columns = len(self.data[0])
         rows = [
-            " & ".join(c.translate(_LATEX) for c in row) + r" \\" for row in self.data
+            " & ".join(c.translate(LATEX) for c in row) + r" \\" for row in self.data
         ]
         if self.has_header:
             rows.insert(1, r"\midrule")
         rows.insert(0, r"\toprule")
         if self.title:
-            title = self.title.translate(_LATEX)
+            title = self.title.translate(LATEX)
             rows.insert(
                 0, rf"\multicolumn{{{n_columns}}}{{c}}{{\textbf{{{title}}}}} \\"
             )
@@ -231,7 +231,7 @@ class Summary(summary.Summary):
     def as_latex(self) -> str:
         """Render as LaTeX, for a document that loads booktabs."""
         tables = "\n\n".join(table.as_latex_tabular() for table in self._printed)
-        notes = " \\newline\n".join(note.translate(_LATEX) for note in self.notes)
+        notes = " \\newline\n".join(note.translate(LATEX) for note in self.notes)
         return f"\\begin{{center}}\n{tables}\n\\end{{center}}\n\n{notes}".rstrip()
 
     def as_csv(self) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -284,9 +285,11 @@ def test_an_empty_cell_has_no_mean_whatever_its_name(names):
     assert_allclose(fit.predict(data), cells.predict(), rtol=1e-7)
     assert len(fit.get_means("p", at={"q": "n"}).params) == 2
     for one in fit, pickle.loads(pickle.dumps(fit)):
+        unknown = one.get_means("p").params.isna()
+        assert list(unknown[unknown].index) == [f"p = {names[1]}"]
         for ask in (
             one.get_margeff,
-            lambda: one.get_means("p"),  # noqa: B023
+            lambda: one.get_means("p", at={"p": names[1]}),  # noqa: B023
             lambda: one.predict({"p": [names[1]], "q": ["m"]}),  # noqa: B023
         ):
             with pytest.raises(
@@ -300,3 +303,42 @@ def test_a_function_of_the_precision_keeps_its_interval():
     phi = fit.get_nlfun(lambda b: np.exp(b["precision:Intercept"]))
     wanted = np.exp(fit.conf_int().loc["precision:Intercept"])
     assert_allclose(phi.conf_int().iloc[0], wanted, rtol=1e-4)
+
+
+def test_maketables_gets_names_that_latex_can_read():
+    from maketables import ETable
+
+    names = {"x": "soil_pH", "a": "fine_sand", "site": "site_id"}
+    data = FRAME.rename(columns=names).replace({"g": {"v": "v_5% & N"}})
+    formula = "fine_sand + b + c ~ soil_pH * g"
+    results = DirichletModel.from_formula(formula, data, absorb="site_id").fit()
+    means = results.get_means("g")
+    columns = [results, results.get_margeff(), means, means.contrast()]
+    table = ETable(compreg.for_latex(columns), coef_fmt="b:.4f [ci95l:.4f]")
+    text = table.make(type="tex")
+    assert not re.search(r"(?<!\\)(_|(?<!9)5%|& N)", text)
+    assert r"fine\_sand\char58{} soil\_pH $\times$ g=v\_5\% \& N" in text
+    assert r"site\_id" in text
+    for one in columns:
+        low = np.asarray(one.conf_int())[1, 0]
+        assert f"{one.params.iloc[1]:.4f} [{low:.4f}]" in text
+
+
+def test_an_empty_cell_spoils_only_what_needs_it():
+    data = FRAME.assign(h=np.where((FRAME.site % 2 > 0) & (FRAME.g != "u"), "q", "p"))
+    data["cell"] = data.g + data.h
+    crossed, joined = (
+        DirichletModel.from_formula(
+            f"a + b + c ~ {terms}", data, collinear="drop"
+        ).fit()
+        for terms in ("g * h", "cell")
+    )
+    means = crossed.get_means("g", by="h")
+    truth = joined.get_means("cell", at={"cell": ["vq", "wq"]})
+    for ours, theirs in ((means, truth), (means.ratio(0, 2), truth.ratio(0, 2))):
+        within = ours.summary_frame().xs("q", level="h")
+        assert within["mean"].isna().mean() == pytest.approx(1 / 3)
+        assert_allclose(within.dropna(), theirs.summary_frame(), rtol=1e-6)
+        pairs = ours.contrast().summary_frame().xs("q", level="h")
+        assert_allclose(pairs.dropna(), theirs.contrast().summary_frame(), rtol=1e-6)
+    assert "combination of levels with no rows" in repr(means)

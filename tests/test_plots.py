@@ -337,3 +337,29 @@ def test_a_single_tie_is_drawn():
     data = FRAME.iloc[[0] * 6 + list(range(20))].reset_index()
     figure = compreg.BetaModel.from_formula("y ~ x", data).fit().plot_fit("x")
     assert 1 in [len(own.get_offsets()) for own in figure.axes[0].collections[:-1]]
+
+
+def test_the_alpha_forms_precision_has_the_delta_methods_band():
+    model = compreg.DirichletModel.from_formula(
+        "a + b + c ~ x", FRAME, parametrization="alpha"
+    )
+    results = model.fit(small_sample=False)
+    (band,) = results.plot_fit("x", which="precision").axes[0].collections[:1]
+    x, y = band.get_paths()[0].vertices.T
+
+    def log_phi(b):
+        return np.log(np.exp(b.to_numpy().reshape(3, 2) @ [1, x.max()]).sum())
+
+    ends = np.exp(results.get_nlfun(log_phi).conf_int()).to_numpy()[0]
+    assert np.allclose(np.unique(y[x == x.max()]), ends)
+
+
+def test_ternary_plots_by_level_are_told_apart():
+    results = fitted("dirichlet")
+    ax = results.plot_ternary("g", at={"x": -1}).axes[0]
+    results.plot_ternary("g", at={"x": 1}, ax=ax)
+    legend = ax.get_legend()
+    names = [text.get_text() for text in legend.get_texts()]
+    assert names[:3] == ["u", "v", "w"]
+    assert [name.split(",")[0] for name in names[3:]] == ["x = -1", "x = 1"]
+    assert len({one.get_marker() for one in legend.legend_handles[3:]}) == 2

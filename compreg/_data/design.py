@@ -22,6 +22,10 @@ from compreg._numerics import Array
 Product = tuple[str, list[tuple[int, bool]]]
 
 
+class EmptyCellError(NotAvailableError):
+    """Some rows have a combination of levels for which there is no estimate."""
+
+
 @dataclass(frozen=True)
 class Design:
     """Columns are products of factors; the product of none is the `constant`.
@@ -104,7 +108,7 @@ class Design:
             if (off := abs(terms.sum(axis=0)) > 1e-6 * abs(terms).sum(axis=0)).any():
                 names, row = sorted(self._entering(own)), int(np.argmax(off))
                 cell = listing(f"{n} = {variables[n].iloc[row]}" for n in names)
-                raise NotAvailableError(
+                raise EmptyCellError(
                     f"The data have no rows like {cell}, so the model gives no "
                     "estimate there, nor for an average that includes it. Choose "
                     "combinations that occur, with at= or new rows; or join the "

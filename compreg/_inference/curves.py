@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from compreg._checks.messages import (
     NotAvailableError,
@@ -33,6 +34,7 @@ from compreg._inference.predictors import (
     predictors_of,
 )
 from compreg._numerics import Array
+from compreg._numerics.logratios import softmax
 
 _POINTS = 200
 # A number with so few values was set by design, and each gets its own curve.
@@ -250,12 +252,12 @@ class Curves:
         mean = self._fitted(fit, which, cell).mean()
         return self._scaled(mean[part_order(ours, theirs)])
 
-    def band(self, cell: Cell, alpha: float) -> Array | None:
+    def band(self, cell: Cell, alpha: float) -> Array:
         """The limits of this fit's own curves, as 2 × series × grid points."""
         fitted, family = self._fitted(self._fit, self._which, cell), self._fit.family
         if self._which == "precision":
-            if family.precision_slot != 1:
-                return None
+            if family.precision_slot == 0:
+                return np.exp(_limits(fitted, _log_total_alpha, alpha))
             return family.link_precision.inverse(
                 _limits(fitted, predictors_of(1), alpha)
             )
@@ -365,3 +367,8 @@ def _log_ratios(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array
     """The link of the mean shares, which is linear in their logs."""
     (mean, slopes), link = mean_shares(family, eta), family.link.predictors
     return link(np.log(mean)), {e: link(v / mean[:, None]) for e, v in slopes.items()}
+
+
+def _log_total_alpha(_: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
+    """The log of the precision, where each predictor is a part's log α."""
+    return logsumexp(eta[0], axis=0, keepdims=True), {0: softmax(eta[0])[None]}

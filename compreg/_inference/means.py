@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import count, show, suggestion
+from compreg._checks.messages import NotAvailableError, count, show, suggestion
 from compreg._data import changes
+from compreg._data.design import EmptyCellError
 from compreg._fit.record import Fit
-from compreg._inference.margins import Change, Margins
+from compreg._inference.margins import Change, Effect, Margins
 from compreg._inference.scenario import Scenario
 from compreg._numerics import Array
 
@@ -55,8 +56,11 @@ def _values(fit: Fit, name: str, column: pd.Series, is_wanted: bool) -> list[Any
 
 def marginal_means(
     fit: Fit, which: str, grid: Mapping[str, list[Any]], is_balanced: bool, scale: str
-) -> tuple[Array, Array, Array]:
-    """The means in each cell of the `grid`, as `Scenario.with_errors` gives them."""
+) -> list[Array]:
+    """The means in each cell of the `grid`, as `Scenario.with_errors` gives them.
+
+    A mean is NaN if it needs a combination of levels that the data lack.
+    """
     base: Any = "overall"
     codes = None
     if is_balanced:
@@ -80,13 +84,32 @@ def marginal_means(
         rows = pd.DataFrame(product(*others.values(), *levels.values()))
         base = rows.iloc[:, : len(others)].set_axis(list(others), axis=1)
         codes = {n: rows[j].to_numpy() for j, n in enumerate(levels, len(others))}
-    effects = []
+    effects, refusal, scenario = list[Effect | None](), None, None
     for cell in product(*grid.values()):
-        scenario = Scenario(fit, which, base, dict(zip(grid, cell, strict=True)), codes)
-        effects.append(
-            Margins(scenario.fitted, scenario.weights, scale).level(Change({}))
-        )
-    return scenario.with_errors(effects)
+        try:
+            values = dict(zip(grid, cell, strict=True))
+            scenario = Scenario(fit, which, base, values, codes)
+        except EmptyCellError as error:
+            refusal = error
+            effects.append(None)
+            continue
+        margins = Margins(scenario.fitted, scenario.weights, scale)
+        effects.append(margins.level(Change({})))
+    if scenario is None:
+        raise NotAvailableError(str(refusal))
+    known = np.array([effect is not None for effect in effects])
+    found = scenario.with_errors([effect for effect in effects if effect])
+    known = np.tile(known, len(found[0]) // known.sum())
+    filled = [np.full((len(known), *v.shape[1:]), np.nan, v.dtype) for v in found]
+    for whole, own in zip(filled, found, strict=True):
+        whole[known] = own
+    return filled
+
+
+def combined(weights: Array, values: Array) -> Array:
+    """`weights @ values`, which a NaN spoils only where it has some weight."""
+    gaps = np.isnan(values)
+    return np.where((weights != 0) @ gaps, np.nan, weights @ np.where(gaps, 0, values))
 
 
 def pairs(labels: list[str]) -> tuple[list[str], Array]:

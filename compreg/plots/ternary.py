@@ -15,6 +15,7 @@ from compreg.plots.ticks import log_scale
 from compreg.plots.triangle import Triangle, triangles
 
 _MEAN = {"marker": "D", "linestyle": "", "mec": "black", "ms": 8, "zorder": 4}
+_MARKERS = "o^sDv"
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -63,10 +64,7 @@ def ternary_plot(
         ax.plot(*path, color=color(1), label="fitted", **_MEAN)
     elif along.levels:
         title = wrapped(along.variable, 20)
-        for mean, (i, level) in zip(path.T, along.levels.items(), strict=True):
-            own = along.x[rows] == i
-            ax.scatter(*points[:, own], s=sizes[own], **dot, color=color(i), alpha=0.6)
-            ax.plot(*mean[:, None], color=color(i), label=wrapped(level, 20), **_MEAN)
+        _by_level(ax, along, along.x[rows], points, path, sizes)
     else:
         _along_number(ax, along, along.x[rows], points, path, dot | {"s": sizes})
     ax.legend(
@@ -101,6 +99,25 @@ def ternary_plot(
 
 def _paths(ax: Any) -> list[Any]:
     return [line for line in ax.lines if line.get_gid() == __name__]
+
+
+def _by_level(
+    ax: Any, along: Along, x: Array, points: Array, means: Array, sizes: Array
+) -> None:
+    """Levels differ in colour, and several calls in their markers."""
+    earlier = _paths(ax)
+    marker = _MARKERS[len(earlier) % len(_MARKERS)]
+    named = {line.get_label() for line in ax.lines}
+    for mean, (i, level) in zip(means.T, along.levels.items(), strict=True):
+        own, name = x == i, wrapped(level, 20)
+        dot = {"marker": marker, "color": color(i), "linewidths": 0, "clip_on": False}
+        ax.scatter(*points[:, own], s=sizes[own], alpha=0.6, **dot)
+        style = _MEAN | {"marker": marker, "color": color(i)}
+        ax.plot(*mean[:, None], label=None if name in named else name, **style)
+    (key,) = ax.plot([], [], [], gid=__name__, **style | {"color": "white"})
+    key._compreg_key = wrapped(along.where or f"fit {len(earlier) + 1}", 20), None
+    for own in (*earlier, key) if earlier else ():
+        own.set_label(own._compreg_key[0])
 
 
 def _along_number(

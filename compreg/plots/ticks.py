@@ -18,29 +18,34 @@ def _number(value: float, _: Any = None) -> str:
 
 
 class _LogLocator(Locator):
-    """The finest set of round numbers whose labels fit the axis as it is drawn."""
+    """The finest set of round numbers whose labels fit the axis as it is drawn.
+
+    With a `least` one, they also include 0.
+    """
+
+    def __init__(self, least: float | None) -> None:
+        self._least = least
 
     def __call__(self) -> Any:
         axis: Any = self.axis
-        low, high = sorted(axis.get_view_interval())
+        place, ends = axis.get_transform().transform, sorted(axis.get_view_interval())
+        low, high = self._least or ends[0], ends[1]
         powers = np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
         counts = (5, 3, 2) if high / low < 5 else ()
+        # Lengths are in font sizes, of which matplotlib allows three for a tick.
+        scale = 3 * axis.get_tick_space() / np.ptp(place(np.array(ends)))
         for ticks in (
             *(MaxNLocator(n, steps=[1, 2, 5]).tick_values(low, high) for n in counts),
             *(np.outer(10**powers, steps).ravel() for steps in ((1, 2, 5), (1, 3))),
             *(10 ** powers[powers % stride == 0] for stride in range(1, len(powers))),
         ):
             ticks = np.array([tick for tick in ticks if low <= tick <= high])
-            # Lengths are in font sizes, of which matplotlib allows three for a tick.
-            gaps = (
-                3 * axis.get_tick_space() * np.diff(np.log(ticks)) / np.log(high / low)
-            )
+            gaps = scale * np.diff(place(ticks))
             widths = np.array([0.32 * len(_number(tick)) + 0.5 for tick in ticks])
-            if (
-                gaps >= (widths[1:] + widths[:-1] if axis.axis_name == "x" else 3)
-            ).all():
+            needed = widths[1:] + widths[:-1] if axis.axis_name == "x" else 3
+            if (gaps >= needed).all():
                 break
-        return ticks
+        return np.r_[0, ticks[scale * place(ticks) > 2]] if self._least else ticks
 
 
 def log_scale(axis: Any, least: float | None = None) -> None:
@@ -48,9 +53,10 @@ def log_scale(axis: Any, least: float | None = None) -> None:
     set_scale = getattr(axis.axes, f"set_{axis.axis_name}scale")
     if least is None:
         set_scale("log")
-        axis.set_major_locator(_LogLocator())
     else:
-        set_scale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.4)
+        least = 10 ** np.floor(np.log10(least))
+        set_scale("symlog", linthresh=least, linscale=0.4)
+    axis.set_major_locator(_LogLocator(least))
     axis.set_major_formatter(_number)
     axis.set_minor_locator(NullLocator())
 

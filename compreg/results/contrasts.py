@@ -62,12 +62,15 @@ class Contrasts(Derived):
             own = np.log(own[0]), own[1] / own[0], own[2] / own[0]
             notes.append("Each estimate is a ratio of ratios, tested against 1.")
         values, root, gradients = (
-            (matrix @ v.reshape(-1, self._n_means, v.shape[1])).reshape(-1, v.shape[1])
+            weights.combined(matrix, v.reshape(-1, self._n_means, v.shape[1])).reshape(
+                -1, v.shape[1]
+            )
             for v in own
         )
         if adjust != "none" and self._size > 1:
+            size = "" if np.isnan(values).any() else f"{self._size} "
             notes.append(
-                f"P-values and intervals allow for the {self._size} contrasts of each "
+                f"P-values and intervals allow for the {size}contrasts of each "
                 f"block, by {_METHODS[adjust]}."
             )
         self._tables: dict[float, Array] = {}
@@ -79,11 +82,10 @@ class Contrasts(Derived):
         )
 
     def _tail(self, at: Array) -> Tail:
-        return (
-            range_tail(self._n_means)
-            if self._adjust == "tukey"
-            else largest_tail(self._root[at].real)
-        )
+        if self._adjust != "tukey":
+            return largest_tail(self._root[at].real)
+        # So many pairs come from this many means.
+        return range_tail(round(np.sqrt(2 * len(at) + 0.25) + 0.5))
 
     def _table(self, alpha: float) -> Array:
         check_probability("alpha", alpha)

@@ -15,7 +15,7 @@ from compreg._checks.messages import (
     listing,
 )
 from compreg._checks.parts import find_part
-from compreg._inference.means import grid_of, marginal_means
+from compreg._inference.means import combined, grid_of, marginal_means
 from compreg._numerics import Array
 from compreg._report import Facts, Grid, Summary, in_one_notation
 from compreg.results import contrasts
@@ -136,13 +136,13 @@ class Means(Derived):
             np.eye(len(self._values) // len(cells.series)),
         )
         if self._scale == "link":
-            values = np.exp(matrix @ self._values)
+            values = np.exp(combined(matrix, self._values))
         else:
-            values = np.exp(matrix @ np.log(self._values))
-            matrix = matrix / self._values
+            values = np.exp(combined(matrix, np.log(self._values)))
+            matrix = matrix / np.nan_to_num(self._values, nan=1)
         matrix = matrix * values[:, None]
         name = f"{family.parts[top]} / {family.parts[bottom]}"
-        errors = values, matrix @ self._root, matrix @ self._gradients
+        errors = values, combined(matrix, self._root), combined(matrix, self._gradients)
         return Means(
             self.results,
             cells._replace(series=[name]),
@@ -260,6 +260,8 @@ def get_means(
         for name in grid
         if name in fit.regression.spec.designs["mean"].absorbed_variables
     ]
+    if np.isnan(errors[0]).any():
+        notes.append("A mean is nan if it needs a combination of levels with no rows.")
     if scale == "share" and fit.regression.random:
         notes.append("These are means over the population of groups.")
     if scale == "share" and which == "center":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from compreg._inference.reference import law_of, wald_table
@@ -63,7 +64,8 @@ class Derived(Reported):
         self._values, self._root, self._gradients = values, root, gradients
         self._law, self._own_notes = law or law_of(results._fit, gradients), list(notes)
         table = self._table(0.05)
-        self._notes = [*notes, *notes_on_errors(results._fit, names, table[:, 3])]
+        tested = np.where(np.isnan(values), 0, table[:, 3])
+        self._notes = [*notes, *notes_on_errors(results._fit, names, tested)]
         self.tvalues: Any = pd.Series(table[:, 2], names)
         self.pvalues: Any = pd.Series(table[:, 3], names)
 
