@@ -71,6 +71,9 @@ class AdaptiveKDE(KernelEstimator):
     rng : int or Generator, optional
         The source of the folds and of the mixtures' starts; fixed by default, so that
         calls agree. The order of the rows and of the parts does not matter.
+    groups : array_like, optional
+        Each row's specimen. Its rows are held out together, and their mean stands for
+        them in choosing the smoothing. By default, replicates are looked for.
 
     Attributes
     ----------
@@ -91,8 +94,8 @@ class AdaptiveKDE(KernelEstimator):
 
     _most_parts_at_any_size = MOST_DIMENSIONS + 1
 
-    def __init__(self, data: Any, rng: Seed = 0) -> None:
-        super().__init__(data, NO_ZEROS)
+    def __init__(self, data: Any, rng: Seed = 0, *, groups: Any = None) -> None:
+        super().__init__(data, groups, NO_ZEROS)
         points = np.log(self._specimens()) @ ilr_contrasts(len(self.parts))
         if (replicates := self._state["replicates"]) is not None:
             points = points[replicates]
@@ -101,6 +104,7 @@ class AdaptiveKDE(KernelEstimator):
             terms=[{"fold": fold, **normals._asdict()} for fold, normals in terms],
             left_out=left_out,
             row_numbers=numbers,
+            copies=numbers,
             kinds=kinds,
             selector="adaptive",
             warning="",

@@ -158,6 +158,9 @@ class DirichletKDE(KernelEstimator):
     bw : {"likelihood", "lscv"} or float
         λ, or the way to choose it: by the leave-one-out likelihood, or by
         least-squares cross-validation.
+    groups : array_like, optional
+        Each row's specimen. Its rows are held out together, and their mean stands for
+        them in choosing the smoothing. By default, replicates are looked for.
 
     Attributes
     ----------
@@ -185,7 +188,9 @@ class DirichletKDE(KernelEstimator):
 
     _own_measure = "lebesgue"
 
-    def __init__(self, data: Any, bw: str | float = "likelihood") -> None:
+    def __init__(
+        self, data: Any, bw: str | float = "likelihood", *, groups: Any = None
+    ) -> None:
         if isinstance(bw, str):
             check_option("bw", bw, _TITLES)
         elif not (isinstance(bw, Real) and _BOUNDS[0] <= bw < np.inf):
@@ -193,7 +198,7 @@ class DirichletKDE(KernelEstimator):
                 f"bw must be 'likelihood', 'lscv' or a positive number (at least "
                 f"{_BOUNDS[0]}), not {show(bw)}."
             )
-        super().__init__(data, None)
+        super().__init__(data, groups, None)
         if isinstance(bw, str):
             choice = _select_width(bw, self._specimens(), self.parts)
             self._adopt(bw, Choice(float(choice.bw), choice.warning))

@@ -5,21 +5,24 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from compreg._checks.messages import (
     check_option,
     check_probability,
     count,
+    first_at,
     listing,
     warn,
 )
+from compreg._checks.numbers import Table, as_pandas, in_order
 from compreg._checks.parts import check_parts, read_parts, row_sums
 from compreg._checks.totals import check_sums
 from compreg._numerics import Array
 from compreg._report import Facts, Grid, Summary, number
 from compreg.kde._density import HDR_DRAWS, MEASURES, Density, log_shares
 from compreg.kde._replicates import replicate_numbers, set_means
-from compreg.kde._ties import Choice, distinct_rows, row_numbers, tied_by_rounding
+from compreg.kde._ties import Choice, distinct_rows, is_rounded, row_numbers
 
 _LOG_OF_ZERO = -800.0
 _MOST_ROWS_IN_PAIRS = 100_000
@@ -34,6 +37,30 @@ def distinct_compositions(shares: Array) -> tuple[Array | slice, Array]:
     return distinct_rows(_finite_logs(shares))
 
 
+def _read_groups(groups: Any, table: Table) -> Array:
+    """Number the rows by their labels."""
+    if np.ndim(groups) != 1 or len(groups) != len(table.index):
+        raise ValueError(
+            f"groups needs a label for each of the {count(len(table.index), 'row')}, "
+            "as in groups=frame['specimen']."
+        )
+    if table.labelled:
+        groups = in_order(groups, table.index, "groups", "the data's index")
+    numbers = pd.factorize(pd.Series(as_pandas(groups)))[0]
+    if numbers.min() < 0:
+        raise ValueError(
+            f"groups has a missing label {first_at(numbers < 0, table.index)}. Give a "
+            "row that has no replicates a label of its own."
+        )
+    if numbers.max() < len(table.columns):
+        raise ValueError(
+            f"groups names {count(numbers.max() + 1, 'specimen')}, too few for "
+            f"{len(table.columns)} parts. To compare kinds of rows, estimate a density "
+            "for each and use plot_densities."
+        )
+    return numbers
+
+
 def _rank(n: int, share: Any) -> Array:
     """The last of n sorted values that a new one is below with at most this chance."""
     return np.floor((n + 1) * share + 1e-9).astype(int)
@@ -45,7 +72,7 @@ class KernelEstimator(Density):
     # With up to this many parts, held-out densities do not need every pair of rows.
     _most_parts_at_any_size = 0
 
-    def __init__(self, data: Any, zero_advice: str | None) -> None:
+    def __init__(self, data: Any, groups: Any, zero_advice: str | None) -> None:
         table = read_parts(data)
         if not len(table.index):
             raise ValueError("data has no rows; a density needs at least one.")
@@ -64,8 +91,10 @@ class KernelEstimator(Density):
         }
         shares = self._state["data"]
         rows, counts = distinct_compositions(shares)
-        self._state["rounded"] = tied_by_rounding(table.values, counts)
-        if (numbers := replicate_numbers(shares[rows])) is not None:
+        self._state["rounded"] = rounded = is_rounded(table.values, rows, counts)
+        if groups is not None:
+            self._state.update(replicates=_read_groups(groups, table), grouped=True)
+        elif not rounded and (numbers := replicate_numbers(shares[rows])) is not None:
             self._state["replicates"] = numbers[row_numbers(_finite_logs(shares))]
             warn(self._replicates_note())
 
@@ -73,11 +102,13 @@ class KernelEstimator(Density):
         if (numbers := self._state.get("replicates")) is None:
             return ""
         sizes = np.bincount(numbers)
+        if self._state.get("grouped"):
+            return f"The rows are in {count(len(sizes), 'group')}, each held out whole."
         return (
             f"{sizes[sizes > 1].sum():,} of the {self.nobs:,} rows look like replicate "
-            "analyses: they lie in small sets, far closer together than to other rows. "
-            "Each set is held out together. Some may be missed, which makes regions "
-            "too small, so average each specimen's replicates if you know them."
+            "analyses: they lie in small sets, closer together than chance allows. "
+            "Each set is held out together. If you know each row's specimen, pass "
+            "groups=; if the rows are independent, groups=range(len(data))."
         )
 
     def _specimens(self) -> Array:
@@ -87,29 +118,12 @@ class KernelEstimator(Density):
 
     def _copies(self) -> tuple[Array | None, Array]:
         """Numbers that rows held out together share, if any do, and their counts."""
-        if (numbers := self._state.get("replicates")) is None:
-            numbers = self._state.get("copies")
+        numbers = self._state.get("copies", self._state.get("replicates"))
         if numbers is None:
             numbers = row_numbers(_finite_logs(self._state["data"]))
         if numbers.max() in (0, self.nobs - 1):
             return None, np.ones(self.nobs)
         return numbers, np.bincount(numbers)[numbers].astype(float)
-
-    def _with_natural_ties(self) -> Self:
-        """Keep ties from rounding in, since a new row meets those too.
-
-        If every row was entered k times, k copies are still held out together.
-        """
-        if not self._state.get("rounded"):
-            return self
-        numbers, counts = self._copies()
-        if numbers is None:
-            return self
-        ranks = np.argsort(np.argsort(numbers))
-        other = object.__new__(type(self))
-        entries = ranks // np.gcd.reduce(counts.astype(int))
-        other._state = self._state | {"copies": entries}
-        return other
 
     def _subcomposition(self, columns: list[int]) -> Self:
         # Rows that agree only in these parts are not copies.
@@ -140,7 +154,7 @@ class KernelEstimator(Density):
         """The log density at each fitted row, from the other rows.
 
         A row's own kernel inflates `logpdf` there; these values are like a new row's.
-        Its exact copies, and rows that look like its replicates, are left out with it.
+        Its exact copies, and its replicates, are left out with it.
 
         Parameters
         ----------
@@ -214,14 +228,29 @@ class KernelEstimator(Density):
             )
         ordered = np.r_[-np.inf, np.sort(values)]
         flags = (values <= ordered[rank]) & (values < ordered[-1]) | np.isneginf(values)
-        if (numbers := self._copies()[0]) is not None:
-            flags |= np.isin(numbers, numbers[np.asarray(flags)])
-        return flags
+        numbers = row_numbers(logs.filled(_LOG_OF_ZERO))
+        return flags | np.isin(numbers, numbers[np.asarray(flags)])
 
     def _like_new_rows(self, rows: Array, measure: str) -> Array:
         """Log densities of these rows that are distributed as new rows' are."""
         logs = log_shares(self._state["data"][rows])
         return self._evaluate(logs, measure, rough=True, without=rows)
+
+    def _with_ties(self, held_out: Array, rows: Array, measure: str) -> Array:
+        """Put back all but one of each row's ties, since a new row meets those too.
+
+        A density is linear in the number of copies left in. If every row was entered
+        k times, k copies stay out.
+        """
+        n, out = self.nobs, self._copies()[1]
+        if (groups := self._state.get("replicates")) is None:
+            own = np.full(n, np.gcd.reduce(out.astype(int)))
+        else:
+            own = np.bincount(groups)[groups]
+        own, out = own[rows], out[rows]
+        whole = self._evaluate(log_shares(self._state["data"][rows]), measure, True)
+        weights = np.array([own * (n - out), (out - own) * n]) / (out * (n - own))
+        return logsumexp([held_out, whole], axis=0, b=weights)
 
     def _population_levels(
         self, probs: Array, measure: str, rng: np.random.Generator
@@ -232,7 +261,9 @@ class KernelEstimator(Density):
             rows = rng.choice(rows, HDR_DRAWS, replace=False)
         n, ranks = len(rows), _rank(len(rows), 1 - probs)
         if n > 1:
-            values = self._with_natural_ties()._like_new_rows(rows, measure)
+            values = self._like_new_rows(rows, measure)
+            if self._state.get("rounded"):
+                values = self._with_ties(values, rows, measure)
             levels = np.sort(values)[(ranks - 1).clip(0, n - 1)]
             zeros = (self._state["data"][rows] == 0).any(axis=1).mean()
             if measure == "aitchison" and zeros and np.isneginf(levels).any():

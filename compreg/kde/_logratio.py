@@ -82,6 +82,9 @@ class LogRatioKDE(KernelEstimator):
     transform : {"ilr", "alr"}
         The coordinates of `bw`, as in `compreg.simplex`; alr divides by the last
         part. Every selector but ``"samse"`` gives the same density for both.
+    groups : array_like, optional
+        Each row's specimen. Its rows are held out together, and their mean stands for
+        them in choosing the smoothing. By default, replicates are looked for.
 
     Attributes
     ----------
@@ -112,11 +115,13 @@ class LogRatioKDE(KernelEstimator):
 
     _most_parts_at_any_size = 3
 
-    def __init__(self, data: Any, bw: Any = "auto", transform: str = "ilr") -> None:
+    def __init__(
+        self, data: Any, bw: Any = "auto", transform: str = "ilr", *, groups: Any = None
+    ) -> None:
         check_option("transform", transform, ("ilr", "alr"))
         if isinstance(bw, str):
             check_option("bw", bw, SELECTORS)
-        super().__init__(data, NO_ZEROS)
+        super().__init__(data, groups, NO_ZEROS)
         self._state["transform"] = transform
         basis = self._basis()
         if isinstance(bw, str):

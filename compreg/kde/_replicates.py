@@ -1,48 +1,142 @@
-"""Find replicate analyses: rows that are far closer together than chance allows."""
+"""Find replicate analyses: small sets of rows that lie closer than chance allows.
+
+Links are pairs of row numbers, m × 2, the likeliest first.
+"""
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from scipy.special import chdtri
 
 from compreg._numerics import Array
+from compreg.kde._tensors import matrix_power
 
-_FEWEST_ROWS, _MOST_ROWS, _PROBES = 20, 20_000, 300
-_LARGEST_SET = 6
-# Replicates are within this share of the way to the next row, and this far in logs.
-_GAP, _MOST_NOISE = 0.25, 0.15
-
-
-def _set_sizes(distances: Array, dimension: int) -> Array:
-    """How many of each row's nearest rows, itself first, lie before a gap."""
-    inner, outer = distances[:, :_LARGEST_SET], distances[:, 1 : _LARGEST_SET + 1]
-    gaps = inner <= np.minimum(_GAP * outer, _MOST_NOISE * np.sqrt(dimension))
-    return _LARGEST_SET - gaps[:, ::-1].argmax(axis=1)
+_FEWEST_ROWS, _MOST_ROWS, _SCREENED = 20, 20_000, 2_000
+_LARGEST_SET, _NEIGHBOURS = 6, 18
+_GAPS, _CLEAR_GAP = np.array([1, 2, 3, 5]), 2
 
 
 def replicate_numbers(shares: Array) -> Array | None:
     """Number distinct rows so that replicates share one; None if few have any."""
-    n, dimension = len(shares), shares.shape[1] - 1
+    n = len(shares)
     if not _FEWEST_ROWS <= n <= _MOST_ROWS:
         return None
-    logs = np.ma.log(shares)
-    points = (logs - logs.mean(axis=1, keepdims=True)).filled(-800)
-    tree, probes = KDTree(points), points
-    if n > _PROBES:
-        ranks = np.linspace(0, n - 1, _PROBES).astype(int)
-        probes = points[np.argsort(np.square(points).sum(axis=1))[ranks]]
-    distances = tree.query(probes, 2 * _LARGEST_SET + 1)[0]
-    # Chance leaves more gaps along a curve than in a volume, so measure the dimension.
-    growth = np.median(distances[:, -1] / distances[:, _LARGEST_SET].clip(1e-300))
-    chance = _GAP ** np.clip(1 / np.log2(max(growth, 1.01)), 1, dimension)
-    share = np.mean(_set_sizes(distances, dimension) > 1)
-    if share <= 2 * chance + 2.5 / np.sqrt(len(probes)):
-        return None
-    distances, nearest = tree.query(points, _LARGEST_SET + 1)
-    within = np.arange(_LARGEST_SET + 1) < _set_sizes(distances, dimension)[:, None]
-    return pd.factorize(np.where(within, nearest, n).min(axis=1))[0]
+    # A zero is a small value, and must not set its row apart from all others.
+    logs = np.log(shares + ~shares.all(axis=0) * shares.max(axis=0) + 1e-300)
+    logs -= logs.mean(axis=1, keepdims=True)
+    logs -= logs.mean(axis=0)
+    if n > _SCREENED:
+        slab = np.argsort(logs[:, logs.var(axis=0).argmax()])[:_SCREENED]
+        if replicate_numbers(shares[np.sort(slab)]) is None:
+            return None
+    # Noise may be alike in all parts, or follow their spreads.
+    views = [_neighbours(logs), _neighbours(_whitened(logs, logs))]
+    by_place = max((_by_place(*view) for view in views), key=len)
+    by_gap = max((_by_gap(*view) for view in views), key=len)
+    numbers = _joined(by_place, n, _LARGEST_SET)
+    if np.not_equal(*numbers[by_gap.T]).sum() > len(by_gap) / 4:
+        return _within_noise(logs, by_gap)
+    links = np.vstack([by_place, by_gap])
+    return _joined(links, n, _LARGEST_SET) if len(links) else None
 
 
 def set_means(shares: Array, numbers: Array) -> Array:
     """The mean of the rows that have each number."""
     sums = np.column_stack([np.bincount(numbers, column) for column in shares.T])
     return sums / np.bincount(numbers)[:, None]
+
+
+def _whitened(logs: Array, spread: Array) -> Array:
+    """The rows in the metric of `spread`; if that has few rows, mostly part by part."""
+    scatter, (m, n_parts) = spread.T @ spread / len(spread), spread.shape
+    ridge = np.diag(np.diag(scatter) + 1e-9 * np.trace(scatter) + 1e-30)
+    return logs @ matrix_power(scatter + ridge * 2 * n_parts / m, -0.5)
+
+
+def _neighbours(points: Array) -> tuple[Array, Array]:
+    """The distances and numbers of each row's nearest other rows."""
+    return KDTree(points).query(points, range(2, _NEIGHBOURS + 2))
+
+
+def _links(distances: Array, nearest: Array, chosen: Array) -> Array:
+    rows, ranks = np.nonzero(chosen)
+    return np.c_[rows, nearest[rows, ranks]][np.argsort(distances[rows, ranks])]
+
+
+def _by_place(distances: Array, nearest: Array) -> Array:
+    """Link near rows that follow each other in the file, or are a fixed lag apart.
+
+    Sorted rows and time series also resemble their next rows. But that likeness fades
+    slowly with the lag and links long chains, where replicates' breaks off.
+    """
+    n, ranks = len(nearest), np.arange(_NEIGHBOURS)
+    lags = np.abs(nearest - np.arange(n)[:, None])
+    counts, chance = np.bincount(lags[:, :3].ravel(), minlength=n + 2), 6
+    is_common = counts[:n] > 3 * np.maximum(counts[1:-1], counts[2:]).clip(chance) + 12
+    beyond = max(counts[_LARGEST_SET:_NEIGHBOURS].mean() / chance, 1)
+    if counts[1] > 12 * chance * beyond**1.5:
+        is_common[:_LARGEST_SET] |= counts[:_LARGEST_SET] > 3 * chance * beyond
+    for lag in np.flatnonzero(is_common[:_LARGEST_SET]):
+        is_common[:lag] = True
+    is_next = (lags < _LARGEST_SET) & (ranks < max(n / 10, 6))
+    chains = _joined(_links(distances, nearest, is_next), n, n)
+    if np.mean(np.bincount(chains)[chains] > 3 * _LARGEST_SET) > 0.5:
+        is_common[:_NEIGHBOURS] = False
+    return _links(distances, nearest, is_common[lags] & (ranks < max(n / 15, 4)))
+
+
+def _by_gap(distances: Array, nearest: Array) -> Array:
+    """Link sets of mutual neighbours with a gap around them, if there are too many.
+
+    For independent rows, k log(r[k + 1] / r[k]) of the distances r is exponential
+    whatever the density, with the local dimension as its rate.
+    """
+    n = len(nearest)
+    steps = np.diff(np.log(distances + 1e-300)) * np.arange(1, _NEIGHBOURS)
+    near, far = np.split(steps, [_LARGEST_SET - 1], axis=1)
+    gaps = far.shape[1] * np.log1p(near / (far.sum(axis=1, keepdims=True) + 1e-9))
+    for k, gap in enumerate(gaps.T):
+        members = np.sort(np.c_[np.arange(n), nearest[:, : k + 1]])
+        is_closed = (members[members] == members[:, None]).all(axis=(1, 2))
+        gap[:] = is_closed * gap[members].mean(axis=1)
+    widest = gaps.max(axis=1, keepdims=True)
+    # Fitted to independent rows, which leave more gaps on a curve than in a volume.
+    chance = 1.25 * np.exp(-0.72 * _GAPS) * np.sqrt(min(np.median(far.mean(1)), 1))
+    # Noise that fills the gaps among crowded rows still leaves those among lone ones.
+    found = np.cumsum(widest[np.argsort(-distances[:, -1])] > _GAPS, axis=0)
+    sizes = np.array([n // 4, n // 2, n])
+    expected = sizes[:, None] * chance
+    limits = 1.1 * expected + 3.2 * np.sqrt(2.5 * expected * (1 - chance)) + 3
+    is_excess = (found[sizes - 1] > limits).any()
+    within = np.arange(_NEIGHBOURS) <= gaps.argmax(axis=1, keepdims=True)
+    return _links(distances, nearest, within & (widest > _CLEAR_GAP) & is_excess)
+
+
+def _within_noise(logs: Array, clear: Array) -> Array:
+    """Learn the noise from the `clear` links, and add those where rows crowd."""
+    (n, n_parts), links = logs.shape, clear
+    numbers = _joined(clear, n, _LARGEST_SET)
+    largest = np.quantile(np.bincount(numbers)[numbers[np.unique(clear)]], 0.75)
+    for _ in range(3):
+        points = _whitened(logs, logs[links[:, 0]] - logs[links[:, 1]])
+        usual = np.median(np.linalg.norm(np.subtract(*points[links.T]), axis=1))
+        reach = usual * np.sqrt(np.divide(*chdtri(n_parts - 1, [0.002, 0.5])))
+        distances, nearest = _neighbours(points)
+        is_near = np.arange(_NEIGHBOURS) < largest + 1
+        near = _links(distances, nearest, (distances <= reach) & is_near)
+        numbers = _joined(near, n, largest)
+        links = near[np.equal(*numbers[near.T])]
+    # If many lone rows have no replicate, neither have many of the crowded ones.
+    lone = np.argsort(distances[:, -1])[-n // 4 :]
+    is_general = np.isin(lone, links).mean() > 0.7
+    return _joined(np.vstack([links, clear]) if is_general else clear, n, _LARGEST_SET)
+
+
+def _joined(links: Array, n: int, largest: float) -> Array:
+    """Number the sets that the links make, skipping any that would make one larger."""
+    sets = [[row] for row in range(n)]
+    for i, j in links.tolist():
+        if sets[i] is not sets[j] and len(both := sets[i] + sets[j]) <= largest:
+            for row in both:
+                sets[row] = both
+    return pd.factorize(np.array([rows[0] for rows in sets]))[0]

@@ -48,13 +48,17 @@ def distinct_rows(logs: Array) -> tuple[Array | slice, Array]:
     return firsts, np.bincount(numbers).astype(float)
 
 
-def tied_by_rounding(values: Array, counts: Array) -> bool:
-    """Whether rows tie about as often as their parts' values agree by chance."""
-    n = len(values)
+def is_rounded(values: Array, rows: Array | slice, counts: Array) -> bool:
+    """Whether coarse rounding explains how the distinct `rows` lie and repeat."""
+    n, some = len(values), values[rows][:20_000]
 
     def pairs(counts: Array) -> float:
         return float(counts @ (counts - 1.0)) / (n * (n - 1))
 
+    # Ratios still show the rounding of rows that were closed afterwards.
+    ratios = np.arctan2(*some[:, np.argsort(some.mean(axis=0))[-2:]].T)
+    if 3 * len(np.unique(ratios.round(11))) < len(some):
+        return True
     if len(counts) == n:
         return False
     chances = [pairs(np.unique(part, return_counts=True)[1]) for part in values.T]

@@ -53,6 +53,7 @@ def test_adaptive_predicts_river_water_best(n_parts, gain):
     assert AdaptiveKDE(fitted).logpdf(new).mean() > best + gain
 
 
+@pytest.mark.filterwarnings("ignore:.*look like replicate")
 @settings(max_examples=15)
 @given(st.integers(2, 7), st.integers(0, 60), st.booleans(), st.integers(0, 99))
 def test_any_order_of_the_parts_gives_one_density(n_parts, spare, tied, seed):

@@ -46,7 +46,7 @@ def test_replicates_keep_the_level_and_warn(build):
     with pytest.warns(UserWarning, match="600 of the 600 rows look like replicate"):
         kde = build(np.r_[FITTED, again])
     assert abs(held(kde, NEW, 0.95) - 0.95) < 0.03
-    assert "average" in kde.summary().notes[0]
+    assert "groups=" in kde.summary().notes[0]
 
 
 def test_aitchison_regions_that_need_zeros_are_refused():
