@@ -13,10 +13,12 @@ from compreg._fit.regression import Regression
 from compreg._inference.residuals import fitted_shares
 from compreg._inference.validation import held_out
 from compreg._numerics import Array, Seed
+from compreg._numerics.progress import progress
 from compreg.results.labels import noted
 from compreg.results.results import ShareResults
 
 
+@progress("Comparing")
 def compare(
     results: Mapping[str, ShareResults] | Sequence[ShareResults],
     cv: int | None = None,

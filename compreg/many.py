@@ -117,7 +117,6 @@ def fit_many(
         each.append(
             _batches(*_totals_like(totals, responses, source), size, unreadable)
         )
-    out = np.empty((total, 2 * len(tested) + 4))
     jobs = run_jobs(
         batch_test.run,
         zip(*each, strict=True),
@@ -126,8 +125,7 @@ def fit_many(
         progress=progress,
         unit="fit",
     )
-    for start, found in zip(starts, jobs, strict=True):
-        out[start : start + size] = found
+    out = np.concatenate([np.empty((0, 2 * len(tested) + 4)), *jobs])
     out[unreadable, -1] = STATUSES.index("not numeric")
     names = [designs["mean"].columns[j] for j in tested]
     return _table(out, names, getattr(responses, "columns", None))

@@ -391,3 +391,17 @@ def test_many_parts_have_the_errors_of_the_full_jacobian(model, keywords, monkey
     monkeypatch.setattr("compreg._inference.softmax._MANY", 100)
     for found, wanted in zip(compact, tables(), strict=True):
         assert_allclose(found, wanted, rtol=1e-7)
+
+
+def test_bounded_laws_of_many_shares_are_exact_for_levels_and_else_wary(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = pd.DataFrame(rng.dirichlet(np.full(12, 3.0), 120))
+    levels = np.eye(12)[np.repeat(np.arange(12), np.resize([5, 15], 12))]
+    for design, most in (levels, 1.001), (np.c_[levels, rng.normal(size=120)], np.inf):
+        results = compreg.FractionalModel(y, design).fit()
+        exact = np.ptp(results.get_prediction().conf_int(), axis=1)
+        with monkeypatch.context() as patch:
+            patch.setattr("compreg._inference.intervals._MOST_FOR_GRADIENTS", 0)
+            ratio = np.ptp(results.get_prediction().conf_int(), axis=1) / exact
+        assert 1 - 1e-9 < ratio.min() <= ratio.max() < most
+        assert np.median(ratio) < 1.05

@@ -150,6 +150,19 @@ def zeros():
         R("library(betareg)", f"betareg({formula}, d)", loss),
         "20x",
     )
+    d = data(400, 3)
+    for share in (0.27, 0.6):
+        low, high = np.quantile(d.y, [0.7 * share, 1 - 0.3 * share])
+        frame = d.frame.assign(y1=np.clip((d.y - low) / (high - low), 0, 1))
+        yield Case(
+            f"Extended Beta, 400 × 3, {share:.0%} exact",
+            lambda: (
+                compreg.ExtendedBetaModel.from_formula(d.share_formula, frame).fit().bse
+            ),
+            "betareg",
+            R("library(betareg)", f"betareg({d.share_formula}, d)", frame),
+            "30x",
+        )
     for n in (5000, 50_000):
         d = data(n, 5)
         frame = d.frame.assign(y1=np.clip(1.6 * d.y - 0.3, 0, 1))

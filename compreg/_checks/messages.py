@@ -104,6 +104,7 @@ def check_probability(name: str, value: Any) -> None:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
     frame, level = currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("compreg."):
+    ours = ("compreg.", "contextlib")
+    while frame and frame.f_globals.get("__name__", "").startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -124,8 +124,9 @@ class Family:
     # If its own density is an integral, the points in use and the most allowed.
     points: int | None = None
     most_points = 0
-    # Intermediate values for each part of a row, which sizes the blocks.
-    cost = 1
+    # Intermediate values for each part of a row, which size the blocks; and how many
+    # times that the mean takes.
+    cost = mean_cost = 1
     # Components in the mixture that is a part's marginal law, at most.
     components = 1
 

@@ -188,9 +188,10 @@ class Dirichlet(Family):
 
     def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
         alpha = self.alpha(eta)
-        levels = q if isinstance(q, np.ndarray) and q.ndim else [q] * count
-        each = zip(alpha[:count], sum_of_others(alpha), levels, strict=False)
-        return np.array([beta_quantile(*arguments) for arguments in each])
+        a, b = alpha[:count], sum_of_others(alpha)[:count]
+        if np.ndim(q):
+            return beta_quantile(a.ravel(), b.ravel(), np.ravel(q)).reshape(a.shape)
+        return np.array([beta_quantile(*pair, q) for pair in zip(a, b, strict=True)])
 
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None

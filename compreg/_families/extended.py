@@ -15,7 +15,6 @@ from compreg._families.base import (
     Slot,
     Terms,
     Want,
-    numerical_jacobian,
 )
 from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet
@@ -25,12 +24,12 @@ from compreg._families.mixtures import BetaMixture, Mixture
 from compreg._families.point_masses import spread_over_jumps
 from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
+from compreg._numerics.beta_slopes import log_beta_cdf_slopes
 from compreg._numerics.lowrank import Block
 from compreg._numerics.quadrature import exponential_rule
 
 # Kosmidis and Zeileis's 20 points cannot resolve a tight latent Beta; the rest can.
 POINTS = [20, 80, 320, 1280]
-_STENCIL = np.array([[1, -1, 0, 0, 1, -1], [0, 0, 1, -1, 1, -1]])[:, :, None]
 
 
 class ExtendedBeta(Compound):
@@ -139,22 +138,54 @@ class ExtendedBeta(Compound):
             candidates.append([mean, precision, np.full_like(precision, np.log(nu))])
         return [np.concatenate(each, axis=1) for each in zip(*candidates, strict=True)]
 
-    def _censored(self, eta: Predictors) -> tuple[Array, Array, Array]:
-        """By node: u, and each part's P(B < c) and its density times c (1 - c) / φ."""
-        u, alpha = self._stretches(eta)[0], self.alpha(eta)[:, None]
+    def _censored(self, eta: Predictors, order: int = 0) -> tuple[Array, ...]:
+        """By part and node: u, P(B < c), and the density at c times c (1 - c) / φ.
+
+        Any slopes of that chance follow: in the log of the part's α, then the other's.
+        """
+        u, alpha = self._stretches(eta)[0], self.alpha(eta)
+        u = u[:, :1] if np.ptp(eta[2]) == 0 else u
         cut = u / (1 + 2 * u)
-        log_edge = alpha * np.log(cut) + alpha[::-1] * np.log1p(-cut)
+        each = [log_beta_cdf_slopes(a, b, cut, order) for a, b in (alpha, alpha[::-1])]
+        log_below, *slopes = np.stack(each, axis=1)
+        log_edge = alpha[:, None] * np.log(cut) + alpha[::-1, None] * np.log1p(-cut)
         edge = np.exp(log_edge - special.betaln(*alpha)) / add_parts(alpha)
-        return u, special.betainc(alpha, alpha[::-1], cut), edge
+        below = np.exp(np.minimum(log_below, 0))
+        return u, below, edge, *(below * slope for slope in slopes)
+
+    def _mean(self, mu: Array, u: Array, below: Array, edge: Array) -> Array:
+        """The latent mean, plus what censoring adds at 0, less what it takes at 1."""
+        latent = (1 + 2 * u) * mu - u
+        added = (1 + 2 * u) * edge - latent * below
+        return self.weights @ (latent + added - added[::-1])
 
     def mean(self, eta: Predictors) -> Array:
-        u, below, edge = self._censored(eta)
-        latent = (1 + 2 * u) * self.inner.shares(eta).value[:, None] - u
-        shortfall = (1 + 2 * u) * edge - latent * below
-        return self.weights @ (latent + shortfall - shortfall[::-1])
+        return self._mean(self.inner.mean(eta)[:, None], *self._censored(eta))
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        return numerical_jacobian(self, eta)
+        u, below, edge, *slopes = self._censored(eta, 1)
+        shares, phi, width = self.inner.shares(eta), self.precision(eta), 1 + 2 * u
+        mu, latent = shares.value[:, None], width * shares.value[:, None] - u
+        # What is added at each end, in the log of its own α and then of the other.
+        gaps = special.digamma(phi) - special.digamma(mu * phi)
+        logs = np.log(u / width) + gaps, np.log1p(-u / width) + gaps[::-1]
+        own, other = (
+            width * edge * share * (phi * log - 1) - latent * slope
+            for share, log, slope in zip((mu, mu[::-1]), logs, slopes, strict=True)
+        )
+        by_odds = width * mu[0] * mu[1] * (1 - below[0] - below[1])
+        by_a = self.weights @ (by_odds + own[0] - other[1])
+        by_b = self.weights @ (other[0] - own[1] - by_odds)
+        by_u = below * (1 - 2 * mu) + 2 * edge
+        gradients = shares.gradients()[:, 0]
+        first = np.array(
+            [
+                by_a * gradients[0] + by_b * gradients[1],
+                (by_a + by_b) * self.link_precision.slopes(eta[1][0])[0],
+                self.weights @ (u * (mu[0] - mu[1] + by_u[0] - by_u[1])),
+            ]
+        )
+        return self._mean(mu, u, below, edge), np.array([first, -first])
 
     def variance(self, eta: Predictors) -> Array:
         # Moments of B over the uncensored range, by the recurrence in its first shape.
@@ -213,9 +244,12 @@ class _NodeTerms:
         # At a boundary, the part that is 0 comes first.
         self._censored = at = np.broadcast_to(np.isinf(data).any(axis=0), shape)
         self._at_one = np.broadcast_to(np.isinf(data[1]), shape)[at]
-        alpha, log_cut = (self._zero_first(v) for v in (kernel.alpha, log_z))
-        density, log_mass = self.loglike[at], log_beta_cdf(*alpha, *log_cut)
-        self.loglike[at] = log_mass
+        alpha = self._zero_first(kernel.alpha).reshape(2, len(u), -1)[:, 0]
+        cut = np.broadcast_to(u / (1 + 2 * u), shape)[at].reshape(len(u), -1)
+        found = log_beta_cdf_slopes(alpha[0], alpha[1], cut, order)
+        found = found.reshape(len(found), -1)
+        log_mass, slopes, self._second = found[0], found[1:3], found[3:]
+        density, self.loglike[at] = self.loglike[at], log_mass
         if order == 0:
             return
 
@@ -225,11 +259,6 @@ class _NodeTerms:
         by_nu = add_parts((kernel.alpha - 1) * self._drift) - self._wide
         self.score = np.concatenate([kernel.score, by_nu[None]])
         self._density_score = self.score[:, at]
-        # The incomplete Beta function has no closed derivatives in its shapes.
-        step = 2e-4 / np.sqrt(1 + alpha.min(axis=0))
-        around = log_beta_cdf(*alpha[:, None] * np.exp(_STENCIL * step), *log_cut)
-        self._second_differences = (around[::2] + around[1::2] - 2 * log_mass) / step**2
-        slopes = (around[:4:2] - around[1:4:2]) / (2 * step)
         self.score[:2, at] = np.where(self._at_one, slopes[::-1], slopes)
         self._wide_at = np.broadcast_to(self._wide, shape)[at]
         self.score[2, at] = np.exp(density - log_mass) * self._wide_at / 2
@@ -248,10 +277,10 @@ class _NodeTerms:
         drift_slopes = self._near * (1 - self._near) - wide_slope
         out[2, 2] = wide_slope - add_parts((kernel.alpha - 1) * drift_slopes)
 
-        first, second, diagonal = self._second_differences
+        first, second, both = self._second
         out[0, 0][at] = -np.where(self._at_one, second, first)
         out[1, 1][at] = -np.where(self._at_one, first, second)
-        out[0, 1][at] = out[1, 0][at] = (first + second - diagonal) / 2
+        out[0, 1][at] = out[1, 0][at] = -both
         log_slopes = self._density_score - self.score[:, at]
         log_slopes[2] += 1 - self._wide_at
         out[2][:, at] = -self.score[2, at] * log_slopes

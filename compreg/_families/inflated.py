@@ -21,9 +21,11 @@ from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
 from compreg._numerics.logratios import sum_of_others
 from compreg._numerics.lowrank import LowRank, dense, plus_outer
+from compreg._numerics.quadrature import gauss_rule
 
 _MOST_ENUMERATED = 7
 _STEP = 0.25
+_GAUSS_NODES = 10
 
 
 class Inflated(Compound):
@@ -38,6 +40,7 @@ class Inflated(Compound):
         present.allows_absent_parts = True
         self.with_zeros, self.inflation_slot = list(with_zeros), len(present.slots)
         self.mean_slots = (0, self.inflation_slot)
+        self.mean_cost = 1 if self.n_parts == 2 else 12
         self.components = 1 if self.n_parts == 2 else 2 ** min(len(with_zeros), 8)
         labels = [f"zero[{part}]" for part in self.parts]
         self.coefficients_describe = "parts that are present"
@@ -193,13 +196,20 @@ class Inflated(Compound):
             points = qmc.Sobol(len(free), seed=0).random(256).T
             patterns = points[:, :, None] < chance[free, None]
             weights = np.ones((1, 1))
-        rest = fixed + (patterns * alpha[free, None]).sum(axis=0)
+        rest = fixed + np.einsum("jkn,jn->kn", patterns, alpha[free])
         weights = weights * (rest > 0)
         zero, inside, _ = np.exp([v[part] for v in self._log_boundary(eta)])
         weights = weights * inside / np.maximum(weights.sum(axis=0), 1e-300)
-        return BetaMixture(
-            weights, alpha[[part]], np.where(rest > 0, rest, 1), None, zero
-        )
+        rest = np.where(rest > 0, rest, rest.max(axis=0))
+        if len(rest) > 2 * _GAUSS_NODES:
+            # Where the patterns' laws overlap, a few stand for them all.
+            logs, a = np.log(rest), alpha[part]
+            mean = (weights * logs).sum(axis=0) / (inside + 1e-300)
+            variance = (weights * (logs - mean) ** 2).sum(axis=0) / (inside + 1e-300)
+            if (variance < 1 / a + np.exp(-mean)).all():
+                logs, weights = gauss_rule(logs, weights, _GAUSS_NODES)
+                rest = np.exp(logs)
+        return BetaMixture(weights, alpha[[part]], rest, None, zero)
 
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None

@@ -5,14 +5,15 @@ Components are on the first axis and rows on the last, where a length of 1 serve
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
-from scipy.optimize.elementwise import find_root
 
 from compreg._numerics import Array
-from compreg._numerics.beta import beta_quantile
+from compreg._numerics.beta import beta_quantile, logit_quantile_guess
 from compreg._numerics.betabinomial import tails
+from compreg._numerics.secant import increasing_root
 
 _LOGIT_RANGE = (-700.0, 37.0)
 
@@ -27,10 +28,13 @@ class Mixture(ABC):
     def _cdf(self, logit: Array, rows: Array) -> Array:
         """P(Y ≤ y) in the given rows, for y inside (0, 1)."""
 
-    def _bracket(self, q: Level) -> tuple[Array, Array]:
-        """Logits that enclose the q-quantile, unless it is 0 or 1."""
-        low, high = _LOGIT_RANGE
-        return np.full(self.n_rows, low), np.full(self.n_rows, high)
+    def _logit_moments(self) -> tuple[Array, Array, Array]:
+        """Roughly, the first three cumulants of the logit inside (0, 1), by row."""
+        raise NotImplementedError
+
+    def _inside(self) -> tuple[Array | float, Array | float]:
+        """P(Y = 0) and P(Y < 1)."""
+        return 0.0, 1.0
 
     def cdf(self, y: Array) -> Array:
         logit = np.clip(special.logit(np.clip(y, 0, 1)), *_LOGIT_RANGE)
@@ -38,21 +42,45 @@ class Mixture(ABC):
         return np.where(y < 0, 0, np.where(y >= 1, 1, inside))
 
     def ppf(self, q: Level) -> Array:
-        target = np.broadcast_to(special.ndtri(q), self.n_rows)
+        """A search on the normal scale, where the function is nearly linear."""
+        (zero, below_one), moments = self._inside(), self._logit_moments()
+        with np.errstate(all="ignore"):
+            inner = np.broadcast_to(
+                (q - zero) / np.subtract(below_one, zero), self.n_rows
+            )
+        rows = np.flatnonzero((inner > 0) & (inner < 1))
+        target = np.broadcast_to(special.ndtri(q), self.n_rows)[rows]
 
-        def gap(logit: Array, rows: Array) -> Array:
-            # The normal scale makes the function nearly linear, which saves steps.
-            cdf = np.clip(self._cdf(logit, rows.astype(int)), 1e-300, 1 - 1e-16)
-            return special.ndtri(cdf) - target[rows.astype(int)]
+        def gap(logit: Array, at: Array) -> Array:
+            cdf = np.clip(self._cdf(logit, rows[at]), 1e-300, 1 - 1e-16)
+            return special.ndtri(cdf) - target[at]
 
-        root = find_root(
-            gap,
-            self._bracket(q),
-            args=(np.arange(self.n_rows),),
-            tolerances={"xatol": 1e-12, "fatol": 1e-12},
-        )
-        on_boundary = np.where(root.f_bracket[0] >= 0, 0.0, 1.0)
-        return np.where(root.status == -1, on_boundary, special.expit(root.x))
+        mean, variance, third = (v[rows] for v in moments)
+        z, sd = special.ndtri(inner[rows]), np.sqrt(variance)
+        bend = np.clip(third / variance / sd / 6, -0.1, 0.1)
+        start, slope = mean + sd * (z + bend * (z * z - 1)), sd * np.exp(2 * bend * z)
+        found = np.where(np.isnan(inner + moments[0]), np.nan, inner >= 1)
+        found[rows] = special.expit(increasing_root(gap, start, slope, *_LOGIT_RANGE))
+        return found
+
+
+def _mixed_moments(
+    weights: Array, means: Array, variance: Array | float, third: Array | float
+) -> tuple[Array, Array, Array]:
+    """A mixture's cumulants, from its components' on the first axis."""
+
+    def average(values: Any) -> Array:
+        if weights.ndim == 1:
+            return weights @ values if np.ndim(values) else values
+        return (weights * values).sum(axis=0) / (weights.sum(axis=0) + 1e-300)
+
+    gaps = means - (mean := average(means))
+    squares = gaps * gaps
+    return (
+        mean,
+        average(squares) + average(variance),
+        average(squares * gaps) + average(third),
+    )
 
 
 def _pick(values: Array, rows: Array) -> Array:
@@ -85,13 +113,26 @@ class BetaMixture(Mixture):
         cdf = (_pick(self.weights, rows) * each).sum(axis=0)
         return cdf if self.at_zero is None else cdf + self.at_zero[rows]
 
+    def _inside(self) -> tuple[Array | float, Array | float]:
+        if self.stretch is not None:
+            rows = np.arange(self.n_rows)
+            low, high = (self._cdf(np.array(end), rows) for end in _LOGIT_RANGE)
+            return low, high
+        zero = 0.0 if self.at_zero is None else self.at_zero
+        return zero, zero + self.weights.sum(axis=0)
+
+    def _logit_moments(self) -> tuple[Array, Array, Array]:
+        first, second = (1 / np.maximum(v - 0.4, v / 2) for v in (self.a, self.b))
+        means = np.log(second / first)
+        return _mixed_moments(self.weights, means, first + second, second**2 - first**2)
+
     def ppf(self, q: Level) -> Array:
         if len(self.weights) > 1 or self.stretch is not None:
             return super().ppf(q)
         if self.at_zero is None:
             return beta_quantile(self.a[0], self.b[0], q)
         inner = np.clip((q - self.at_zero) / self.weights[0], 0, 1)
-        return special.betaincinv(self.a[0], self.b[0], inner)
+        return beta_quantile(self.a[0], self.b[0], inner)
 
 
 @dataclass(frozen=True)
@@ -107,12 +148,11 @@ class LogitNormalMixture(Mixture):
         return self.centres.shape[-1]
 
     def _cdf(self, logit: Array, rows: Array) -> Array:
-        return self.weights @ special.ndtr((logit - self.centres[:, rows]) / self.sd)
+        centres = self.centres if len(rows) == self.n_rows else self.centres[:, rows]
+        return self.weights @ special.ndtr((logit - centres) / self.sd)
 
-    def _bracket(self, q: Level) -> tuple[Array, Array]:
-        shift = self.sd * special.ndtri(q)
-        slack = 1e-6 * self.sd
-        return self.centres.min(0) + shift - slack, self.centres.max(0) + shift + slack
+    def _logit_moments(self) -> tuple[Array, Array, Array]:
+        return _mixed_moments(self.weights, self.centres, self.sd**2, 0.0)
 
     def ppf(self, q: Level) -> Array:
         if len(self.weights) > 1:
@@ -137,6 +177,17 @@ class MixtureOverNodes(Mixture):
         values = self.each._cdf(logit.ravel(), flat.ravel())
         return self.weights @ values.reshape(flat.shape)
 
+    def _by_node(self, values: Array | float) -> Array:
+        return np.broadcast_to(values, self.each.n_rows).reshape(len(self.weights), -1)
+
+    def _inside(self) -> tuple[Array | float, Array | float]:
+        zero, below_one = (self.weights @ self._by_node(v) for v in self.each._inside())
+        return zero, below_one
+
+    def _logit_moments(self) -> tuple[Array, Array, Array]:
+        each = map(self._by_node, self.each._logit_moments())
+        return _mixed_moments(self.weights, *each)
+
 
 @dataclass(frozen=True)
 class CountMixture(Mixture):
@@ -147,14 +198,24 @@ class CountMixture(Mixture):
     a: Array
     b: Array
 
-    def _at_most(self, count: Array, rows: Array) -> Array:
-        above = tails(count, self.totals[rows], self.a[:, rows], self.b[:, rows])[2]
-        return 1 - self.weights @ above
+    def _tails(self, count: Array, rows: Array) -> Array:
+        """The chances of less than `count`, of as many, and of more."""
+        each = tails(count, self.totals[rows], self.a[:, rows], self.b[:, rows])
+        return self.weights @ np.array(each)
 
     def _cdf(self, logit: Array, rows: Array) -> Array:
-        return self._at_most(
-            np.floor(special.expit(logit) * self.totals[rows] + 1e-9), rows
-        )
+        count = np.floor(special.expit(logit) * self.totals[rows] + 1e-9)
+        return 1 - self._tails(count, rows)[2]
+
+    def _guess(self, q: Array) -> Array:
+        """The quantile of a Beta law with the same mean and variance, as a count."""
+        m, phi = self.totals, self.a + self.b
+        mu, effective = self.a / phi, m * (1 + phi) / (m + phi)
+        mean = self.weights @ mu
+        variance = self.weights @ (mu * (1 - mu) / effective + (mu - mean) ** 2)
+        size = np.maximum(mean * (1 - mean) / variance - 1, 0.1)
+        logit = logit_quantile_guess(size * mean, size * (1 - mean), special.ndtri(q))
+        return m * special.expit(logit)
 
     def cdf(self, y: Array) -> Array:
         known = np.flatnonzero(np.isfinite(self.totals * y))
@@ -163,11 +224,21 @@ class CountMixture(Mixture):
         return np.where(y < 0, 0, found)
 
     def ppf(self, q: Level) -> Array:
-        """By bisection, the least share whose chance or less is at least `q`."""
+        """The least share whose chance or less is at least `q`."""
         low, high = -np.ones(len(self.totals)), self.totals.copy()
-        q = np.broadcast_to(q, high.shape)
+        q = np.broadcast_to(q, high.shape) - 1e-12
+        probe, newton_steps = self._guess(q), 5
         while (rows := np.flatnonzero(high - low > 1)).size:
-            middle = (low + high)[rows] // 2
-            reached = self._at_most(middle, rows) >= q[rows] - 1e-12
-            high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
+            is_useful = np.isfinite(probe[rows]) & (
+                (newton_steps := newton_steps - 1) >= 0
+            )
+            count = np.where(is_useful, probe[rows], (low + high)[rows] / 2).round()
+            count = count.clip(low[rows] + 1, high[rows])
+            _, equal, above = self._tails(count, rows)
+            short = q[rows] - (1 - above)
+            is_past = (short + equal <= 0) & (count > 0)
+            high[rows] = np.where(short <= 0, count - is_past, high[rows])
+            low[rows] = np.where(is_past, low[rows], count - (short <= 0))
+            low[rows] = np.minimum(low[rows], high[rows] - 1)
+            probe[rows] = count + np.ceil(short / (equal + 1e-300))
         return high / self.totals

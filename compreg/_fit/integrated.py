@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, combinations_with_replacement, pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from compreg._families.base import Predictors, Want
 from compreg._fit.effects import Effects
@@ -19,7 +20,13 @@ from compreg._fit.runaway import NoEstimateError, NoMaximumError, fitted_exactly
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map
 from compreg._numerics.newton import TOLERANCE
-from compreg._numerics.search import Peak, Smooth, difference_information, find_peak
+from compreg._numerics.search import (
+    Peak,
+    Smooth,
+    difference_information,
+    find_peak,
+    peak_value,
+)
 from compreg._terms.dense import ALL, Rows
 from compreg._terms.random import RandomBlock
 
@@ -321,6 +328,23 @@ class IntegratedLikelihood(Likelihood):
         return find_peak(
             objectives, start, self.natural_units, self._step, escaped, maxiter
         )
+
+    def null_value(self, estimate: Estimate) -> float:
+        """The search borrows the fit's curvature, which is slow to measure."""
+        null: Any = self.null()
+        constants = (
+            np.kron(np.eye(e.width), e.columns(ALL).mean(axis=1, keepdims=True))
+            for e in self.system.equations
+        )
+        own = block_diag(*constants, np.eye(len(estimate.theta) - self.system.size))
+        information, value = own.T @ estimate.information @ own, np.nan
+        if np.isfinite(information).all():
+            start = null.start()
+            objectives = [null.objective(points) for points in sorted({1, self.points})]
+            value = peak_value(
+                objectives, start, information, null.natural_units(start)
+            )
+        return super().null_value(estimate) if np.isnan(value) else value
 
     def _without_overdispersion(
         self, found: Peak, objective: Smooth, maxiter: int

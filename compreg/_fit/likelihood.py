@@ -104,6 +104,11 @@ class Likelihood(ABC):
         """The likelihood with just an intercept in each equation."""
         return replace(self, system=self.system.intercepts_only(), penalty=None)
 
+    def null_value(self, estimate: Estimate) -> float:
+        """The maximum of `null`, given this one's `estimate`; NaN if not found."""
+        null = self.null().estimate()
+        return null.llf if null.converged else np.nan
+
     def as_rows(self, theta: Array) -> "Likelihood":
         """The same, with any absorbed effects held where θ puts them."""
         return self

@@ -10,6 +10,7 @@ from compreg._checks.messages import listing
 from compreg._fit.record import Fit
 from compreg._fit.regression import Regression
 from compreg._numerics import Array
+from compreg._numerics.progress import progress
 
 
 def part_order(first: Regression, second: Regression) -> Array:
@@ -47,6 +48,7 @@ def check_same_data(
         )
 
 
+@progress("Refitting")
 def comparable_llfs(fits: Sequence[Fit]) -> list[float]:
     """The log-likelihoods; all by Laplace's approximation, if any fit has only that.
 

@@ -16,6 +16,7 @@ from compreg._fit.layout import Layout
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.regression import Regression
 from compreg._numerics import Array
+from compreg._numerics.progress import progress
 from compreg._numerics.roots import root_of, se_of
 
 Value = TypeVar("Value")
@@ -142,7 +143,8 @@ def random_effects(fit: Fit) -> Effects | None:
     if not fit.regression.random:
         return None
     likelihood: Any = fit.regression.own_likelihood
-    return likelihood.effects(fit.theta)
+    with progress("Random effects"):
+        return likelihood.effects(fit.theta)
 
 
 @lasting

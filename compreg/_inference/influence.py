@@ -11,6 +11,7 @@ from compreg._inference.predictors import fitted_on, mean_shares
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._numerics.lowrank import dense
+from compreg._numerics.progress import progress
 
 
 def has_leverage(fit: Fit) -> bool:
@@ -35,6 +36,7 @@ def leverage(fit: Fit) -> Array:
     return found if weights is None else found * weights
 
 
+@progress("Influence")
 def _group_scores(fit: Fit, grouping: str) -> UnitScores:
     """What the score loses when each group is left out."""
     likelihood, codes = fit.likelihood, fit.regression.rows.groups[grouping]

@@ -7,17 +7,21 @@ from scipy import special
 
 from compreg._families.base import Predictors
 from compreg._inference.predictors import Fitted, Quantity, mean_shares, predictors_of
-from compreg._inference.reference import law_of
-from compreg._inference.small_sample.correction import Correction, Wishart
+from compreg._inference.reference import law_of, student_law
+from compreg._inference.small_sample.correction import Correction, Listed, Wishart
 from compreg._inference.small_sample.fits import correction_of
 from compreg._inference.small_sample.laws import Law, student_reach
+from compreg._inference.softmax import has_many_softmax_parts
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._numerics.logratios import sum_of_others
+from compreg._numerics.roots import cov_of
 
 _SIDES = np.reshape([-1, 1], (2, 1, 1))
 # Rows whose limits would widen by less than this share one level, which is quicker.
 _NEGLIGIBLE = 1e-3
+# Parameters times fitted rows, past which a gradient for each share takes too long.
+_MOST_FOR_GRADIENTS = 100_000
 
 
 def _laws(fitted: Fitted, quantity: Quantity) -> Law:
@@ -38,6 +42,14 @@ def _laws(fitted: Fitted, quantity: Quantity) -> Law:
         return law_of(
             fit, np.eye(1, len(fit.theta), fitted.system.slices[min(equations)].start)
         )
+    if (
+        quantity is mean_shares
+        and len(fit.theta) * fit.regression.spec.n_rows > _MOST_FOR_GRADIENTS
+        and has_many_softmax_parts(fitted.family)
+        and not (fitted.given or fitted.squares or fit.family.precision_slot == 0)
+        and not any(isinstance(source, Listed) for source in found.sources)
+    ):
+        return _laws_of_many_shares(fitted, found)
 
     def block(eta: Predictors, rows: slice) -> Array:
         gradients, variance = fitted.gradients(
@@ -52,6 +64,21 @@ def _laws(fitted: Fitted, quantity: Quantity) -> Law:
     size = len(fit.theta)
     fields = fitted.rows(block, size * min(size, 24) // 8 + 1)
     return Law(*fields, is_floored=not fit.errors.is_sandwich)  # type: ignore[misc]
+
+
+def _laws_of_many_shares(fitted: Fitted, found: Correction) -> Law:
+    """With each error at its bound, no share needs a gradient of its own."""
+
+    def variances(cov: Array) -> Array:
+        return np.split(replace(fitted, cov=cov).with_se(mean_shares), 2)[1] ** 2
+
+    working = variances(cov_of(found.working))
+    errors = [variances(s.axes @ s.bound @ s.axes.T) for s in found.sources]
+    lost = variances(cov_of(found.lost)) if found.lost.size else 0
+    with np.errstate(all="ignore"):
+        ratio = variances(cov_of(found.root)) / variances(fitted.cov)
+        error = np.max([0 * working, *errors], axis=0) / working
+        return student_law(fitted.fit, ratio, lost / working, error)
 
 
 def reach(fitted: Fitted, quantity: Quantity, alpha: float) -> Array:
@@ -150,9 +177,12 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
             width = np.diff(special.logit(ends), axis=0)[0] * mean * (1 - mean)
             sd = np.where(np.isfinite(width), width, ends[1] - ends[0]) / (2 * z)
         wanted = t * np.sqrt(1 + np.nan_to_num((se * scale / sd) ** 2, posinf=0))
-    levels = special.ndtr(-np.minimum(wanted, 7))
     is_wider = (wanted > z * (1 + _NEGLIGIBLE)).any(axis=0)
-    ends = usual() if ends is None and not is_wider.all() else ends
+    levels = np.where(is_wider, special.ndtr(-np.minimum(wanted, 7)), alpha / 2)
+    if ends is None and is_wider.mean() > 0.5:
+        is_wider[:] = True
+    elif ends is None:
+        ends = usual()
 
     def widened(eta: Predictors, rows: slice) -> Array:
         at = is_wider[rows]

@@ -84,17 +84,30 @@ def marginal_means(
         rows = pd.DataFrame(product(*others.values(), *levels.values()))
         base = rows.iloc[:, : len(others)].set_axis(list(others), axis=1)
         codes = {n: rows[j].to_numpy() for j, n in enumerate(levels, len(others))}
-    effects, refusal, scenario = list[Effect | None](), None, None
-    for cell in product(*grid.values()):
+    # The variable with the most levels is set without building the designs anew.
+    designs = fit.regression.spec.designs
+    observed = fit.regression.rows.variables(designs)
+    factors = [n for n in grid if changes.is_discrete(n, observed[n], designs)]
+    is_aliased = any(design.aliases for design in designs.values())
+    inner = (
+        None if is_aliased else max(factors, key=lambda n: len(grid[n]), default=None)
+    )
+    by_cell, refusal, scenario = dict[tuple[int, ...], Effect](), None, None
+    for cell in product(*(range(1 if n == inner else len(v)) for n, v in grid.items())):
+        values = {name: grid[name][j] for name, j in zip(grid, cell, strict=True)}
         try:
-            values = dict(zip(grid, cell, strict=True))
             scenario = Scenario(fit, which, base, values, codes)
         except EmptyCellError as error:
             refusal = error
-            effects.append(None)
             continue
         margins = Margins(scenario.fitted, scenario.weights, scale)
-        effects.append(margins.level(Change({})))
+        if inner is None:
+            by_cell[cell] = margins.level(Change({}))
+            continue
+        at = list(grid).index(inner)
+        for j, effect in enumerate(scenario.levels(margins, inner, grid[inner])):
+            by_cell[*cell[:at], j, *cell[at + 1 :]] = effect
+    effects = [by_cell.get(cell) for cell in np.ndindex(*map(len, grid.values()))]
     if scenario is None:
         raise NotAvailableError(str(refusal))
     known = np.array([effect is not None for effect in effects])

@@ -1,40 +1,58 @@
 """P-values and critical values that allow for a family of contrasts."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
+from scipy.interpolate import CubicSpline
 from scipy.optimize.elementwise import find_root
 from scipy.stats import qmc
 
 from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows
 
 # |t| and degrees of freedom in; the chance that the family's largest |t| is more, out.
 Tail = Callable[[Array, Array], Array]
 
 _DIRECTIONS = 2**14
+_WIDEST_RANGE = 20.0
+# Past so many different degrees of freedom, the rest are interpolated.
+_MOST_SOLVED = 24
 
 
+@lru_cache(maxsize=8)
 def range_tail(n_means: int) -> Tail:
     """Tukey's, for all the pairs of some means: the studentized range."""
-    z = np.linspace(-9, 9, 145)[:, None, None]
+    # Given the largest mean z, all the others must lie within the range below it.
+    z, ranges = np.linspace(-9, 16, 201)[:, None], np.linspace(0, _WIDEST_RANGE, 1001)
     below = special.ndtr(z)
-    density = (
-        n_means * np.exp(-z * z / 2) / np.sqrt(2 * np.pi) * below ** (n_means - 1) / 8
-    )
-    scores = np.linspace(-8, 8, 129)
-    weights = np.exp(-(scores**2) / 2) / np.exp(-(scores**2) / 2).sum()
+    density = n_means * np.exp(-z * z / 2) / np.sqrt(2 * np.pi) * below ** (n_means - 1)
+    with np.errstate(divide="ignore"):
+        wider = -np.expm1((n_means - 1) * np.log1p(-special.ndtr(z - ranges) / below))
+    log_tail = CubicSpline(ranges, np.log((density * wider).sum(axis=0) / 8))
+    scores = np.arange(-30, 8, 1 / 8)
 
     def tail(t: Array, df: Array) -> Array:
-        # Given the largest mean z, all the others must lie within the range below it.
-        half = np.minimum(df, 1e9).reshape(-1, 1) / 2
-        sd = np.sqrt(special.gammaincinv(half, special.ndtr(scores)) / half)
-        outside = special.ndtr(z - np.sqrt(2) * t.reshape(-1, 1) * sd) / below
-        with np.errstate(divide="ignore"):
-            found = -np.expm1((n_means - 1) * np.log1p(-outside))
-        return ((density * found).sum(axis=0) @ weights).reshape(t.shape)
+        def block(rows: slice) -> Array:
+            # The log of the estimated sd, over an even grid in its own standard errors.
+            own = np.minimum(df[rows, None], 1e9)
+            logs = scores / np.sqrt(2 * own)
+            weights = np.exp(own * (logs - np.expm1(2 * logs) / 2))
+            sizes = np.sqrt(2) * t[rows, None] * np.exp(logs)
+            found = np.exp(log_tail(np.minimum(sizes, _WIDEST_RANGE)))
+            return (found * weights).sum(axis=1) / weights.sum(axis=1)
+
+        return fill_rows(block, len(t), len(scores))
 
     return tail
+
+
+@lru_cache(maxsize=1)
+def _directions(rank: int) -> Array:
+    """Unit vectors spread evenly over the sphere, as rank × many."""
+    directions = special.ndtri(qmc.Sobol(rank, seed=0).random(_DIRECTIONS)).T
+    return directions / np.linalg.norm(directions, axis=0)
 
 
 def largest_tail(root: Array) -> Tail:
@@ -48,9 +66,11 @@ def largest_tail(root: Array) -> Tail:
     )
     loadings = (axes * sizes)[:, sizes > 1e-8]
     rank = loadings.shape[1]
-    directions = special.ndtri(qmc.Sobol(rank, seed=0).random(_DIRECTIONS)).T
-    largest = abs(loadings @ directions).max(axis=0) / np.linalg.norm(
-        directions, axis=0
+    directions = _directions(rank)
+    largest = fill_rows(
+        lambda at: abs(loadings @ directions[:, at]).max(axis=0),
+        _DIRECTIONS,
+        len(loadings) / 8,
     )
     # Only the law of that largest loading matters, and some of its quantiles give it.
     counts, edges = np.histogram(largest, 256)
@@ -76,7 +96,11 @@ def adjusted(tail: Tail, pvalues: Array, df: Array) -> Array:
 
 def single_level(tail: Tail, alpha: float, df: Array) -> Array:
     """The level at which single intervals hold together with chance 1 - `alpha`."""
-    each, back = np.unique(df.round(6), return_inverse=True)
+    each = np.unique(inverse := (1 / df).round(9))
+    if len(each) > _MOST_SOLVED:
+        each = np.linspace(each[0], each[-1], _MOST_SOLVED)
+    with np.errstate(divide="ignore"):
+        each, known = 1 / each, each
     ends = [
         -special.stdtrit(each, level / 2)
         for level in (1.01 * alpha, alpha / len(df) / 2)
@@ -87,4 +111,7 @@ def single_level(tail: Tail, alpha: float, df: Array) -> Array:
         args=(each,),
         tolerances={"xrtol": 1e-7},
     )
-    return 2 * special.stdtr(each, -found.x)[back]
+    logs = np.log(2 * special.stdtr(each, -found.x))
+    return np.exp(
+        CubicSpline(known, logs)(inverse) if len(logs) > 1 else logs + 0 * inverse
+    )

@@ -12,7 +12,7 @@ from compreg._checks.messages import NotAvailableError, listing, warn
 from compreg._families.base import CONSTANT, Want
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.explanations import explained
-from compreg._fit.likelihood import Estimate, Likelihood
+from compreg._fit.likelihood import Likelihood
 from compreg._fit.matching import check_same_data, comparable_llfs
 from compreg._fit.record import Fit, lasting
 from compreg._fit.runaway import NoEstimateError
@@ -31,6 +31,7 @@ from compreg._inference.small_sample.laws import JointLaw
 from compreg._numerics import Array
 from compreg._numerics.basis import DependentColumnError, orthonormalizer
 from compreg._numerics.newton import invert_definite
+from compreg._numerics.progress import progress
 from compreg._numerics.roots import root_of
 from compreg._terms.dense import ALL, ONE, DenseBlock
 
@@ -43,26 +44,20 @@ class Test(NamedTuple):
     df: int
 
 
-def null_estimate(fit: Fit) -> Estimate | None:
-    """The maximum with just an intercept in each equation, if there is one."""
-    likelihood = fit.regression.own_likelihood
-    with contextlib.suppress(NoEstimateError):
-        null = likelihood.null().estimate()
-        return null if null.converged and not fit.regression.override else None
-    return None
-
-
 @lasting
 def null_model(fit: Fit) -> tuple[float, bool]:
     """The intercept-only log-likelihood, and whether that model is nested."""
-    null, regression = null_estimate(fit), fit.regression
+    llnull, regression = np.nan, fit.regression
+    if not regression.override:
+        with contextlib.suppress(NoEstimateError), progress("Null model"):
+            llnull = regression.own_likelihood.null_value(fit.estimate)
     nested = all(
         spans(own, DenseBlock(ONE, ONE, 1, 1, own.offset), regression.spec.n_rows)
         for own, slot in zip(regression.system.equations, fit.family.slots, strict=True)
         if slot.section != CONSTANT
         and regression.spec.designs[slot.section].intercept is None
     )
-    return (null.llf if null else np.nan), nested
+    return llnull, nested
 
 
 def overall_pvalue(fit: Fit, llnull: float) -> float:
@@ -274,6 +269,7 @@ def _widen(
     return wider, np.concatenate([*padded, theta[system.size :]]), flags
 
 
+@progress("Score test")
 def score_test(
     fit: Fit, likelihood: Likelihood, theta: Array, tested: Array, observed: bool
 ) -> Test:

@@ -100,7 +100,7 @@ class Fitted:
     @property
     def width(self) -> int:
         """About how many intermediate values a row takes."""
-        return self.family.n_parts * self.family.cost
+        return self.family.n_parts * self.family.cost * self.family.mean_cost
 
     def rows(
         self, function: Callable[[Predictors, slice], Array], width: float = 1

@@ -1,6 +1,6 @@
 """The law to which each statistic is referred, for every p-value and interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,27 +46,26 @@ def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
         plain = _squares(gradients, fit.root) + extra + 1e-300
         working = _squares(gradients, found.working) + extra + 1e-300
         unit = gradients / np.sqrt(working)[:, None]
-        lost = _squares(unit, found.lost)
-        seen = np.where(lost < _MOST_LOST, 1 - lost, np.nan)
         error = np.max(
             [np.zeros(len(unit)), *(s.variance(unit) for s in found.sources)], axis=0
         )
-        ratio = (_squares(gradients, found.root) + extra + 1e-300) / plain / seen
+        ratio = (_squares(gradients, found.root) + extra + 1e-300) / plain
 
         # The law s ln F has the variance 2 s² (up + down) and the bias s (up - down).
         bias = unit @ found.bias
         both = np.sqrt(np.maximum(2 * _squares(unit, found.excess) - bias**2, bias**2))
         up, down = both * (both + bias), both * (both - bias)
         bend = 2 * bias * np.sqrt(plain / working) / found.power if found.power else 0
-        return Law(
-            np.maximum(2 * seen**2 / error, 1),
-            np.sqrt(ratio),
-            gradients @ found.shift / np.sqrt(plain),
-            up,
-            down,
-            bend,
-            not fit.errors.is_sandwich,
-        )
+        law = student_law(fit, ratio, _squares(unit, found.lost), error)
+        shift = gradients @ found.shift / np.sqrt(plain)
+        return replace(law, shift=shift, up=up, down=down, bend=bend)
+
+
+def student_law(fit: Fit, ratio: Array, lost: Array, error: Array) -> Law:
+    """From the unbiased variances' `ratio` to the reported ones, and their `error`."""
+    seen = np.where(lost < _MOST_LOST, 1 - lost, np.nan)
+    df, scale = np.maximum(2 * seen**2 / error, 1), np.sqrt(ratio / seen)
+    return Law(df, scale, is_floored=not fit.errors.is_sandwich)
 
 
 def wald_table(values: Array, se: Array, law: Law, alpha: float) -> Array:

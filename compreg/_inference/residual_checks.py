@@ -9,7 +9,6 @@ from scipy.special import betaincinv, log_ndtr, ndtr, ndtri
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.record import Fit
 from compreg._inference.resampling import Resampler, replicate, simulator
-from compreg._inference.residuals import pseudo_residuals
 from compreg._numerics import Array, Seed
 
 _MOST_ROWS_REFITTED = 2_000
@@ -97,10 +96,10 @@ def check_residuals(
 
 
 def qq_points(
-    fit: Fit, envelope: bool, alpha: float, nrep: int, rng: Seed
+    fit: Fit, residuals: Array, envelope: bool, alpha: float, nrep: int, rng: Seed
 ) -> tuple[Array, Array, Array | None]:
     """Normal quantiles, sorted residuals and band, thinned but for the tails."""
-    residuals, frequency = pseudo_residuals(fit), fit.regression.rows.freq_weights
+    frequency = fit.regression.rows.freq_weights
     n = round(fit.regression.spec.nobs)
     ranks = np.arange(min(n, _MOST_QUANTILES))
     if n > _MOST_QUANTILES:

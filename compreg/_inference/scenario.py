@@ -216,7 +216,7 @@ class Scenario:
             columns, value - self._rows.offset if name == self._offset_name else None
         )
 
-    def _levels(self, margins: Margins, name: str, values: list[Any]) -> list[Effect]:
+    def levels(self, margins: Margins, name: str, values: list[Any]) -> list[Effect]:
         """The average response with a variable set to each value in every row."""
         entered = list(self._entered(name))
         is_alone = name != self._offset_name and all(
@@ -279,7 +279,7 @@ class Scenario:
                     f"For {label.removesuffix(f'[T.{base}]')}, the change is from "
                     f"{base}."
                 )
-                start, *levels = self._levels(margins, name, [v for _, _, v in steps])
+                start, *levels = self.levels(margins, name, [v for _, _, v in steps])
                 for (label, _, _), level in zip(others, levels, strict=True):
                     yield label, level - start
             elif self._observed[name].dtype.kind in "mM":

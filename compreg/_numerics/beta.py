@@ -67,6 +67,14 @@ def beta_normal_score(a: Array, b: Array, log_x: Array, log_rest: Array) -> Arra
     return np.where(upper, -score, score)
 
 
+def logit_quantile_guess(a: Array, b: Array, z: Array) -> Array:
+    """Near the logit of the quantile Φ(z); Abramowitz and Stegun's 26.5.22."""
+    first, second = (1 / np.maximum(2 * v - 1, 0.4) for v in (a, b))
+    h, bend = 2 / (first + second), (z * z - 3) / 6
+    skew = (second - first) * (bend + 5 / 6 - 2 / (3 * h))
+    return np.log(a / b) + 2 * (z * np.sqrt(abs(h + bend)) / h + skew)
+
+
 def beta_quantile(a: Array, b: Array, q: float | Array) -> Array:
     """The q-quantile of Beta(a, b), for flat arrays of shapes, and perhaps of q."""
     if np.ndim(q):

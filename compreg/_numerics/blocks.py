@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from compreg._numerics import Array
+from compreg._numerics.progress import progress, pulse
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -67,6 +68,7 @@ def thread_map(
     function: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
     """Yield `function(item)` in order, so that sums do not depend on the threads."""
+    pulse()
     if len(items) < (2 if _pool.get() else _FEWEST_FOR_THREADS):
         return map(function, items)
     return _on_threads(function, items)
@@ -98,6 +100,7 @@ def thread_sum(
 ) -> tuple[Any, ...]:
     """Add up, position by position, the tuples that `function` returns."""
     if len(items) == 1:
+        pulse()
         return function(items[0])
     total: tuple[Any, ...] = ()
     for part in thread_map(function, items):
@@ -122,7 +125,9 @@ def fill_rows(
     def fill(rows: slice) -> None:
         out[(slice(None),) * (axis % out.ndim) + (rows,)] = function(rows)
 
-    deque(thread_map(fill, blocks), maxlen=0)
+    with progress("", n_rows, "row") as bar:
+        for rows, _ in zip(blocks, thread_map(fill, blocks), strict=True):
+            bar.advance(rows.stop - rows.start)
     return out
 
 

@@ -1,13 +1,12 @@
 """Run independent jobs through joblib, behind a progress bar."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any, TypeVar
 
-Result = TypeVar("Result")
+from compreg._numerics import progress as bars
 
-_QUIET_SECONDS = 2
+Result = TypeVar("Result")
 
 
 def run_jobs(
@@ -18,29 +17,19 @@ def run_jobs(
     n_jobs: int,
     progress: bool,
     unit: str,
-) -> Iterator[Result]:
-    """Yield `function(*args)` for each tuple of `arguments`, in order.
+) -> list[Result]:
+    """`function(*args)` for each tuple of `arguments`, in order.
 
     Job i advances the bar by `sizes[i]` units; the bar appears only on slow work.
     Arguments are drawn as they are needed, and jobs run on joblib's active backend.
     """
-    # Without ipywidgets, tqdm.auto warns in a notebook before it draws a text bar.
-    if find_spec("ipywidgets"):
-        from tqdm.auto import tqdm
-    else:
-        from tqdm import tqdm
-
     results = _in_order(function, iter(arguments), n_jobs)
-    with tqdm(
-        total=sum(sizes),
-        unit=unit,
-        disable=not progress,
-        delay=_QUIET_SECONDS,
-        leave=False,
-    ) as bar:
+    done = []
+    with bars.progress("", sum(sizes), unit, progress) as bar:
         for result, size in zip(results, sizes, strict=True):
-            bar.update(size)
-            yield result
+            bar.advance(size)
+            done.append(result)
+    return done
 
 
 def _in_order(

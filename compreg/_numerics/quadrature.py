@@ -49,3 +49,23 @@ def exponential_rule(points: int) -> tuple[Array, Array]:
     root = 2.5 * (nodes + 1)
     weights = weights * root * np.exp(-(root**2))
     return root**2, weights / weights.sum()
+
+
+def gauss_rule(values: Array, weights: Array, size: int) -> tuple[Array, Array]:
+    """For each row's discrete law, `size` nodes and weights that match its moments.
+
+    All are nodes × rows. The polynomials come by Stieltjes' recurrence, and the rule by
+    Golub and Welsch's method.
+    """
+    total = weights.sum(axis=0)
+    jacobi, norm = np.zeros((values.shape[1], size, size)), np.zeros(values.shape[1])
+    before, now = 0 * values, np.sqrt(weights / (total + 1e-300)) + 0 * values
+    for j in range(size):
+        after = values * now - norm * before
+        jacobi[:, j, j] = centre = np.einsum("kn,kn->n", after, now)
+        jacobi[:, j, j - 1] += norm
+        after -= centre * now
+        norm = np.sqrt(np.einsum("kn,kn->n", after, after))
+        before, now = now, after / np.where(norm > 1e-9, norm, np.inf)
+    nodes, axes = np.linalg.eigh(np.nan_to_num(jacobi))
+    return nodes.T, axes[:, 0].T ** 2 * total

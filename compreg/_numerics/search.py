@@ -91,6 +91,25 @@ def _polish(objective: Smooth, point: Array, root: Array) -> tuple[Array, float,
     return point, value, gradient
 
 
+def _inverse_root(information: Array, units: Array) -> Array:
+    # The ridge keeps a flat direction from getting a wild first step.
+    matrix = _definite(information)[0] + np.diag(units**-2.0)
+    return np.linalg.inv(np.linalg.cholesky(matrix)).T
+
+
+def peak_value(
+    objectives: Sequence[Smooth], start: Array, information: Array, units: Array
+) -> float:
+    """The maximum's value alone, from a guess at the curvature; NaN if not reached."""
+    point, root = start, _inverse_root(information, units)
+    for objective in objectives:
+        tolerance = 1e-4 if objective is objectives[-1] else 3e-2
+        point, root, _ = _climb(objective, point, root, tolerance, 300, lambda _: False)
+    value, gradient = objective(point)
+    left = np.square(gradient @ root).sum()
+    return value + left / 2 if left < 1e-6 else np.nan
+
+
 def find_peak(
     objectives: Sequence[Smooth],
     start: Array,
@@ -113,9 +132,7 @@ def find_peak(
     for restart in range(_RESTARTS):
         if not np.isfinite(measured).all():
             break
-        # The ridge keeps a flat direction from getting a wild first step.
-        matrix = _definite(measured)[0] + np.diag(units(point) ** -2.0)
-        root = np.linalg.inv(np.linalg.cholesky(matrix)).T
+        root = _inverse_root(measured, units(point))
         for objective in objectives[-1:] if restart else objectives:
             # A restart is most often in a curved valley, where slopes are slight.
             tolerance = 1e-5 if restart else 1e-3

@@ -30,6 +30,7 @@ from compreg._inference.fitting import record
 from compreg._inference.smooths import warn_of_small_bases
 from compreg._numerics import Array
 from compreg._numerics.blocks import BLOCK_VALUES, own_threads
+from compreg._numerics.progress import progress
 from compreg.models.derivatives import AnalyticLikelihood
 from compreg.models.keywords import completed_docstring
 from compreg.results.results import LogRatioResults, MixedResults, ShareResults
@@ -288,6 +289,7 @@ class ShareModel(AnalyticLikelihood):
         start = None if start is None else regression.layout.to_theta(start)
         is_large = regression.spec.n_rows * regression.spec.n_parts > BLOCK_VALUES // 2
         with (
+            progress("Fitting"),
             explained(regression, start is not None),
             own_threads() if is_large else nullcontext(),
         ):

@@ -34,12 +34,12 @@ class _LogLocator(Locator):
         counts = (5, 3, 2) if high / low < 5 else ()
         # Lengths are in font sizes, of which matplotlib allows three for a tick.
         scale = 3 * axis.get_tick_space() / np.ptp(place(np.array(ends)))
-        for ticks in (
+        for each in (
             *(MaxNLocator(n, steps=[1, 2, 5]).tick_values(low, high) for n in counts),
             *(np.outer(10**powers, steps).ravel() for steps in ((1, 2, 5), (1, 3))),
             *(10 ** powers[powers % stride == 0] for stride in range(1, len(powers))),
         ):
-            ticks = np.array([tick for tick in ticks if low <= tick <= high])
+            ticks = np.array([tick for tick in each if low <= tick <= high])
             gaps = scale * np.diff(place(ticks))
             widths = np.array([0.32 * len(_number(tick)) + 0.5 for tick in ticks])
             needed = widths[1:] + widths[:-1] if axis.axis_name == "x" else 3

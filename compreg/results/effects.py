@@ -21,6 +21,7 @@ from compreg._inference.margins import Effect, Margins
 from compreg._inference.odds import column_steps, log_odds_ratios, reference_part
 from compreg._inference.scenario import Scenario
 from compreg._numerics import Array
+from compreg._numerics.progress import progress
 from compreg._terms.dense import ALL, Rows
 from compreg.results.cells import Cells
 from compreg.results.labels import noted
@@ -104,6 +105,7 @@ def _notes_on_ratios(fit: Fit, steps: Array, base: int) -> list[str]:
     return notes + notes_on_coefficients(fit)
 
 
+@progress("Margins")
 def get_margeff(
     self: "ShareResults",
     at: Any = "overall",

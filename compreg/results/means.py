@@ -17,6 +17,7 @@ from compreg._checks.messages import (
 from compreg._checks.parts import find_part
 from compreg._inference.means import combined, grid_of, marginal_means
 from compreg._numerics import Array
+from compreg._numerics.progress import progress
 from compreg._report import Facts, Grid, Summary, in_one_notation
 from compreg.results import contrasts
 from compreg.results.cells import Cells
@@ -182,6 +183,7 @@ class Means(Derived):
         return means_plot(dict(iter(panels)), first, [*others, *cells.by], label, ax)
 
 
+@progress("Means")
 def get_means(
     self: "ShareResults",
     variables: str | Sequence[str],

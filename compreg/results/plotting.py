@@ -75,7 +75,9 @@ def plot_qq(
     check_probability("alpha", alpha)
     check_count("nrep", nrep, least=19)
     return qq_plot(
-        self._fit.family.parts, *qq_points(self._fit, envelope, alpha, nrep, rng), ax
+        self._fit.family.parts,
+        *qq_points(self._fit, pseudo_residuals(self._fit), envelope, alpha, nrep, rng),
+        ax,
     )
 
 
@@ -127,7 +129,7 @@ def plot_diagnostics(
     observed, fitted = (
         v[: len(parts)] for v in (fit.regression.rows.shares(), fitted_shares(fit))
     )
-    qq = qq_points(fit, envelope, 0.05, 99, rng) if has_law else None
+    qq = qq_points(fit, residuals, envelope, 0.05, 99, rng) if has_law else None
     return diagnostics_plot(parts, observed, fitted, residuals, qq, ax)
 
 

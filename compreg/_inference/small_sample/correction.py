@@ -2,7 +2,9 @@
 
 A source of error gives, for contrasts C whose variances are 1, the `variance` of each
 one's estimated variance. For their whole estimated covariance S it gives two `moments`,
-Var(tr S) and Σ Var(S_ab), from which Kenward and Roger (1997) also work.
+Var(tr S) and Σ Var(S_ab), from which Kenward and Roger (1997) also work. Its `bound` is
+a matrix B with variance ≤ c' B c, for c a contrast in its axes; for levels' means it is
+exact.
 """
 
 from dataclasses import dataclass, replace
@@ -37,8 +39,8 @@ class Wishart:
         return 2 * (across**2).sum() / self.df, (turned + (within**2).sum()) / self.df
 
     @property
-    def most(self) -> float:
-        return 2 / self.df
+    def bound(self) -> Array:
+        return np.eye(self.axes.shape[1]) * 2 / self.df
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,10 @@ class Variations:
         each = own @ self.changes @ own.T
         return (np.einsum("jaa->j", each) ** 2).sum(), (each**2).sum()
 
-    @property
-    def most(self) -> float:
-        return float((self.changes**2).sum())
+    @cached_property
+    def bound(self) -> Array:
+        flat = self.changes.reshape(-1, self.axes.shape[1])
+        return flat.T @ flat
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,12 @@ class UnitVariations:
         squares = (each**2).sum()
         return squares, (squares + (np.einsum("gaa->g", each) ** 2).sum()) / 2
 
-    @property
-    def most(self) -> float:
-        return float(((self.factors**2).sum(axis=(1, 2)) ** 2).sum())
+    @cached_property
+    def bound(self) -> Array:
+        shape, factors = (-1, self.axes.shape[1]), self.factors
+        return factors.reshape(shape).T @ (factors @ factors.mT @ factors).reshape(
+            shape
+        )
 
 
 @dataclass(frozen=True)
@@ -116,8 +122,8 @@ class Listed:
         return q * (q + 1) / 2 * worst, q * (q + 1) / 2 * worst
 
     @property
-    def most(self) -> float:
-        return float(self.variances.max())
+    def bound(self) -> Array:
+        return np.diag(self.variances)
 
 
 Source = Wishart | Variations | UnitVariations | Listed
@@ -149,7 +155,10 @@ class Correction:
     @cached_property
     def is_slight(self) -> bool:
         """Whether every contrast has ample degrees of freedom."""
-        most = max((source.most for source in self.sources), default=0)
+        bounds = (source.bound for source in self.sources)
+        most = max(
+            (min(b.trace(), abs(b).sum(axis=1).max()) for b in bounds), default=0
+        )
         # An excess e in a variance v comes from about v / (2 e) degrees of freedom.
         excess = np.linalg.solve(self.working, self.excess)
         return max(most, 4 * (excess**2).sum()) < 2 / _AMPLE and not self.lost.size

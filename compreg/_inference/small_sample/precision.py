@@ -67,13 +67,20 @@ def for_precision(likelihood: Likelihood, theta: Array, cov: Array) -> Correctio
         found = _constant(likelihood, theta, root[system.slices[0], system.slices[0]])
     else:
         turn, found = _modelled(likelihood, theta)
-    back = turn.T if family.precision_slot else np.linalg.pinv(turn)
-    at = slice(turn.shape[1] - len(found.shift), None)
-    rest = np.eye(size) - turn @ back
+    k = turn.shape[1]
+    at = slice(k - len(found.shift), None)
+    if family.precision_slot:
+        unbiased = np.vstack([found.stretch @ plain.root[:k], plain.root[k:]])
+        working = block_diag(found.working, root[k:, k:])
+    else:
+        back = np.linalg.pinv(turn)
+        rest = np.eye(size) - turn @ back
+        unbiased = (turn @ found.stretch @ back + rest) @ plain.root
+        working = turn @ found.working @ back + rest @ root
     return replace(
         plain,
-        root=(turn @ found.stretch @ back + rest) @ plain.root,
-        working=turn @ found.working @ back + rest @ root,
+        root=unbiased,
+        working=working,
         sources=(replace(found.source, axes=turn[:, : at.start] @ found.source.axes),),
         shift=turn[:, at] @ found.shift,
         bias=turn[:, at] @ found.bias,
