@@ -151,7 +151,7 @@ def zeros():
         "20x",
     )
     d = data(400, 3)
-    for share in (0.27, 0.6):
+    for share in (0.05, 0.27, 0.45):
         low, high = np.quantile(d.y, [0.7 * share, 1 - 0.3 * share])
         frame = d.frame.assign(y1=np.clip((d.y - low) / (high - low), 0, 1))
         yield Case(
