@@ -82,9 +82,8 @@ class Grid:
 
     def as_text(self) -> str:
         """Render as plain text."""
-        return Summary(
-            [replace(self, blocks=()) if isinstance(self, Blocks) else self]
-        ).as_text()
+        whole = replace(self, blocks=()) if isinstance(self, Blocks) else self
+        return Summary([whole]).as_text()
 
     def as_html(self) -> str:
         """Render as an HTML table."""

@@ -255,12 +255,8 @@ def _batches(
             bad = [not holds_numbers(c) and c.notna().any() for c in columns]
             unreadable[at] |= bad
             blank = np.full(len(values), np.nan)
-            values = np.array(
-                [
-                    blank if b else to_floats(c, c.name)
-                    for c, b in zip(columns, bad, strict=True)
-                ]
-            ).T
+            each = zip(columns, bad, strict=True)
+            values = np.array([blank if b else to_floats(c, c.name) for c, b in each]).T
         yield values[rows].astype(float, copy=False).T
 
 

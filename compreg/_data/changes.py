@@ -163,12 +163,8 @@ def slopes(
         np.where(inside, np.clip(middle + h, low, high), x + h)
         for h in (-step, 0, step)
     ]
-    left, centre, right = (
-        design.build(
-            {**variables, name: pd.Series(point, column.index)}, column.index, name
-        ).T
-        for point in points
-    )
+    moved = ({**variables, name: pd.Series(v, column.index)} for v in points)
+    left, centre, right = (design.build(v, column.index, name).T for v in moved)
     before = (centre - left) / (points[1] - points[0])
     after = (right - centre) / (points[2] - points[1])
     slope = before + (after - before) * (2 * x - points[0] - points[1]) / (

@@ -111,9 +111,8 @@ def _combined_codes(own: list[tuple[Array, list[Any]]], fitted: list[Any]) -> Ar
     each = (
         [levels[c] if c >= 0 else None for c in codes[rows]] for codes, levels in own
     )
-    return np.array(
-        [known.get(v, -1 - i) for i, v in enumerate(zip(*each, strict=True))]
-    )[combined]
+    codes = [known.get(v, -1 - i) for i, v in enumerate(zip(*each, strict=True))]
+    return np.array(codes)[combined]
 
 
 def _find_labels(

@@ -26,11 +26,9 @@ def is_library(value: Any) -> bool:
     elif isinstance(value, ModuleType | type):
         name = value.__name__ if isinstance(value, ModuleType) else value.__module__
     else:
-        return type(value).__name__ in (
-            "ufunc",
-            "builtin_function_or_method",
-            "_ArrayFunctionDispatcher",
-        ) and isinstance(getattr(value, "__self__", None), ModuleType | None)
+        kinds = "ufunc", "builtin_function_or_method", "_ArrayFunctionDispatcher"
+        is_unbound = isinstance(getattr(value, "__self__", None), ModuleType | None)
+        return type(value).__name__ in kinds and is_unbound
     file = getattr(sys.modules.get(name), "__file__", None) or ""
     return (
         name in sys.builtin_module_names

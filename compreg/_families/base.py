@@ -398,14 +398,3 @@ def shifted(eta: Predictors, slot: int, k: int, step: Array | float) -> Predicto
     moved = eta[slot].copy()
     moved[k] += step
     return [*eta[:slot], moved, *eta[slot + 1 :]]
-
-
-def numerical_jacobian(family: Family, eta: Predictors) -> tuple[Array, Array]:
-    """`mean_jacobian` by central differences, good to about 1e-10."""
-    columns = []
-    for slot in family.mean_slots:
-        for k, row in enumerate(eta[slot]):
-            step = 5e-6 * (1 + abs(row))
-            up, down = (family.mean(shifted(eta, slot, k, h)) for h in (step, -step))
-            columns.append((up - down) / (2 * step))
-    return family.mean(eta), np.stack(columns, axis=1)

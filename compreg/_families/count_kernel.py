@@ -16,11 +16,8 @@ from compreg._numerics import Array
 from compreg._numerics.gamma import gamma_terms
 
 # The part of C that is the data's alone, for small counts.
-_TABLE = np.r_[
-    0,
-    np.log(2 * np.pi * np.arange(1, 4096)) / 2
-    + gamma_terms(np.arange(1.0, 4096), 0)[0],
-]
+_SMALL = np.arange(1.0, 4096)
+_TABLE = np.r_[0, np.log(2 * np.pi * _SMALL) / 2 + gamma_terms(_SMALL, 0)[0]]
 
 
 class CountKernel:

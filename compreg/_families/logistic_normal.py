@@ -16,7 +16,7 @@ from compreg._families.base import (
     Slot,
     Terms,
     Want,
-    numerical_jacobian,
+    shifted,
 )
 from compreg._families.kernel import log_closure
 from compreg._families.links import Coordinate, Link
@@ -212,4 +212,11 @@ class TrueMean(LogisticNormal):
         return self.moment(eta[0], "mean", self.axes @ np.linalg.cholesky(stretch))
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        return numerical_jacobian(self, eta)
+        """By central differences, good to about 1e-10."""
+        columns = []
+        for slot in self.mean_slots:
+            for k, row in enumerate(eta[slot]):
+                step = 5e-6 * (1 + abs(row))
+                up, down = (self.mean(shifted(eta, slot, k, h)) for h in (step, -step))
+                columns.append((up - down) / (2 * step))
+        return self.mean(eta), np.stack(columns, axis=1)

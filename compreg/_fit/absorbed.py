@@ -66,10 +66,8 @@ class Levels:
     def rank(self) -> int:
         """How many levels are not redundant; such a one's pivot is only the ridges."""
         logs = self._factor.half_log_determinant()
-        return sum(
-            int((2 * v > np.log(5 * len(logs) * min(len(v), 1e4))).sum())
-            for v in logs[1:]
-        ) + len(logs[0])
+        are_free = (2 * v > np.log(5 * len(logs) * min(len(v), 1e4)) for v in logs[1:])
+        return len(logs[0]) + sum(int(own.sum()) for own in are_free)
 
 
 class Point(NamedTuple):
@@ -128,12 +126,8 @@ class AbsorbedLikelihood(Likelihood):
             left = left - groups.shift(means)
             total = [a + b for a, b in zip(total, means, strict=True)]
             # Only a column that has all but vanished needs the ridge's trace taken out.
-            if (
-                np.linalg.eigvalsh(left[0] @ left[0].T / np.sqrt(np.outer(size, size)))[
-                    0
-                ]
-                > 1e-6
-            ):
+            kept = left[0] @ left[0].T / np.sqrt(np.outer(size, size))
+            if np.linalg.eigvalsh(kept)[0] > 1e-6:
                 break
         return left[0].T, total, levels.rank()
 
@@ -179,9 +173,8 @@ class AbsorbedLikelihood(Likelihood):
             return None
         levels = Levels(self.groups, weights[:, : widths[0]])
         sums = [self.groups.collect(scores[:, None])]
-        for own, columns in zip(
-            system.by_equation(weights.swapaxes(0, 1)), system.columns(ALL), strict=True
-        ):
+        by_equation = system.by_equation(weights.swapaxes(0, 1))
+        for own, columns in zip(by_equation, system.columns(ALL), strict=True):
             sums += [self.groups.collect(one[:, None] * columns) for one in own]
         right = [np.dstack(each) for each in zip(*sums, strict=True)]
         solved = levels.solve(right)
@@ -282,9 +275,8 @@ class AbsorbedLikelihood(Likelihood):
         last = self._last[:]
         if last and np.array_equal(last[0].theta, theta):
             return last[0]
-        point = self._climb(
-            theta, last[0].effects if last else self._flat_start()[1], 100, 0, False
-        )[0]
+        effects = last[0].effects if last else self._flat_start()[1]
+        point, _ = self._climb(theta, effects, 100, 0, is_free=False)
         self._last[:] = [point]
         return point
 
@@ -364,9 +356,8 @@ class AbsorbedLikelihood(Likelihood):
 
     def _with_covariance(self, rows: RowLikelihood, point: Point) -> Estimate:
         """Least squares: the effects do not depend on the errors' covariance."""
-        solution = LeastSquares(
-            rows.family, rows.data, rows.system, rows.weights
-        ).estimate()
+        given = LeastSquares(rows.family, rows.data, rows.system, rows.weights)
+        solution = given.estimate()
         return replace(solution, theta=point.theta)
 
     def solved(self) -> "AbsorbedLikelihood":

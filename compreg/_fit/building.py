@@ -82,9 +82,8 @@ def _with_absorbed(regression: Regression) -> Regression:
     (within, _, rank), design = likelihood.within, regression.spec.designs["mean"]
     free = np.delete(np.arange(len(design.columns)), design.penalized)
     left = np.sqrt(np.einsum("np,np->p", within, within) / len(within))
-    gone = free[
-        left[free] < 1e-8 * regression.rows.matrices["mean"].std(axis=0)[free]
-    ].tolist()
+    whole = regression.rows.matrices["mean"].std(axis=0)
+    gone = free[left[free] < 1e-8 * whole[free]].tolist()
     try:
         gone or orthonormalizer(within[:, free] if design.penalized else within)
     except DependentColumnError as error:

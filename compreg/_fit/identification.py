@@ -86,21 +86,16 @@ def _check_rows_between(
     between = _between(sample)
     informative = between.any(axis=0)
     for name, part in product(spec.absorbed, between):
-        if (
-            lacking := (np.bincount(sample.groups[name], part) == 0)[
-                sample.groups[name]
-            ]
-        ).any():
+        codes = sample.groups[name]
+        if (lacking := np.bincount(codes, part)[codes] == 0).any():
             raise ValueError(
                 f"In some levels of {name}, a part is exactly 0 or 1 in every row, so "
                 f"their effects have no estimate.{concerning(spec, sample, lacking)} "
                 "Drop those levels, or use a random term."
             )
     checks = [("mean", *pair) for pair in zip(spec.parts, between, strict=False)]
-    for section, name, rows in [
-        *checks,
-        ("precision", listing(spec.parts), informative),
-    ]:
+    checks.append(("precision", listing(spec.parts), informative))
+    for section, name, rows in checks:
         if spec.designs[section].is_constant:
             continue
         free = np.delete(

@@ -161,9 +161,8 @@ class IntegratedLikelihood(Likelihood):
 
     def natural_units(self, theta: Array) -> Array:
         """A natural size for a change in each parameter."""
-        diagonal = self.pooled.at(theta[: self.system.size], Want.EXPECTED)[
-            2
-        ].diagonal()
+        _, _, information = self.pooled.at(theta[: self.system.size], Want.EXPECTED)
+        diagonal = information.diagonal()
         total = self.system.n_rows if self.weights is None else self.weights.sum()
         steps = [np.full(e.size, 2 * e.max_step) for e in self.system.equations]
         units, own = np.minimum(np.sqrt(total / diagonal), np.concatenate(steps)), []
@@ -351,12 +350,8 @@ class IntegratedLikelihood(Likelihood):
     ) -> Peak:
         """Hold a precision at infinity, if it is on its way; differences fail there."""
         system, family, totals = self.system, self.family, self.data.sum(axis=0)
-        if (
-            not family.precision_slot
-            or not (
-                family.precision(system.row_predictors(found.point, ALL)) > 300 * totals
-            ).all()
-        ):
+        phi = family.precision(system.row_predictors(found.point, ALL))
+        if not (family.precision_slot and (phi > 300 * totals).all()):
             return found
         at, start = system.slices[1], found.point.copy()
         far = family.link_precision.predictor(np.log(1e10 * totals.max(keepdims=True)))

@@ -100,9 +100,8 @@ def _spent_groups(
     """How many groups' worth of an effect the orthonormal `fixed` columns take up."""
     n, spent = spec.n_rows, 0
     sums = CodeSum(sample.groups[term.grouping], sample.groups[term.grouping].max() + 1)
-    for name, z in zip(
-        spec.designs[term.key].columns, sample.matrices[term.key].T, strict=True
-    ):
+    names, columns = spec.designs[term.key].columns, sample.matrices[term.key].T
+    for name, z in zip(names, columns, strict=True):
         z = np.broadcast_to(z, n)
         sizes, totals = sums.first(z * z), sums.first(fixed * z[:, None])
         cosines = totals[sizes > 0] / np.sqrt(n * sizes[sizes > 0, None])

@@ -36,9 +36,8 @@ def choose_smoothness(
         if start is None
         else start
     )
-    information = getattr(likelihood, "pooled", likelihood).at(
-        theta[: likelihood.system.size], Want.EXPECTED
-    )[2]
+    pooled = getattr(likelihood, "pooled", likelihood)
+    _, _, information = pooled.at(theta[: likelihood.system.size], Want.EXPECTED)
     scale = np.array(
         [abs(information.diagonal()[smooth.at]).mean() for smooth in smooths]
     )

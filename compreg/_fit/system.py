@@ -102,9 +102,8 @@ class System:
             if isinstance(block, LowRank):
                 summed = _low_rank_information(block, columns[e], shape)
             else:
-                summed = weighted_gram(
-                    _in_full(block, shape), columns[e], columns[f]
-                ).transpose(2, 0, 3, 1, 4)
+                summed = weighted_gram(_in_full(block, shape), columns[e], columns[f])
+                summed = summed.transpose(2, 0, 3, 1, 4)
                 summed = summed.reshape(batch, self.equations[e].size, -1)
             out[:, self.slices[e], self.slices[f]] = summed
             if e != f:

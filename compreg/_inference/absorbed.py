@@ -180,9 +180,8 @@ class GivenLevels:
             if fit.errors.is_sandwich
             else self.loadings.shape[1]
         )
-        if self.loadings.shape[
-            0
-        ] * cost * width**2 > _MOST_WORK / 20 and not effects_error(fit):
+        work = self.loadings.shape[0] * cost * width**2
+        if work > _MOST_WORK / 20 and not effects_error(fit):
             raise NotAvailableError(
                 "With so many absorbed levels, each row's error takes a pass of its "
                 "own. Ask for fewer rows, or use predict or get_margeff."

@@ -100,12 +100,9 @@ class BatchTest:
                 sizes, axes = np.linalg.eigh(gram)
                 collinear[gappy] |= sizes[:, 0] < 1e-12
                 if e == self.family.precision_slot and not self.family.takes_counts:
-                    leverage = (
-                        (axes.mT @ columns) ** 2 / np.maximum(sizes, 1e-12)[..., None]
-                    ).sum(1)
-                    lone[gappy] = (leverage * present[gappy]).max(axis=1) > (
-                        1 - 1e-9
-                    ) * n
+                    squares = (axes.mT @ columns) ** 2 * present[gappy, None]
+                    leverage = (squares / sizes.clip(1e-12)[..., None]).sum(axis=1)
+                    lone[gappy] = leverage.max(axis=1) > (1 - 1e-9) * n
         reasons = {
             "too few rows": nobs < self.system.size,
             **flaws,

@@ -26,13 +26,8 @@ from compreg._families.base import Family, Predictors
 from compreg._fit.matching import part_order
 from compreg._fit.record import Fit
 from compreg._inference.intervals import limits, mean_limits, observation_limits
-from compreg._inference.predictors import (
-    Fitted,
-    Quantity,
-    fitted_on,
-    mean_shares,
-    predictors_of,
-)
+from compreg._inference.predictors import Fitted, fitted_on
+from compreg._inference.quantities import Quantity, mean_shares, predictors_of
 from compreg._numerics import Array
 from compreg._numerics.logratios import softmax
 

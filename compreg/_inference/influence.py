@@ -7,7 +7,8 @@ import numpy as np
 from compreg._families.base import Want
 from compreg._fit.likelihood import UnitScores
 from compreg._fit.record import Fit
-from compreg._inference.predictors import fitted_on, mean_shares
+from compreg._inference.predictors import fitted_on
+from compreg._inference.quantities import mean_shares
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._numerics.lowrank import dense

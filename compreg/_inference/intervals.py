@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from compreg._families.base import Predictors
-from compreg._inference.predictors import Fitted, Quantity, mean_shares, predictors_of
+from compreg._inference.predictors import Fitted
+from compreg._inference.quantities import Quantity, mean_shares, predictors_of
 from compreg._inference.reference import law_of, student_law
 from compreg._inference.small_sample.correction import Correction, Listed, Wishart
 from compreg._inference.small_sample.fits import correction_of

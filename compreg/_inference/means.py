@@ -1,5 +1,6 @@
 """Marginal means: the mean shares with some variables set, and the rest averaged."""
 
+import math
 from collections.abc import Mapping
 from itertools import combinations, product
 from typing import Any
@@ -32,11 +33,10 @@ def grid_of(fit: Fit, names: list[str], at: Mapping[str, Any]) -> dict[str, list
             grid[name] = list(at[name]) if np.ndim(at[name]) else [at[name]]
         else:
             grid[name] = _values(fit, name, observed[name], name in names)
-    if (
-        size := np.prod([len(v) for v in grid.values()], dtype=float)
-    ) > _MOST_CELLS or not size:
+    size = math.prod(map(len, grid.values()))
+    if not 0 < size <= _MOST_CELLS:
         raise ValueError(
-            f"That makes {count(int(size), 'mean')}, and there can be 1 to "
+            f"That makes {count(size, 'mean')}, and there can be 1 to "
             f"{_MOST_CELLS:,}. Choose values with at=."
         )
     return grid

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from compreg._data.new_rows import NewRows
-from compreg._families.base import Family, Predictors, shifted
+from compreg._families.base import Family, Predictors
 from compreg._fit.effects import GivenEffects
 from compreg._fit.record import Fit, random_effects
 from compreg._fit.system import System
 from compreg._inference.absorbed import GivenLevels
+from compreg._inference.quantities import Quantity, mean_shares
 from compreg._inference.softmax import has_many_softmax_parts, share_variances
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows, thread_map
@@ -22,49 +22,6 @@ from compreg._terms.random import RandomBlock
 
 # Blocks for draws have their own size, so that a seed always gives the same values.
 _DRAWN_AT_ONCE = 16_384
-_STEP = 1e-5
-
-# Predictors in; m quantities × rows out, and by equation their derivatives in its
-# predictors, as m × predictors × rows.
-Quantity = Callable[[Family, Predictors], tuple[Array, dict[int, Array]]]
-
-
-def mean_shares(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
-    """The mean, as a `Quantity`."""
-    mean, jacobian = family.mean_jacobian(eta)
-    edges = [0, *accumulate(len(eta[e]) for e in family.mean_slots)]
-    slots = enumerate(family.mean_slots)
-    return mean, {e: jacobian[:, edges[i] : edges[i + 1]] for i, e in slots}
-
-
-def chance_of(one: bool) -> Quantity:
-    """Each share's chance of being exactly 1, or else exactly 0, as a `Quantity`."""
-
-    def quantity(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
-        def slope(e: int, k: int) -> Array:
-            up, down = (
-                family.boundary(shifted(eta, e, k, h))[one] for h in (_STEP, -_STEP)
-            )
-            return (up - down) / (2 * _STEP)
-
-        used = (e for e, own in enumerate(eta) if not np.isnan(own).all())
-        slopes = {
-            e: np.stack([slope(e, k) for k in range(len(eta[e]))], axis=1) for e in used
-        }
-        return family.boundary(eta)[one], slopes
-
-    return quantity
-
-
-def predictors_of(equation: int) -> Quantity:
-    """An equation's own predictors, as a `Quantity`."""
-
-    def quantity(_: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
-        width, n = eta[equation].shape
-        unit = np.broadcast_to(np.eye(width)[:, :, None], (width, width, n))
-        return eta[equation], {equation: unit}
-
-    return quantity
 
 
 @dataclass(frozen=True)
@@ -92,6 +49,10 @@ class Fitted:
         return self.family.with_totals(
             None if self.totals is None else self.totals[rows]
         )
+
+    def take(self, rows: Any) -> "Fitted":
+        totals = None if self.totals is None else self.totals[rows]
+        return replace(self, system=self.system.take(rows), totals=totals)
 
     def eta(self, rows: slice) -> Predictors:
         eta = self.system.row_predictors(self.theta, rows)
@@ -132,15 +93,13 @@ class Fitted:
             product = slopes.swapaxes(1, 2)[..., None] * columns[:, None]
             own[:, :, self.system.slices[e]] = product.reshape(m, n, -1)
         if not self.given:
-            return self.in_fit(own), ((own @ self.cov) * own).sum(axis=2)
+            return self.in_fit(own), _variances(own, self.cov)
         slopes, variance = self.given.error(by_eta, rows)
-        total = self.in_fit(own) + slopes
-        # An added constant equation has an error of its own, beside that of θ.
         direct = self.in_fit(own)
-        apart = ((own @ self.cov) * own).sum(axis=2) - (
-            (direct @ self.fit.cov) * direct
-        ).sum(axis=2)
-        return total, ((total @ self.fit.cov) * total).sum(axis=2) + variance + apart
+        total = direct + slopes
+        # An added constant equation has an error of its own, beside that of θ.
+        apart = _variances(own, self.cov) - _variances(direct, self.fit.cov)
+        return total, _variances(total, self.fit.cov) + variance + apart
 
     def with_se(self, quantity: Quantity) -> Array:
         """A quantity, and below it its standard errors by the delta method."""
@@ -202,6 +161,10 @@ class Fitted:
         return np.hstack(list(thread_map(block, range(0, n, _DRAWN_AT_ONCE))))
 
 
+def _variances(gradients: Array, cov: Array) -> Array:
+    return ((gradients @ cov) * gradients).sum(axis=-1)
+
+
 def blocks_on(fit: Fit, rows: NewRows | None) -> tuple[System, tuple[RandomBlock, ...]]:
     """The dense and the random blocks on new rows, or else on the fitted ones."""
     regression = fit.regression
@@ -224,7 +187,6 @@ def fitted_on(
     the rest; or they are all "averaged", or all "zero".
     """
     plain, blocks = _without_random(fit, rows, random)
-    system = plain.system
     if not blocks:
         return [(ALL, _expected(plain) if which == "mean" else plain)]
     if random != "given":
@@ -234,15 +196,7 @@ def fitted_on(
     pieces, found = [], np.flatnonzero(np.bincount(patterns))
     for pattern in found:
         at = ALL if len(found) == 1 else np.flatnonzero(patterns == pattern)
-        own = (
-            plain
-            if isinstance(at, slice)
-            else replace(
-                plain,
-                system=system.take(at),
-                totals=None if plain.totals is None else plain.totals[at],
-            )
-        )
+        own = plain if at is ALL else plain.take(at)
         known = [b for b in range(len(blocks)) if pattern >> b & 1]
         others = [b for b in range(len(blocks)) if b not in known]
         taken = [block.take(at) for block in blocks]
@@ -257,13 +211,8 @@ def _without_random(
     (system, blocks), regression = blocks_on(fit, rows), fit.regression
     given, totals = None, rows.totals if rows else None
     if regression.spec.absorbed:
-        groups = (
-            rows.groups
-            if rows
-            else {}
-            if random == "averaged"
-            else regression.rows.groups
-        )
+        groups = rows.groups if rows else regression.rows.groups
+        groups = {} if random == "averaged" and not rows else groups
         given = GivenLevels.on(fit, groups, system.n_rows)
     if fit.family.takes_counts and not rows:
         totals = regression.rows.response.sum(axis=0)
@@ -335,9 +284,8 @@ def draw_shares(
     if random == "zero" or not (effects := random_effects(fit)):
         return fitted.draw(rng)
     values, recoded = [], {}
-    for b, (block, component) in enumerate(
-        zip(blocks, fit.layout.components, strict=True)
-    ):
+    for b, block in enumerate(blocks):
+        component = fit.layout.components[b]
         labels, codes = np.unique(block.codes, return_inverse=True)
         root = block.named_root(fit.theta[component.at])
         values.append(rng.standard_normal((len(labels), len(root))) @ root.T)

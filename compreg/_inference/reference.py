@@ -117,9 +117,7 @@ def joint_test(fit: Fit, gaps: Array, gradients: Array) -> JointTest:
     """Wald's test that some contrasts, which differ by `gaps`, are all as supposed."""
     statistic, df = wald_statistic(gaps, gradients @ fit.root)
     df_denom, found = df_inference(fit) if fit.use_t else np.inf, correction_of(fit)
-    if fit.errors.is_sandwich and (
-        reason := _why_no_test(fit, gradients, statistic, df)
-    ):
+    if reason := _why_no_test(fit, gradients, statistic, df):
         return JointTest(np.nan, len(gaps), np.nan, reason)
     pvalue = float(f_pvalue(statistic / df, df, df_denom)) if df else np.nan
     if found is None or not df or np.isnan(statistic):
@@ -146,6 +144,8 @@ def lone_unit(fit: Fit) -> str:
 
 def _why_no_test(fit: Fit, gradients: Array, statistic: float, df: int) -> str | None:
     """What keeps a sandwich from testing these contrasts together."""
+    if not fit.errors.is_sandwich:
+        return None
     rank = np.linalg.matrix_rank(
         gradients / (np.linalg.norm(gradients, axis=1, keepdims=True) + 1e-300)
     )

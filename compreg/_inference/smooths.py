@@ -25,9 +25,8 @@ class Shapes(NamedTuple):
 def shapes_of(fit: Fit, smooths: Sequence[Smooth]) -> Shapes:
     """Some smooths' lines and bends, the least penalised first."""
     regression = fit.regression
-    own = fit.layout.to_coefficients[
-        np.concatenate([smooth.at.ravel() for smooth in smooths])
-    ]
+    at = np.concatenate([smooth.at.ravel() for smooth in smooths])
+    own = fit.layout.to_coefficients[at]
     own = np.linalg.qr(own.T)[0].T
     white = np.linalg.solve(
         np.linalg.cholesky(own @ np.linalg.solve(fit.estimate.information, own.T)), own
@@ -39,9 +38,8 @@ def shapes_of(fit: Fit, smooths: Sequence[Smooth]) -> Shapes:
             strict=True,
         )
     )
-    reach = np.linalg.lstsq(
-        white.T, penalty_root(smooths, [chosen[s.name] for s in smooths])
-    )[0]
+    penalty = penalty_root(smooths, [chosen[s.name] for s in smooths])
+    reach = np.linalg.lstsq(white.T, penalty)[0]
     shrinkage, axes = np.linalg.eigh(reach @ reach.T)
     return Shapes(axes.T @ white, (1 - shrinkage).clip(0, 1))
 

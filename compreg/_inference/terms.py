@@ -77,12 +77,8 @@ def numeric_means(fit: Fit) -> dict[str, list[float]]:
     )
     numbers = {f.text: f for f in each if f.levels is None and f.rowwise}
     variables = sample.variables(designs) if numbers else {}
-    return {
-        text: np.average(
-            factor.values(variables, sample.index), 1, sample.weights
-        ).tolist()
-        for text, factor in numbers.items()
-    }
+    values = {text: f.values(variables, sample.index) for text, f in numbers.items()}
+    return {k: np.average(v, 1, sample.weights).tolist() for k, v in values.items()}
 
 
 def cells_of(fit: Fit, term: str) -> tuple[list[tuple[Any, ...]], Array]:
@@ -118,15 +114,13 @@ def cells_of(fit: Fit, term: str) -> tuple[list[tuple[Any, ...]], Array]:
         for codes in product(*(range(len(v)) for v in levels.values()))
     ]
     rows = np.zeros((len(cells), len(design.columns)))
-    for (_, members), span, kept in zip(
-        design.products, design.spans, design.kept_of, strict=True
-    ):
+    products = zip(design.products, design.spans, design.kept_of, strict=True)
+    for (_, members), span, kept in products:
         factors = {at for at, _ in members}
         if factors >= numbers and factors & set(own):
             for row, cell in zip(rows, cells, strict=True):
-                row[span] = reduce(
-                    np.kron, [weights(*one, cell) for one in members[::-1]]
-                )[kept]
+                each = [weights(*one, cell) for one in members[::-1]]
+                row[span] = reduce(np.kron, each)[kept]
     return [
         tuple(levels[at][code] for at, code in cell.items()) for cell in cells
     ], rows

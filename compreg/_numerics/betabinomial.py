@@ -19,10 +19,8 @@ def tails(y: Array, total: Array, a: Array, b: Array) -> tuple[Array, Array, Arr
     flip = 2 * y > total
     y, a, b = np.where(flip, total - y, y), np.where(flip, b, a), np.where(flip, a, b)
     out = np.empty((3, len(y)))
-    for method, rows in (
-        (_summed, y <= _MOST_SUMMED),
-        (_integrated, ~(y <= _MOST_SUMMED)),
-    ):
+    is_small = y <= _MOST_SUMMED
+    for method, rows in (_summed, is_small), (_integrated, ~is_small):
         chosen = np.flatnonzero(rows)
         for at in row_blocks(len(chosen), 16) if chosen.size else ():
             out[:, chosen[at]] = method(*(v[chosen[at]] for v in (y, total, a, b)))

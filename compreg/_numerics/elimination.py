@@ -98,9 +98,8 @@ class Pattern:
         if s < self.chain:
             block = fronts[s][:, :, columns]
         else:
-            block = dense[
-                self.starts[s] - origin : self.starts[s + 1] - origin, columns
-            ]
+            rows = slice(self.starts[s] - origin, self.starts[s + 1] - origin)
+            block = dense[rows, columns]
         return block.reshape(self.levels[s], self.widths[s], -1, self.widths[t])
 
     def at_cells(self, s: int, t: int) -> tuple[Array | slice, slice, Array | int]:
@@ -157,10 +156,9 @@ class BlockCholesky:
     def _split(self, crossed: Array) -> list[Array]:
         """The m crossed unknowns, on the first axis, by grouping."""
         pattern, origin = self.pattern, self.pattern.starts[self.pattern.chain]
+        edges, rest = np.subtract(pattern.starts, origin), crossed.shape[1:]
         return [
-            crossed[
-                pattern.starts[t] - origin : pattern.starts[t + 1] - origin
-            ].reshape(pattern.levels[t], pattern.widths[t], *crossed.shape[1:])
+            crossed[edges[t] : edges[t + 1]].reshape(-1, pattern.widths[t], *rest)
             for t in pattern.crossed
         ]
 

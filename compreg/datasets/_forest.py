@@ -85,9 +85,8 @@ def forest_cover(rng: Seed = None) -> pd.DataFrame:
 def _cover(trees: Array) -> float:
     """The covered share of the cell whose corner is the origin."""
     reach = _CELL / 2 + trees[:, 2:]
-    x, y, radius = trees[(abs(trees[:, :2] - _CELL / 2) < reach).all(axis=1)].T[
-        ..., None
-    ]
+    is_near = (abs(trees[:, :2] - _CELL / 2) < reach).all(axis=1)
+    x, y, radius = trees[is_near].T[..., None]
     pixels = np.arange(_PIXEL / 2, _CELL, _PIXEL)
     room = radius**2 - (pixels - x) ** 2
     under = room[:, :, None] > ((pixels - y) ** 2)[:, None, :]

@@ -80,9 +80,8 @@ class AnalyticLikelihood(GenericLikelihoodModel):
         """The gradient of the log-likelihood at `params`."""
         layout = self._regression.layout
         theta = layout.to_theta(params)
-        return self._regression.own_likelihood.at(theta, Want.SCORE)[
-            1
-        ] @ layout.theta_slopes(theta)
+        _, gradient = self._regression.own_likelihood.at(theta, Want.SCORE)[:2]
+        return gradient @ layout.theta_slopes(theta)
 
     def score_obs(self, params: Any) -> Array:
         """The gradient of `loglikeobs`, with a column for each parameter."""

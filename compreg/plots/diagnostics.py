@@ -134,9 +134,8 @@ def influence_plot(
     dots(ax, x[rows], distance[rows], 0)
     named = rows[np.argsort(-np.nan_to_num(distance[rows]))[:n_labels]]
     ax.scatter(x[named], distance[named], 16, color=color(0))
-    spots = np.array(
-        [v[named] / (np.ptp(np.nan_to_num(v)) or 1) for v in (x, distance)]
-    ).T
+    spots = np.c_[x, distance]
+    spots = spots[named] / np.ptp(np.nan_to_num(spots), axis=0).clip(1e-300)
     for rank, i in enumerate(named):
         # Names of neighbours go to different corners.
         near = (abs(spots[:rank] - spots[rank]) < 0.06).all(axis=1).sum()

@@ -105,9 +105,8 @@ def caterpillar_plot(
     figure, axes = panels(len(titles), ax, size=size)
     for j, own in enumerate(axes):
         values, (below, above) = effects.iloc[:, j].to_numpy(), reach[..., j]
-        rows = np.argsort(-values)[
-            np.linspace(0, n - 1, min(n, _MOST_DRAWN)).round().astype(int)
-        ]
+        ranks = np.linspace(0, n - 1, min(n, _MOST_DRAWN)).round().astype(int)
+        rows = np.argsort(-values)[ranks]
         table = np.column_stack([values, values - below, values + above])[rows]
         _intervals(
             own,

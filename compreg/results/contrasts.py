@@ -94,11 +94,8 @@ class Contrasts(Derived):
         table = super()._table(alpha)
         df = np.broadcast_to(self._law.df, len(table))
         levels = np.full(len(table), alpha)
-        for block in (
-            np.arange(len(table)).reshape(-1, self._size)
-            if self._adjust != "none"
-            else ()
-        ):
+        blocks = np.arange(len(table)).reshape(-1, self._size)
+        for block in blocks if self._adjust != "none" else ():
             at = block[np.isfinite(table[block, 3])]
             if len(at) > 1 and self._adjust in _BY_STEPS:
                 _, table[at, 3], by_sidak, by_bonferroni = multipletests(

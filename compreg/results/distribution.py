@@ -110,11 +110,8 @@ class Distribution:
                 counts = data * family.row_totals(eta)
                 data = counts.round()
                 possible = possible & (abs(counts - counts.round()) < 1e-6).all(axis=0)
-            return np.where(
-                possible | np.isnan(y).any(axis=0),
-                family.log_density(data, eta) + 0 * y[0],
-                -np.inf,
-            )[None]
+            logs = family.log_density(data, eta) + 0 * y[0]
+            return np.where(possible | np.isnan(y).any(axis=0), logs, -np.inf)[None]
 
         return self._rows.labelled(self._given(y, density), ["logpdf"])
 
@@ -132,9 +129,8 @@ class Distribution:
         draws = np.full((times, len(self), rows.fit.family.n_parts), np.nan)
         for one in draws if rows.pieces else ():
             shares = draw_shares(rows.fit, rows.new, generator, rows.random)
-            one[rows.positions(slice(None))] = (
-                close(shares) if rows.fit.family.takes_counts else shares
-            ).T
+            shares = close(shares) if rows.fit.family.takes_counts else shares
+            one[rows.positions(slice(None))] = shares.T
         draws = draws[..., 0] if len(self._parts) == 1 else draws
         return draws[0] if size is None else draws
 

@@ -200,9 +200,8 @@ def _groups_of(fit: Fit, by: Any) -> tuple[dict[str, list[Any]], list[Rows]]:
     """Each variable's levels, and the fitted rows of each combination of them."""
     sample, levels, cells = fit.regression.rows, {}, np.zeros(1, int)
     observed = sample.variables(fit.regression.spec.designs)
-    for one in (
-        by if isinstance(by, list | tuple) and len(by) < len(sample.index) else [by]
-    ):
+    are_several = isinstance(by, list | tuple) and len(by) < len(sample.index)
+    for one in by if are_several else [by]:
         column = (
             observed[one].rename(one)
             if isinstance(one, str) and one in observed

@@ -12,7 +12,7 @@ from compreg._inference.intervals import (
     mean_limits,
     observation_limits,
 )
-from compreg._inference.predictors import chance_of, mean_shares, predictors_of
+from compreg._inference.quantities import chance_of, mean_shares, predictors_of
 from compreg._numerics import Array
 from compreg.results.labels import with_parts
 from compreg.results.rows import Rows

@@ -10,7 +10,7 @@ from compreg._data.inputs import FormulaInput, caller_scope
 from compreg._data.reading import read_covariates
 from compreg._families.base import CONSTANT
 from compreg._fit.record import Fit
-from compreg._inference import nested
+from compreg._inference import nested, score_tests
 from compreg._inference.nested import Test
 from compreg._numerics import Array
 
@@ -93,7 +93,7 @@ def score_test(
     fit = self._fit
     if exog_extra is not None and params_constrained is None:
         extra = _extra_columns(fit, exog_extra, caller_scope(0))
-        return nested.score_test_of_columns(fit, extra, observed)
+        return score_tests.score_test_of_columns(fit, extra, observed)
     if exog_extra is not None or params_constrained is None or not k_constraints:
         raise ValueError(
             "Give exog_extra, or else params_constrained with k_constraints."
@@ -107,7 +107,7 @@ def score_test(
     tested = np.roll(
         np.eye(len(theta)), k_constraints - fit.layout.positions(0).stop, 0
     )
-    return nested.score_test(
+    return score_tests.score_test(
         fit, fit.likelihood, theta, tested[:k_constraints], observed
     )
 
@@ -175,4 +175,4 @@ def test_link(self: "ShareResults", power: int = 2) -> Test:
     2
     """
     check_count("power", power, least=2)
-    return nested.link_test(self._fit, power)
+    return score_tests.link_test(self._fit, power)

@@ -110,9 +110,8 @@ def _coefficients(
 ) -> Blocks:
     """A block for each heading, without the smooths' columns."""
     table, infinite = table.copy(), unbounded(fit)
-    table[infinite, :3] = [
-        [np.copysign(np.inf, v), np.nan, np.nan] for v in table[infinite, 0]
-    ] or 0
+    table[infinite, 0] = np.copysign(np.inf, table[infinite, 0])
+    table[infinite, 1:3] = np.nan
     hidden = {j for smooth in fit.regression.smooths for j in smooth.at.flat}
     blocks, shown = dict[str, list[str]](), list[int]()
     for p in fit.layout.predictors:

@@ -96,9 +96,7 @@ def term_tables(results: "ShareResults") -> tuple[list[Grid], list[str]]:
         grids.append(Grid([["absorbed", "levels", "left out"], *rows]))
     for section, design in spec.designs.items():
         is_intercept = {"Intercept", "const"} if spec.absorbed else set()
-        if names := [
-            name for name in design.dropped.values() if name not in is_intercept
-        ]:
+        if names := [v for v in design.dropped.values() if v not in is_intercept]:
             notes.append(
                 f"{count(len(names), 'redundant column')} left out of the {section}: "
                 f"{listing(names, 50)}."

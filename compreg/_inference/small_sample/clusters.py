@@ -67,9 +67,8 @@ class _Units:
         """What undoing the residuals' shrinkage adds to the middle of the sandwich."""
         along = np.einsum("gsk,gk->gs", self.axes, self.scores) * (self.growth - 1)
         grown = self.scores + np.einsum("gs,gsk->gk", along, self.axes)
-        return (grown.T * self.counts) @ grown - (
-            self.scores.T * self.counts
-        ) @ self.scores
+        after, before = ((v.T * self.counts) @ v for v in (grown, self.scores))
+        return after - before
 
 
 def for_sandwich(

@@ -215,16 +215,12 @@ def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
     levels = []
     for (block, root), at, unit in zip(few, places, units, strict=True):
         moved.append(np.zeros((len(unit), *pulls.shape)))
-        moved[-1][:, :, at] = (
-            pulls[:, at].reshape(k, -1, block.q) @ unit[:, None]
-        ).reshape(len(unit), k, -1)
+        by_level = pulls[:, at].reshape(k, -1, block.q) @ unit[:, None]
+        moved[-1][:, :, at] = by_level.reshape(len(unit), k, -1)
         within, free = (_level_sum(m[at, at], block.q) for m in (full, restricted))
         traces.append(np.tensordot(unit, free).tolist())
-        wanted.append(
-            np.tensordot(
-                unit, within + _slope_at_boundary(products[0, z][at], within, root)
-            ).tolist()
-        )
+        slope = _slope_at_boundary(products[0, z][at], within, root)
+        wanted.append(np.tensordot(unit, within + slope).tolist())
         before, after = ((m * (root @ root.T)).sum() / block.q for m in (within, free))
         levels.append((block, before, after))
 

@@ -184,9 +184,8 @@ def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]
     else:
         # With so many variances, each row is all but a sandwich's own unit.
         spread, unbiased = found.rough_spread, found.root @ found.root.T
-        scale = (
-            2 * counts * values / np.maximum(found.left, values / 2 + 1e-9)
-        ) ** 0.25
+        left = np.maximum(found.left, values / 2 + 1e-9)
+        scale = (2 * counts * values / left) ** 0.25
         source = UnitVariations(found.root, (found.white * scale).transpose(2, 0, 1))
     pulls = spread @ (spread.T @ z) / 2
     weights = counts * found.left * (pulls * z).sum(axis=0)

@@ -57,9 +57,8 @@ class Reweighted:
         shift, cov = np.zeros((*counts.shape[:-1], z.shape[-2], 1)), plain
         for _ in range(50):
             root = np.linalg.cholesky(cov)
-            white = (root.mT[..., None, :, :] @ design) * np.sqrt(ratio)[
-                ..., None, None, :
-            ]
+            white = root.mT[..., None, :, :] @ design
+            white *= np.sqrt(ratio)[..., None, None, :]
             used = (white * white).sum(axis=(-3, -2))
             left = np.maximum(values - absorbed - used, _LEAST_LEFT * values)
             slope = gram(z[..., None, :, :], counts * values * ratio) + 2 * priors[1]
