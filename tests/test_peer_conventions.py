@@ -43,7 +43,7 @@ def se(cov):
 def test_the_pages_recipes_give_betaregs_figures():
     page = (Path(__file__).parent.parent / "docs" / "migrating.md").read_text("utf-8")
     recipes, ours = {}, beta().fit(cov_type="HC0")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], recipes)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), recipes)
     sandwich, hat = [0.15686453, 0.0022274576, 0.030373279], [0.082529163, 0.08418296]
     assert agrees(se(recipes["sandwich"]), sandwich)
     assert agrees(se(recipes["vcov_cl"]), [0.1579853, 0.0020431912, 0.033869224])
