@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
+from scipy.spatial import KDTree
 
 from compreg._numerics import Array
 
@@ -13,10 +14,12 @@ from compreg._numerics import Array
 Contour = tuple[str, Any, list[Array]]
 
 _FONT_SIZE = 7
+# Among more points than this, a few hidden ones are no loss.
+_MOST_DOTS = 1_000
 
 
-def label_contours(ax: Any, contours: Sequence[Contour]) -> list[Any]:
-    """Put each name on its longest line, or leave it out if it would collide."""
+def label_contours(ax: Any, contours: Sequence[Contour], dots: Array) -> list[Any]:
+    """Put each name on its longest line, where it hides no other and none of `dots`."""
     to_axes = ax.transData + ax.transAxes.inverted()
     # The layout is yet to be made, and will leave the triangle about this many points.
     side = 0.8 * min(ax.bbox.width, 1.15 * ax.bbox.height) * 72 / ax.figure.dpi
@@ -28,16 +31,20 @@ def label_contours(ax: Any, contours: Sequence[Contour]) -> list[Any]:
         if any(map(_length, pieces))
     ]
     texts, taken = [], list[Array]()
+
+    def gaps(places: Array, others: list[Array]) -> Array:
+        """In boxes, so that 1 is just clear of a name, and 0.5 of a point."""
+        tree = KDTree(np.vstack([[9, 9], *others]) / box)
+        return tree.query(places / box, p=np.inf)[0]
+
+    dots = to_axes.transform(dots if len(dots) <= _MOST_DOTS else dots[:0])
     for name, ink, line in sorted(lines, key=lambda named: _length(named[2])):
         places = to_axes.transform(line)
         x, y = places.T
-        # Each distance is in boxes, so that 1 is just clear.
         room = np.minimum(2 * y / box[1], (1 - y - 2 * np.abs(x - 0.5)) / box[0] - 0.3)
-        for other in taken:
-            room = np.minimum(room, np.abs((places - other) / box).max(axis=1))
-        others = [to_axes.transform(one[2][::3]) for one in lines if one[2] is not line]
-        gaps = np.abs((places[:, None] - np.vstack([[9, 9], *others])) / box)
-        clear = np.minimum(gaps.max(axis=2).min(axis=1), 0.7)
+        room = np.min([room, gaps(places, taken), 2 * gaps(places, [dots])], axis=0)
+        others = [to_axes.transform(one[2]) for one in lines if one[2] is not line]
+        clear = np.minimum(gaps(places, others), 0.7)
         best = np.argmax(np.where(room < 1, -1, clear + 0.2 * np.minimum(room, 2)))
         if room[best] < 1 or (np.ptp(places, axis=0) < 1.3 * box).all():
             continue

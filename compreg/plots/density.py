@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from compreg.plots.triangle import ZOOM_BELOW, Triangle, positions, triangles
 _MOST_POINTS = 5_000
 _LONE_POINTS = "#B34700"
 _LEAST_ISLAND = 0.0025
+_DASHES = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
+_MARKERS = "o^sDvP"
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,13 @@ class _Drawn:
     most_rows: int = 0
     shares: list[float] = field(default_factory=list)
     contours: list[Contour] = field(default_factory=list)
+    lines: list[tuple[Any, Array]] = field(default_factory=list)
     texts: list[Any] = field(default_factory=list)
+
+    def dashes(self, prob: float) -> Any:
+        """Labels would crowd several groups' contours, so dashes tell those apart."""
+        rank = sorted(self.tints).index(prob) if len(self.lines) > 1 else 0
+        return _DASHES[rank % len(_DASHES)]
 
     def dot_color(self, hue: Any) -> Any:
         """Points contrast with a lone density, and otherwise tell their group."""
@@ -85,8 +94,10 @@ def plot_layers(
                 color(len(drawn.groups)) if layer.color is None else layer.color
             )
             # Fills are see-through, and paler for groups, so that none hides another.
-            darkest = 0.5 if len(layers) == 1 and not drawn.groups else 0.3
-            tints = np.linspace(darkest, 0.12, len(layer.probs))
+            ends = (
+                (0.5, 0.12) if len(layers) == 1 and not drawn.groups else (0.25, 0.06)
+            )
+            tints = np.linspace(*ends, len(layer.probs))
             drawn.groups.append((layer.label, hue))
             drawn.tints |= dict(zip(layer.probs, tints, strict=True))
             if layer.data is not None:
@@ -96,18 +107,11 @@ def plot_layers(
                 one.set_ylabel(f"Density ({measure})")
             else:
                 _draw_contours(triangle, drawn, layer, hue, tints)
-        n_points = sum(len(artist.get_offsets()) for artist, _ in drawn.points)
-        for artist, hue in drawn.points:
-            artist.set_color(drawn.dot_color(hue))
-            if not is_curve:
-                artist.set_sizes([np.clip(100 / np.sqrt(n_points), 2.5, 9)])
-        for text in drawn.texts:
-            text.remove()
-        drawn.texts = label_contours(one, drawn.contours)
+        _restyle(one, drawn)
     if not legend:
         return figure
     key: dict[str, Any] = {
-        "handles": _key(axes[0]._compreg_densities, "|" if is_curve else "."),
+        "handles": _key(axes[0]._compreg_densities),
         "title": "Probability" if is_curve else f"Probability\n({measure})",
         "frameon": False,
         "fontsize": "small",
@@ -130,24 +134,56 @@ def plot_layers(
     return figure
 
 
+def _restyle(ax: Any, drawn: _Drawn) -> None:
+    """Suit the points, lines and labels to all that the axes now hold."""
+    for artist, hue in drawn.points:
+        artist.set_color(drawn.dot_color(hue))
+    if not drawn.lines:
+        return
+    dots = np.vstack([np.empty((0, 2)), *(a.get_offsets() for a, _ in drawn.points)])
+    is_lone = len(drawn.lines) == 1
+    for artist, _ in drawn.points:
+        artist.set_sizes([np.clip((100 if is_lone else 60) / len(dots) ** 0.5, 2.5, 9)])
+        # Where groups overlap, their points would bury the contours.
+        artist.set(
+            alpha=0.85 if is_lone else 0.7,
+            zorder=2.5 if is_lone and len(dots) < 300 else 1.5,
+        )
+    for lines, probs in drawn.lines:
+        dashes = [drawn.dashes(p) for p in probs]
+        widths = [1.2 if dash == "-" and not is_lone else 0.8 for dash in dashes]
+        lines.set(linewidth=widths, linestyle=dashes)
+    for text in drawn.texts:
+        text.remove()
+    drawn.texts = label_contours(ax, drawn.contours, dots) if is_lone else []
+
+
 def _ink(hue: Any) -> tuple[float, ...]:
     """A shade that shows against the hue's own fills."""
     return tuple(0.72 * channel for channel in hue)
 
 
-def _key(drawn: _Drawn, marker: str) -> list[Any]:
-    hue = drawn.groups[0][1] if len(drawn.groups) == 1 else to_rgb(GUIDE)
+def _key(drawn: _Drawn) -> list[Any]:
+    is_lone, has_dots = len(drawn.groups) == 1, bool(drawn.lines and drawn.points)
+    hue = drawn.groups[0][1] if is_lone else to_rgb(GUIDE)
     handles: list[Any] = [
-        Patch(fc=(*hue, tint), ec=_ink(hue), lw=0.5, label=f"{100 * p:g}%")
+        Patch(
+            fc=(*hue, tint),
+            ec=_ink(hue),
+            lw=0.8,
+            ls=drawn.dashes(p),
+            label=f"{100 * p:g}%",
+        )
         for p, tint in sorted(drawn.tints.items())
     ]
-    if n := drawn.most_rows:
+    if (n := drawn.most_rows) and (is_lone or not has_dots or n > _MOST_POINTS):
         label = "Data" if n <= _MOST_POINTS else f"{_MOST_POINTS:,} of the data"
-        dots = drawn.dot_color(hue)
+        dots, marker = drawn.dot_color(hue), "." if drawn.lines else "|"
         handles.append(Line2D([], [], ls="", marker=marker, c=dots, label=label))
+    markers = cycle(_MARKERS if has_dots and not is_lone else [""])
     return handles + [
-        Line2D([], [], c=own, lw=3, label=plain(label))
-        for label, own in drawn.groups
+        Line2D([], [], c=own, marker=marker, ms=4, label=plain(label))
+        for (label, own), marker in zip(drawn.groups, markers, strict=False)
         if label is not None
     ]
 
@@ -229,15 +265,14 @@ def _draw_contours(
     top = max(logs.max(), levels[-1]) + 1
     fills = [(*hue, tint) for tint in tints[kept]]
     Axes.contourf(ax, x, y, logs, [*levels, top], colors=fills, zorder=0.6)
-    lines = Axes.contour(
-        ax, x, y, logs, levels, colors=[ink], linewidths=0.8, linestyles="-", zorder=2
-    )
+    lines = Axes.contour(ax, x, y, logs, levels, colors=[ink], zorder=2)
     if len(points) > 1000:
         lines.set_path_effects([withStroke(linewidth=1.8, foreground="white")])
     if len(points):
-        dots = ax.scatter(*points.T, alpha=0.85, lw=0, clip_on=False)
-        dots.set_zorder(2.5 if len(points) < 300 else 1.5)
+        marker = _MARKERS[len(drawn.lines) % len(_MARKERS)]
+        dots = ax.scatter(*points.T, marker=marker, lw=0, clip_on=False)
         drawn.points.append((dots, hue))
+    drawn.lines.append((lines, layer.probs[kept]))
     drawn.contours += [
         (f"{100 * p:g}%", ink, pieces)
         for p, pieces in zip(layer.probs[kept], lines.allsegs, strict=True)

@@ -145,15 +145,32 @@ def test_zoom_widens_to_hold_every_group(second):
     assert (pd.concat([first, group(second)]).min() >= least).all()
 
 
-def test_groups_share_a_diagram_whose_labels_do_not_collide():
-    groups = {k: LogRatioKDE(group([20, 20 + 4 * k, 20])) for k in range(3)}
-    figure = plot_densities(groups, probs=[0.25, 0.5, 0.75, 0.9])
+def test_labels_hide_no_point_and_no_other_label():
+    figure = LogRatioKDE(group([4, 6, 5], 150)).plot()
     figure.canvas.draw()
     (ax,) = figure.axes
     boxes = [text.get_window_extent() for text in ax.texts]
-    assert len(boxes) >= 4
+    assert len(boxes) >= 2
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
-    assert len(dots(ax)) == 3
+    assert not any(b.count_contains(ax.transData.transform(*dots(ax))) for b in boxes)
+
+
+def test_groups_are_told_by_markers_and_their_levels_by_dashes():
+    first, second = (LogRatioKDE(group([20, 20 + 4 * k, 20])) for k in range(2))
+    (together,) = plot_densities({"one": first, "two": second}).axes
+    (in_turn,) = first.plot(probs=[0.5, 0.9], label="one").axes
+    second.plot(in_turn, probs=[0.5, 0.9], label="two")
+    for ax in (together, in_turn):
+        assert not ax.texts
+        assert len(dots(ax)) == 2
+        lines = [c for c in ax.collections if isinstance(c, ContourSet)][1::2]
+        solid = [
+            [d is None for _, d in c.get_linestyle()] for c in lines if not c.filled
+        ]
+        assert solid == [[False, True]] * 2
+        inner, outer, one, two = ax.get_legend().legend_handles
+        assert inner.get_linestyle() == "-" != outer.get_linestyle()
+        assert one.get_marker() != two.get_marker()
 
 
 def test_two_part_groups_share_their_axis():
