@@ -3,6 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import update_wrapper
+from inspect import getmembers, isfunction
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -63,6 +66,20 @@ class Density(ABC):
 
     _state: dict[str, Any]
     _own_measure = "aitchison"
+
+    def __init_subclass__(cls) -> None:
+        # Python's errors for wrong arguments name the class that defined the method.
+        for name, method in getmembers(cls, isfunction):
+            if name[0] != "_" and name not in vars(cls):
+                own = FunctionType(
+                    method.__code__,
+                    method.__globals__,
+                    argdefs=method.__defaults__,
+                    closure=method.__closure__,
+                )
+                own.__kwdefaults__ = method.__kwdefaults__
+                update_wrapper(own, method).__qualname__ = f"{cls.__name__}.{name}"
+                setattr(cls, name, own)
 
     @abstractmethod
     def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
@@ -239,7 +256,7 @@ class Density(ABC):
         color: Any = None,
         label: Any = None,
     ) -> "Figure":
-        """Draw the regions of highest density, labelled by their probabilities.
+        """Draw the regions of highest density, with their probabilities.
 
         Two parts give a curve, and three a ternary diagram. More give the densities
         of three-part subcompositions: all of them for up to six parts, and

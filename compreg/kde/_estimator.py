@@ -49,8 +49,8 @@ def _read_groups(groups: Any, table: Table) -> Array:
     numbers = pd.factorize(pd.Series(as_pandas(groups)))[0]
     if numbers.min() < 0:
         raise ValueError(
-            f"groups has a missing label {first_at(numbers < 0, table.index)}. Give a "
-            "row that has no replicates a label of its own."
+            f"groups has a missing label ({first_at(numbers < 0, table.index)}). Give "
+            "a row that has no replicates a label of its own."
         )
     if numbers.max() < len(table.columns):
         raise ValueError(
@@ -174,6 +174,9 @@ class KernelEstimator(Density):
         (23,)
         """
         check_option("measure", measure, MEASURES)
+        return self._held_out(measure, rough=False)
+
+    def _held_out(self, measure: str, rough: bool) -> Any:
         if self.nobs < 2:
             raise ValueError("Leaving out a row needs at least 2, and the data has 1.")
         n_parts = len(self.parts)
@@ -184,7 +187,7 @@ class KernelEstimator(Density):
                 "sample, and compare the other rows' pdf with its hdr_levels."
             )
         logs = log_shares(self._state["data"])
-        values = self._evaluate(logs, measure, without=np.arange(self.nobs))
+        values = self._evaluate(logs, measure, rough, np.arange(self.nobs))
         labelled = self._state["labelled"]
         return pd.Series(values, self._state["index"]) if labelled else values
 
@@ -220,7 +223,8 @@ class KernelEstimator(Density):
         """
         check_probability("alpha", alpha)
         logs = np.ma.masked_invalid(log_shares(self._state["data"]))
-        values = self.loo_logpdf() + row_sums(logs.filled(logs.mean(axis=0).filled(0)))
+        values = self._held_out("lebesgue", rough=self.nobs > _MOST_ROWS_IN_PAIRS)
+        values += row_sums(logs.filled(logs.mean(axis=0).filled(0)))
         if not (rank := int(_rank(self.nobs, alpha))):
             warn(
                 f"With {count(self.nobs, 'row')}, alpha={alpha:g} flags none. "

@@ -21,7 +21,12 @@ from compreg.kde._selectors import (
     resolved,
     select_matrix,
 )
-from compreg.kde._sums import gaussian_exponents, log_gaussian_sums, log_sums
+from compreg.kde._sums import (
+    gaussian_exponents,
+    log_gaussian_sums,
+    log_sums,
+    sums_within,
+)
 from compreg.kde._tensors import matrix_power
 from compreg.kde._ties import Choice
 
@@ -182,14 +187,15 @@ class LogRatioKDE(KernelEstimator):
             values = np.zeros(len(targets))
         if without is not None:
             copies, counts = self._copies()
+            n, alike = self.nobs - counts[without], without
+            if (groups := self._state.get("replicates")) is not None:
+                counts = sums_within(sources, groups)
+            elif copies is not None:
+                alike = copies[without]
             own = counts[without]
-            n, values = self.nobs - own, values - np.log(own)
-            # Taking its own kernels, 1 each, from a lone row's sum leaves only error.
+            values -= np.log(own)
+            # Taking its own kernels from a lone row's sum leaves only error.
             alone = values < (0.5 if rough else 0.01)
-            if self._state.get("replicates") is None:
-                alike = without if copies is None else copies[without]
-            else:
-                alone, alike = alone | (own > 1), without
             values[~alone] = np.log(own[~alone] * np.expm1(values[~alone]))
             _, first, back = np.unique(
                 alike[alone], return_index=True, return_inverse=True

@@ -26,13 +26,16 @@ def replicate_numbers(shares: Array) -> Array | None:
     logs -= logs.mean(axis=1, keepdims=True)
     logs -= logs.mean(axis=0)
     if n > _SCREENED:
+        # A slab keeps replicates together, where a random sample would part them.
         slab = np.argsort(logs[:, logs.var(axis=0).argmax()])[:_SCREENED]
         if replicate_numbers(shares[np.sort(slab)]) is None:
             return None
     # Noise may be alike in all parts, or follow their spreads.
-    views = [_neighbours(logs), _neighbours(_whitened(logs, logs))]
+    metrics = [logs, _whitened(logs, logs)] if n > logs.shape[1] else [logs]
+    views = [_neighbours(points) for points in metrics]
     by_place = max((_by_place(*view) for view in views), key=len)
     by_gap = max((_by_gap(*view) for view in views), key=len)
+    # Places tell best which rows belong together, unless they miss many clear sets.
     numbers = _joined(by_place, n, _LARGEST_SET)
     if np.not_equal(*numbers[by_gap.T]).sum() > len(by_gap) / 4:
         return _within_noise(logs, by_gap)
@@ -72,6 +75,7 @@ def _by_place(distances: Array, nearest: Array) -> Array:
     n, ranks = len(nearest), np.arange(_NEIGHBOURS)
     lags = np.abs(nearest - np.arange(n)[:, None])
     counts, chance = np.bincount(lags[:, :3].ravel(), minlength=n + 2), 6
+    # Sets of one size end at a cliff in the counts; mixed sizes give a steep slope.
     is_common = counts[:n] > 3 * np.maximum(counts[1:-1], counts[2:]).clip(chance) + 12
     beyond = max(counts[_LARGEST_SET:_NEIGHBOURS].mean() / chance, 1)
     if counts[1] > 12 * chance * beyond**1.5:

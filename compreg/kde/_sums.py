@@ -78,6 +78,18 @@ def gaussian_exponents(targets: Array, sources: Array) -> Callable[[slice], Arra
     return lambda rows: left[rows] @ right
 
 
+def sums_within(points: Array, groups: Array) -> Array:
+    """Σ_j exp(-|point - point_j|² / 2) over each row's group, itself included."""
+    order, sums = np.argsort(groups), np.ones(len(points))
+    for lag in range(1, np.bincount(groups).max()):
+        same = groups[order[lag:]] == groups[order[:-lag]]
+        i, j = order[lag:][same], order[:-lag][same]
+        terms = np.exp(-np.square(points[i] - points[j]).sum(axis=1) / 2)
+        sums[i] += terms
+        sums[j] += terms
+    return sums
+
+
 def _pair_by_pair(targets: Array, sources: Array) -> Array:
     if not len(sources) or not len(targets):
         return np.full(len(targets), -np.inf)

@@ -1,4 +1,4 @@
-"""Repeated entries, replicate analyses and rounding, in regions and outliers."""
+"""Repeated entries and rounding, in regions and outliers."""
 
 import numpy as np
 import pytest
@@ -31,22 +31,21 @@ def test_a_repeated_outlier_is_flagged(build, times):
     assert flags[300:].all()
 
 
-@pytest.mark.parametrize("build", [LogRatioKDE, DirichletKDE])
-@pytest.mark.parametrize("times", [1, 2])
-def test_ties_from_rounding_keep_the_level(build, times):
-    rows = np.ceil(10 * ROWS[:, :5] / ROWS[:, :5].sum(axis=1, keepdims=True))
+@pytest.mark.parametrize("build", ESTIMATORS)
+@pytest.mark.parametrize(("times", "closed"), [(1, False), (2, False), (1, True)])
+def test_ties_from_rounding_keep_the_level(build, times, closed):
+    rows = np.round(10 * ROWS[:, :5] / ROWS[:, :5].sum(axis=1, keepdims=True)).clip(0.5)
+    rows = rows / rows.sum(axis=1, keepdims=True) if closed else rows
     kde = build(np.tile(rows[:600], (times, 1)))
     assert abs(held(kde, rows[600:], 0.5) - 0.5) < 0.08
     assert abs(held(kde, rows[600:], 0.9) - 0.9) < 0.04
 
 
-@pytest.mark.parametrize("build", ESTIMATORS)
-def test_replicates_keep_the_level_and_warn(build):
-    again = FITTED * np.random.default_rng(1).lognormal(0, 0.01, FITTED.shape)
-    with pytest.warns(UserWarning, match="600 of the 600 rows look like replicate"):
-        kde = build(np.r_[FITTED, again])
-    assert abs(held(kde, NEW, 0.95) - 0.95) < 0.03
-    assert "groups=" in kde.summary().notes[0]
+def test_a_tied_level_is_the_density_without_one_copy():
+    rows, bw = np.ceil(8 * ROWS[:99, :3]), np.eye(2) / 30
+    logs = [LogRatioKDE(np.delete(rows, i, 0), bw).logpdf(rows[i]) for i in range(99)]
+    levels = LogRatioKDE(rows, bw).hdr_levels(np.arange(99, 0, -1) / 100)
+    assert_allclose(np.log(levels), np.sort(logs))
 
 
 def test_aitchison_regions_that_need_zeros_are_refused():

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from compreg.kde import DirichletKDE, LogRatioKDE, NormalMixture, ise_study
+from compreg.kde import (
+    AdaptiveKDE,
+    DirichletKDE,
+    LogRatioKDE,
+    NormalMixture,
+    ise_study,
+    plot_densities,
+)
 from tests.kde.support import load
 
 LAKE = load("arctic_lake").set_axis(range(100, 139))
@@ -129,3 +136,46 @@ def test_limits_name_a_selector_that_works(estimator, bw, size, message):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call(LogRatioKDE(LAKE, "normal"))
+
+
+@pytest.mark.parametrize("estimator", [LogRatioKDE, DirichletKDE, AdaptiveKDE])
+@pytest.mark.parametrize("method", ["plot", "outliers", "pdf"])
+def test_a_misspelt_keyword_names_the_public_class(estimator, method):
+    with pytest.raises(TypeError, match=rf"^{estimator.__name__}\.{method}\(\) got"):
+        getattr(estimator(LAKE), method)(colour="red")
+
+
+SPECIMENS = LAKE.assign(specimen=np.arange(39) // 2)["specimen"]
+GAPPY, KINDS = SPECIMENS.where(LAKE.index != 104), SPECIMENS > 9
+
+
+@pytest.mark.parametrize(
+    ("groups", "message", "follow"),
+    [
+        (
+            "specimen",
+            r"each of the 39 rows, as in groups=frame\['specimen'\]",
+            lambda: LogRatioKDE(LAKE, groups=SPECIMENS),
+        ),
+        (SPECIMENS[1:], "each of the 39", lambda: LogRatioKDE(LAKE, groups=SPECIMENS)),
+        (
+            GAPPY,
+            "missing label.*index 104.*a label of its own",
+            lambda: LogRatioKDE(LAKE, groups=GAPPY.fillna(-1)),
+        ),
+        (
+            SPECIMENS.rename(str),
+            "do not match the data's index.*pass an array",
+            lambda: LogRatioKDE(LAKE, groups=SPECIMENS.rename(str).to_numpy()),
+        ),
+        (
+            KINDS,
+            "2 specimens, too few for 3 parts.*plot_densities",
+            lambda: plot_densities({k: LogRatioKDE(x) for k, x in LAKE.groupby(KINDS)}),
+        ),
+    ],
+)
+def test_bad_groups_and_their_advice(groups, message, follow):
+    with pytest.raises(ValueError, match=message):
+        LogRatioKDE(LAKE, groups=groups)
+    follow()

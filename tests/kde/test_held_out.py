@@ -101,3 +101,9 @@ def test_zeros_are_not_outliers_for_being_zeros():
     assert flags.sum() == 10
     assert flags[60]
     assert flags[:60].sum() <= 5
+
+
+def test_outliers_of_very_many_rows_are_nearly_the_exact_ones():
+    kde = LogRatioKDE(normal(3).rvs(100_001, rng=0), "normal")
+    lowest = np.argsort(kde.loo_logpdf("aitchison"))[:1000]
+    assert kde.outliers(0.01)[lowest].mean() > 0.99
