@@ -10,7 +10,14 @@ from scipy import stats
 from scipy.linalg import eigvalsh
 
 from compreg import datasets, simplex
-from compreg.kde import AdaptiveKDE, LogRatioKDE, NormalMixture, _pairs, ise_study
+from compreg.kde import (
+    AdaptiveKDE,
+    DirichletKDE,
+    LogRatioKDE,
+    NormalMixture,
+    _pairs,
+    ise_study,
+)
 from compreg.kde._selectors import SELECTORS
 
 ROWS = {2: 5_000, 3: 5_000, 4: 5_500}
@@ -79,6 +86,31 @@ def print_regions():
             cases = (plain, None), (adaptive, None), (plain, "estimate")
             held.append([k.pdf(new) >= k.hdr_levels(0.9, of=of) for k, of in cases])
         row(parts, n, *(f"{share:.1%}" for share in np.mean(held, axis=(0, 2))))
+
+
+def replicated_share(build, parts, noise, layout, seed):
+    """The share of new specimens in the 95% region of 150, each analysed 1-6 times."""
+    rng = np.random.default_rng(seed)
+    logs = rng.normal(size=(1150, parts))
+    groups = np.repeat(np.arange(150), rng.integers(1, 7, 150))
+    groups = groups if layout == "adjacent" else rng.permutation(groups)
+    data, new = (np.exp(0.4 * rng.normal(x, noise)) for x in (logs[groups], logs[150:]))
+    kde = build(data, **({"groups": groups} if layout == "groups" else {}))
+    return np.mean(kde.pdf(new) >= kde.hdr_levels(0.95))
+
+
+def print_replicates(layouts=("adjacent", "shuffled", "groups")):
+    header("Parts", "Noise", *layouts)
+    for parts, noises in {3: (0.03, 0.1), 8: (0.25, 0.5), 15: (0.5, 0.75, 1.2)}.items():
+        for noise in noises:
+            cells = []
+            for layout in layouts:
+                shares = [
+                    [replicated_share(build, parts, noise, layout, s) for s in range(5)]
+                    for build in (AdaptiveKDE, LogRatioKDE, DirichletKDE)
+                ]
+                cells.append(", ".join(f"{100 * s:.0f}" for s in np.mean(shares, 1)))
+            row(parts, noise, *cells)
 
 
 def independent(law, bend=0.0, width=1.0):
@@ -167,6 +199,7 @@ def print_rivers():
 
 TABLES = {
     "regions": print_regions,
+    "replicates": print_replicates,
     "adaptive": print_adaptive,
     "shapes": print_other_shapes,
     "rivers": print_rivers,

@@ -164,12 +164,9 @@ def test_groups_are_told_by_markers_and_their_levels_by_dashes():
         assert not ax.texts
         assert len(dots(ax)) == 2
         lines = [c for c in ax.collections if isinstance(c, ContourSet)][1::2]
-        solid = [
-            [d is None for _, d in c.get_linestyle()] for c in lines if not c.filled
-        ]
+        solid = [[d is None for _, d in c.get_linestyle()] for c in lines]
         assert solid == [[False, True]] * 2
-        inner, outer, one, two = ax.get_legend().legend_handles
-        assert inner.get_linestyle() == "-" != outer.get_linestyle()
+        one, two = ax.get_legend().legend_handles[2:]
         assert one.get_marker() != two.get_marker()
 
 

@@ -1,6 +1,7 @@
 """Replicate analyses, found or named by groups=, against new specimens."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,13 @@ def test_noise_that_follows_the_spreads_is_found():
     rows, *_ = analyses(10, spread / 6, [2], "shuffled", spread=spread)
     with pytest.warns(UserWarning, match=FOUND):
         LogRatioKDE(rows, "normal")
+
+
+def test_noise_that_shows_only_among_lone_rows_is_found():
+    samples = (analyses(3, 0.045, [5], "shuffled", seed)[0] for seed in range(10))
+    with warnings.catch_warnings(action="ignore"):
+        notes = [LogRatioKDE(rows, "normal").summary().notes for rows in samples]
+    assert sum(map(bool, notes)) >= 7
 
 
 def test_many_rows_are_searched():
