@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import compreg
 from compreg import BetaModel, FractionalModel
@@ -226,3 +227,46 @@ def test_margins_leave_out_a_variable_whose_own_effect_is_absorbed():
     margins = model.fit().get_margeff()
     assert list(margins.params.index) == ["x"]
     assert "treated's own effect is absorbed" in str(margins.summary())
+
+
+def short_panel(levels, rows, phi, rng):
+    g, x = np.arange(levels * rows) // rows, rng.normal(size=levels * rows)
+    mean = expit(0.5 * x + 0.7 * rng.normal(size=levels)[g])
+    y = rng.beta(mean * phi, (1 - mean) * phi).clip(1e-12, 1 - 1e-12)
+    return pd.DataFrame({"y": y, "x": x, "g": g, "t": np.arange(len(g)) % 2 > 0})
+
+
+@pytest.mark.parametrize("kind", [compreg.BetaModel, compreg.FractionalModel])
+def test_intervals_allow_for_the_bias_of_short_panels(kind):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(30):
+        fit = kind.from_formula("y ~ x", short_panel(2000, 3, 3, rng), absorb="g").fit()
+        low, high = fit.conf_int().loc["x"]
+        covered.append(
+            [low < 0.5 < high, abs(fit.params["x"] - 0.5) < 2 * fit.bse["x"]]
+        )
+    corrected, plain = np.mean(covered, axis=0)
+    assert corrected >= 0.9
+    assert plain < 0.5
+    assert fit.t_test(f"x = {low}").pvalue == pytest.approx(0.05)
+    assert fit.t_test(f"x = {high}").pvalue == pytest.approx(0.05)
+    assert "reach towards 0" in " ".join(str(fit.summary()).split())
+    fit.remove_data()
+    assert_allclose(pickle.loads(pickle.dumps(fit)).conf_int().loc["x"], [low, high])
+
+
+def test_clusters_that_hide_a_level_give_it_no_interval():
+    data = short_panel(40, 4, 10, np.random.default_rng(0))
+    errors = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
+    absorbed, dummies = (
+        compreg.FractionalModel.from_formula(f, data, absorb=a).fit(**errors)
+        for f, a in (("y ~ x + t", "g"), ("y ~ x + t + C(g)", None))
+    )
+    ours, theirs = absorbed.get_means("t"), dummies.get_means("t")
+    assert ours.conf_int().isna().all(axis=None)
+    assert theirs.conf_int().isna().all(axis=None)
+    assert "hides the error" in " ".join(repr(ours).split())
+    assert_allclose(ours.contrast().conf_int(), theirs.contrast().conf_int(), atol=3e-3)
+    absorbed.remove_data()
+    average = absorbed.get_prediction({"x": 0, "t": True}, random="averaged")
+    assert np.isnan(average.conf_int()).all()

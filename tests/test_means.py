@@ -287,8 +287,11 @@ def test_an_empty_cell_has_no_mean_whatever_its_name(names):
     for one in fit, pickle.loads(pickle.dumps(fit)):
         unknown = one.get_means("p").params.isna()
         assert list(unknown[unknown].index) == [f"p = {names[1]}"]
+        assert np.isnan(one.get_margeff().margeff).all()
+        assert np.isfinite(one.get_margeff(at={"q": "n"}, variables="p").margeff).all()
+        pairs = one.t_test_pairwise("p").result_frame
+        assert pairs[["coef", "pvalue-hs"]].isna().all(axis=None)
         for ask in (
-            one.get_margeff,
             lambda: one.get_means("p", at={"p": names[1]}),  # noqa: B023
             lambda: one.predict({"p": [names[1]], "q": ["m"]}),  # noqa: B023
         ):
@@ -309,7 +312,7 @@ def test_maketables_gets_names_that_latex_can_read():
     from maketables import ETable
 
     names = {"x": "soil_pH", "a": "fine_sand", "site": "site_id"}
-    data = FRAME.rename(columns=names).replace({"g": {"v": "v_5% & N"}})
+    data = FRAME.rename(columns=names).replace({"g": {"v": "v_5% & N:P"}})
     formula = "fine_sand + b + c ~ soil_pH * g"
     results = DirichletModel.from_formula(formula, data, absorb="site_id").fit()
     means = results.get_means("g")
@@ -317,7 +320,8 @@ def test_maketables_gets_names_that_latex_can_read():
     table = ETable(compreg.for_latex(columns), coef_fmt="b:.4f [ci95l:.4f]")
     text = table.make(type="tex")
     assert not re.search(r"(?<!\\)(_|(?<!9)5%|& N)", text)
-    assert r"fine\_sand\char58{} soil\_pH $\times$ g=v\_5\% \& N" in text
+    assert r"fine\_sand\char58{} soil\_pH $\times$ g=v\_5\% \& N:P" in text
+    assert r"u - v\_5\% \& N\char58{}P" in text
     assert r"site\_id" in text
     for one in columns:
         low = np.asarray(one.conf_int())[1, 0]

@@ -363,3 +363,11 @@ def test_ternary_plots_by_level_are_told_apart():
     assert names[:3] == ["u", "v", "w"]
     assert [name.split(",")[0] for name in names[3:]] == ["x = -1", "x = 1"]
     assert len({one.get_marker() for one in legend.legend_handles[3:]}) == 2
+
+
+def test_a_factor_that_the_curves_settle_is_held_at_each_ones_own_level():
+    data = FRAME.assign(zone=np.where(FRAME.g == "w", "north", "south"))
+    results = compreg.BetaModel.from_formula("y ~ x + g | zone", data).fit()
+    ax = results.plot_fit("x", by="g", which="precision").axes[0]
+    drawn = sorted(line.get_ydata()[0] for line in ax.lines if len(line.get_ydata()))
+    assert np.allclose(drawn, sorted(results.fitted_precision.groupby(data.g).first()))

@@ -209,3 +209,19 @@ def test_the_log_links_bound_is_named():
     data = FRAME.assign(y=np.clip(FRAME.y + 0.5 * FRAME.x, 0, 1))
     with pytest.raises(ValueError, match="log link the mean reaches 1"):
         FractionalModel.from_formula("y ~ x", data, link="log").fit()
+
+
+@pytest.mark.parametrize(("count", "phi"), [(11, 2000), (11, 100), (13, 20)])
+def test_far_quantiles_of_many_sparse_parts_equal_the_enumerated_ones(count, phi):
+    rng = np.random.default_rng(count)
+    y = rng.gamma(np.tile(phi * rng.dirichlet(np.full(count, 3)), (300, 1)))
+    y[:, 1:] *= rng.random((300, count - 1)) > 0.33
+    fit = compreg.InflatedDirichletModel(y, np.ones((300, 1))).fit()
+    alpha = fit.get_distribution().alpha.to_numpy()[0]
+    absent = fit.predict(which="zero").to_numpy()[0, 1:]
+    present = np.indices((2,) * (count - 1)).reshape(count - 1, -1).T[1:]
+    weights = np.where(present, 1 - absent, absent).prod(axis=1)
+    for q in (0.001, 0.5, 0.999):
+        found = fit.predict(np.ones((1, 1)), "quantile", q=q).iloc[0, 0]
+        level = weights @ stats.beta.cdf(found, alpha[0], present @ alpha[1:])
+        assert abs(level - q) < 0.02 * min(q, 1 - q)

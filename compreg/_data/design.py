@@ -70,14 +70,14 @@ class Design:
         return replace(self, columns=kept, dropped=dropped, aliases=aliases)
 
     @cached_property
-    def _whole(self) -> "Design":
+    def whole(self) -> "Design":
         """The design with nothing dropped."""
         return replace(self, dropped={}, aliases={})
 
     def _entering(self, columns: Iterable[int]) -> set[str]:
         """The variables of some of all the products' columns."""
         wanted = set(columns)
-        return {n for n, own in self._whole.variables.items() if wanted & set(own)}
+        return {n for n, own in self.whole.variables.items() if wanted & set(own)}
 
     @cached_property
     def absorbed_variables(self) -> set[str]:
@@ -97,7 +97,7 @@ class Design:
 
     def _check_estimable(self, variables: Variables, index: pd.Index) -> None:
         """Refuse rows whose predictors depend on which columns were dropped."""
-        whole, needed = self._whole, {j for own in self._binding for j in own}
+        whole, needed = self.whole, {j for own in self._binding for j in own}
         chosen = [i for i, span in enumerate(whole.spans) if needed.intersection(span)]
         places = [j for i in chosen for j in whole.spans[i]]
         columns = dict(

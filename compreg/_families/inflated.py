@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
-from scipy.stats import qmc
 
 from compreg._families.base import Predictors, RowOperator, Slot, Terms, Want
 from compreg._families.compound import Compound
@@ -23,7 +22,7 @@ from compreg._numerics.logratios import sum_of_others
 from compreg._numerics.lowrank import LowRank, dense, plus_outer
 from compreg._numerics.quadrature import gauss_rule
 
-_MOST_ENUMERATED = 7
+_MOST_PATTERNS = 256
 _STEP = 0.25
 _GAUSS_NODES = 10
 
@@ -183,20 +182,18 @@ class Inflated(Compound):
         return np.exp(zero), np.exp(one)
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
-        """A mixture over which other parts are present: all patterns, or a fair 256."""
+        """A mixture over the total α of the other parts that are present."""
         alpha, chance = self.alpha(eta), np.exp(self._chances(eta)[1])
         free = [j for j in self.with_zeros if j != part]
-        fixed = np.delete(alpha, [part, *free], axis=0).sum(axis=0)
-        if len(free) <= _MOST_ENUMERATED:
-            bits = np.arange(2 ** len(free)) >> np.arange(len(free))[:, None] & 1
-            patterns = bits[:, int(len(free) == self.n_parts - 1) :, None] == 1
-            weights = np.where(patterns, chance[free, None], 1 - chance[free, None])
-            weights = weights.prod(axis=0)
-        else:
-            points = qmc.Sobol(len(free), seed=0).random(256).T
-            patterns = points[:, :, None] < chance[free, None]
-            weights = np.ones((1, 1))
-        rest = fixed + np.einsum("jkn,jn->kn", patterns, alpha[free])
+        rest = np.delete(alpha, [part, *free], axis=0).sum(axis=0)[None]
+        weights = np.ones_like(rest)
+        for j in free:
+            if len(rest) >= _MOST_PATTERNS:
+                rest, weights = _merged(rest, weights, _MOST_PATTERNS // 2)
+            rest = np.vstack([rest, rest + alpha[j]])
+            weights = np.vstack([weights * (1 - chance[j]), weights * chance[j]])
+        if self.n_parts == 2:
+            rest, weights = rest[-1:], weights[-1:]
         weights = weights * (rest > 0)
         zero, inside, _ = np.exp([v[part] for v in self._log_boundary(eta)])
         weights = weights * inside / np.maximum(weights.sum(axis=0), 1e-300)
@@ -239,6 +236,18 @@ class Inflated(Compound):
             empty &= ~present[j]
         logs = draw_log_gamma(self.alpha(eta), rng)
         return log_closure(np.where(present, logs, -np.inf))
+
+
+def _merged(totals: Array, weights: Array, size: int) -> tuple[Array, Array]:
+    """Join close totals at their mean, as `size` × rows; those of 0 stay apart."""
+    n = totals.shape[1]
+    bins = np.ceil(np.sqrt(np.nan_to_num(totals / totals.max(axis=0))) * (size - 1))
+    cells = (bins.astype(np.intp) * n + np.arange(n)).ravel()
+    summed, moments = (
+        np.bincount(cells, v.ravel(), size * n).reshape(size, n)
+        for v in (weights, weights * totals)
+    )
+    return moments / (summed + 1e-300), summed
 
 
 def _sum_over_nodes(left: Array, right: Array) -> Array:

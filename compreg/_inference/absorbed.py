@@ -12,9 +12,11 @@ from scipy import sparse
 
 from compreg._checks.messages import NotAvailableError
 from compreg._families.base import Want
+from compreg._fit.cov_types import CovarianceType
 from compreg._fit.record import Fit, lasting
 from compreg._inference.fitting import bread_of
 from compreg._inference.sandwich import sandwich_of
+from compreg._inference.small_sample.fits import correction_of
 from compreg._numerics import Array
 from compreg._terms.dense import Rows
 
@@ -82,6 +84,15 @@ def error_of(fit: Fit, weights: Array) -> tuple[Array, Array]:
     if is_kept and (kept := effects_error(fit)):
         return weights @ kept[0], weights @ kept[1] @ weights.T
     return _solved_error(fit, weights)
+
+
+def hidden_root(fit: Fit, weights: Array) -> Array:
+    """For sums of the effects, a root of the working covariance that clusters hide."""
+    if not ((found := correction_of(fit)) and found.hides_levels):
+        return weights[:, :0]
+    plain = replace(fit, errors=CovarianceType())
+    sizes, axes = np.linalg.eigh(_solved_error(plain, weights)[1])
+    return axes * np.sqrt(sizes.clip(0))
 
 
 def _solved_error(fit: Fit, weights: Array) -> tuple[Array, Array]:

@@ -162,10 +162,25 @@ class Curves:
             for own in product(*choices.values())
         ]
         is_free = not self._at.keys() >= set(by) and any(r.any() for _, r in found)
+        nested = (
+            self._settled_by([rows for _, rows in found], choices) if choices else {}
+        )
         for pairs, rows in found:
             if rows.any() or not is_free:
                 values = dict(zip(choices, (value for value, _ in pairs), strict=True))
+                values |= {n: v[rows].iloc[0] for n, v in nested.items() if rows.any()}
                 yield Cell(values, np.flatnonzero(rows), self._grid(self.x[rows]))
+
+    def _settled_by(self, cells: list[Array], named: Any) -> dict[str, pd.Series]:
+        """The factors that have one level in each cell, as a site has one region."""
+        designs = self._spec.designs
+        return {
+            name: column
+            for name, column in self._fit.regression.rows.variables(designs).items()
+            if name not in (*named, self.variable)
+            and changes.is_discrete(name, column, designs)
+            and all(column[rows].nunique() <= 1 for rows in cells)
+        }
 
     def _grid(self, x: Array) -> Array:
         """Points over the range of these rows, if they have one."""
@@ -312,7 +327,7 @@ class Curves:
                 is_zero = abs(value) < 1e-7 * size
                 value = f"{0 if is_zero else value:.{4 + 3 * (abs(value) > 999)}g}"
             texts[name] = str(value)
-        return texts
+        return dict.fromkeys(self._spec.absorbed, "its average effect") | texts
 
     def series(self) -> tuple[list[tuple[Any, int]], str]:
         """Each series' name and the part whose colour it has; and the axis' label."""
@@ -321,7 +336,8 @@ class Curves:
             return [("", 0)], "Precision φ"
         if self._spec.one_share:
             link = f"{family.link_name}({parts[0]})"
-            return [(parts[0], 0)], link if self._on_link else str(parts[0])
+            share = "Share of " * family.takes_counts + str(parts[0])
+            return [(parts[0], 0)], link if self._on_link else share
         if self._on_link:
             ratios = family.link.coordinates(parts)
             return [(v.heading, v.part) for v in ratios], "Log-ratio"

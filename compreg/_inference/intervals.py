@@ -30,9 +30,9 @@ def _laws(fitted: Fitted, quantity: Quantity) -> Law:
     fit, found = fitted.fit, correction_of(fitted.fit)
     if found is None:
         return law_of(fit, np.zeros(0))
-    if fit.errors.is_sandwich and not getattr(fitted.given, "is_average", True):
-        # An absorbed level's own effect is fitted to its few rows, and hides their
-        # error.
+    is_own_level = not getattr(fitted.given, "is_average", True)
+    if found.hides_levels or (fit.errors.is_sandwich and is_own_level):
+        # An absorbed level's effect is fitted to its own rows, and hides their error.
         return Law(scale=np.nan)
     with np.errstate(all="ignore"):
         equations = set(quantity(fitted.family_on(slice(1)), fitted.eta(slice(1)))[1])

@@ -7,6 +7,7 @@ import numpy as np
 from compreg._fit.record import Fit
 from compreg._inference.small_sample.correction import Correction
 from compreg._inference.small_sample.fits import correction_of
+from compreg._inference.small_sample.incidental import toward_zero
 from compreg._inference.small_sample.laws import JointLaw, Law, f_pvalue
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, root_of, se_of
@@ -38,8 +39,11 @@ def _squares(gradients: Array, root: Array) -> Array:
 def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
     """The law of each contrast's statistic, for gradients as contrasts × θ.
 
-    `extra` is any variance that the contrasts have for a given θ.
+    `extra` is any variance that the contrasts have for a given θ. Any further columns
+    of the gradients are a root of the working variance that the clusters hide.
     """
+    hidden = (gradients[..., len(fit.theta) :] ** 2).sum(axis=-1)
+    gradients = gradients[..., : len(fit.theta)]
     if (found := correction_of(fit)) is None:
         return Law(df_inference(fit) if fit.use_t else np.inf)
     with np.errstate(all="ignore"):
@@ -56,7 +60,8 @@ def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
         both = np.sqrt(np.maximum(2 * _squares(unit, found.excess) - bias**2, bias**2))
         up, down = both * (both + bias), both * (both - bias)
         bend = 2 * bias * np.sqrt(plain / working) / found.power if found.power else 0
-        law = student_law(fit, ratio, _squares(unit, found.lost), error)
+        lost = (_squares(gradients, found.lost) + hidden) / (working + hidden)
+        law = student_law(fit, ratio, lost, error)
         shift = gradients @ found.shift / np.sqrt(plain)
         return replace(law, shift=shift, up=up, down=down, bend=bend)
 
@@ -68,19 +73,29 @@ def student_law(fit: Fit, ratio: Array, lost: Array, error: Array) -> Law:
     return Law(df, scale, is_floored=not fit.errors.is_sandwich)
 
 
+def coefficient_law(fit: Fit, gradients: Array) -> Law:
+    """`law_of` for sums of the coefficients. Unlike margins, those may be inflated."""
+    law, found = law_of(fit, gradients), correction_of(fit)
+    if not (found and found.inflation):
+        return law
+    is_of_mean = ~gradients[:, fit.layout.positions(0).stop :].any(axis=1)
+    return replace(law, inflation=found.inflation * is_of_mean)
+
+
 def wald_table(values: Array, se: Array, law: Law, alpha: float) -> Array:
     """Rows of estimate, error, statistic, p-value and the two limits."""
     below, above = law.reach(alpha)
     with np.errstate(all="ignore"):
         statistic = values / se
-        limits = values - below * se, values + above * se
-    return np.column_stack([values, se, statistic, law.pvalue(statistic), *limits])
+        limits = np.column_stack([values - below * se, values + above * se])
+    limits = toward_zero(limits, se, law.inflation) if np.any(law.inflation) else limits
+    return np.column_stack([values, se, statistic, law.pvalue(statistic), limits])
 
 
 def contrast_table(fit: Fit, values: Array, gradients: Array, alpha: float) -> Array:
-    """`wald_table` for functions of θ with these values and gradients."""
+    """`wald_table` for sums of the coefficients, with these values and gradients."""
     return wald_table(
-        values, se_of(gradients @ fit.root), law_of(fit, gradients), alpha
+        values, se_of(gradients @ fit.root), coefficient_law(fit, gradients), alpha
     )
 
 

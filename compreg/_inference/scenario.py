@@ -10,10 +10,11 @@ from compreg._checks.messages import check_option, first_at, listing, show, sugg
 from compreg._data import changes
 from compreg._data.absorbed import fitted_levels
 from compreg._data.columns import tidy
+from compreg._data.design import EmptyCellError
 from compreg._data.new_rows import NewRows
 from compreg._data.source import Source
 from compreg._fit.record import Fit
-from compreg._inference.absorbed import error_of
+from compreg._inference.absorbed import error_of, hidden_root
 from compreg._inference.margins import Change, Effect, Margins
 from compreg._inference.predictors import fitted_on
 from compreg._numerics import Array
@@ -216,6 +217,13 @@ class Scenario:
             columns, value - self._rows.offset if name == self._offset_name else None
         )
 
+    def _level(self, margins: Margins, name: str, value: Any) -> Effect:
+        try:
+            return margins.level(self._setting(name, value))
+        except EmptyCellError:
+            known = margins.level(Change({}))
+            return Effect(known.value * np.nan, known.gradient * np.nan)
+
     def levels(self, margins: Margins, name: str, values: list[Any]) -> list[Effect]:
         """The average response with a variable set to each value in every row."""
         entered = list(self._entered(name))
@@ -224,7 +232,7 @@ class Scenario:
             for e, section, _ in entered
         )
         if not is_alone:
-            return [margins.level(self._setting(name, value)) for value in values]
+            return [self._level(margins, name, value) for value in values]
         # Its columns are then the same in all the rows, and one row of each will do.
         each = tidy(pd.Series(values))
         bare = margins.without({e: at for e, _, at in entered})
@@ -282,6 +290,11 @@ class Scenario:
                 start, *levels = self.levels(margins, name, [v for _, _, v in steps])
                 for (label, _, _), level in zip(others, levels, strict=True):
                     yield label, level - start
+                if any(np.isnan(one.value).any() for one in (start, *levels)):
+                    self.notes.append(
+                        f"An effect of {name} is nan if it needs a combination of "
+                        "levels with no rows."
+                    )
             elif self._observed[name].dtype.kind in "mM":
                 self.notes.append(f"{name} is a date, and is left out.")
             else:
@@ -303,10 +316,12 @@ class Scenario:
         own, by_level = np.split(stacked, [fitted.system.size], axis=1)
         if not by_level.size:
             return values, own @ root_of(fitted.cov), fitted.in_fit(own)
+        by_level = np.nan_to_num(by_level)
         slopes, cov = error_of(fitted.fit, by_level)
         own[:, : slopes.shape[1]] += slopes
         sizes, axes = np.linalg.eigh(cov)
         apart = axes * np.emath.sqrt(
             np.where(abs(sizes) < 1e-9 * abs(sizes).max() + 1e-20, 0, sizes)
         )
-        return values, np.hstack([own @ root_of(fitted.cov), apart]), fitted.in_fit(own)
+        gradients = np.hstack([fitted.in_fit(own), hidden_root(fitted.fit, by_level)])
+        return values, np.hstack([own @ root_of(fitted.cov), apart]), gradients

@@ -81,11 +81,12 @@ def numeric_means(fit: Fit) -> dict[str, list[float]]:
     return {k: np.average(v, 1, sample.weights).tolist() for k, v in values.items()}
 
 
-def cells_of(fit: Fit, term: str) -> tuple[list[tuple[Any, ...]], Array]:
+def cells_of(fit: Fit, term: str) -> tuple[list[tuple[Any, ...]], Array, Array]:
     """Each combination of a term's levels, and its weights on the design's columns.
 
     A number in the term counts as a step of 1. Of the other factors, levels have equal
-    weight, and numbers are at their mean.
+    weight, and numbers are at their mean. Last come its weights on the aliases: two
+    combinations can be compared only if those agree.
     """
     design, own = factors_of(fit, term)
     numbers = {at for at in own if design.factors[at].levels is None}
@@ -113,14 +114,14 @@ def cells_of(fit: Fit, term: str) -> tuple[list[tuple[Any, ...]], Array]:
         dict(zip(levels, codes, strict=True))
         for codes in product(*(range(len(v)) for v in levels.values()))
     ]
-    rows = np.zeros((len(cells), len(design.columns)))
-    products = zip(design.products, design.spans, design.kept_of, strict=True)
-    for (_, members), span, kept in products:
+    rows = np.zeros((len(cells), len(design.columns) + len(design.dropped)))
+    for (_, members), span in zip(design.products, design.whole.spans, strict=True):
         factors = {at for at, _ in members}
         if factors >= numbers and factors & set(own):
             for row, cell in zip(rows, cells, strict=True):
                 each = [weights(*one, cell) for one in members[::-1]]
-                row[span] = reduce(np.kron, each)[kept]
-    return [
-        tuple(levels[at][code] for at, code in cell.items()) for cell in cells
-    ], rows
+                row[span] = reduce(np.kron, each)
+    names = [tuple(levels[at][code] for at, code in cell.items()) for cell in cells]
+    gaps = [rows[:, list(own)] @ list(own.values()) for own in design.aliases.values()]
+    kept = np.delete(rows, list(design.dropped), axis=1)
+    return names, kept, np.reshape(gaps, (-1, len(cells))).T

@@ -22,6 +22,8 @@ class Bar:
 
     def advance(self, count: int = 1) -> None:
         self._count += count
+        if (outer := _outermost.get()) and outer is not self:
+            outer.pulse()
         if self._drawn is not None:
             self._drawn.update(count)
         elif monotonic() > self._due:

@@ -115,6 +115,9 @@ def caterpillar_plot(
             effects.index[rows] if n <= _MOST_NAMED else None,
             0,
         )
+        if n > _MOST_NAMED:
+            ends = [wrapped(name, _NAME_WIDTH) for name in effects.index[rows[[0, -1]]]]
+            own.set_yticks([0, len(rows) - 1], ends)
         own.tick_params(axis="y", labelsize="small")
         own.set(
             xlabel="Random effect", ylabel=wrapped(effects.index.name or "Group", 30)

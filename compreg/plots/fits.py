@@ -132,8 +132,13 @@ def _draw(axes: list[Any], states: list[_Drawn], key: Key) -> str:
         sample_note(*np.sum(of_part, axis=0)) if of_part else "",
         "0 and 1 are off this scale" * any(np.isinf(t.y).any() for t in chosen),
         ties_note(most),
+        "these errors give no band" * any(_lacks_band(t) for t in key.traces),
     )
     return "; ".join(filter(None, notes))
+
+
+def _lacks_band(t: Trace) -> bool:
+    return not t.levels and t.band is not None and bool(np.isnan(t.band).all())
 
 
 def _draw_trace(

@@ -14,7 +14,7 @@ _SLANTED_WIDTH = 20
 
 
 def _number(value: float, _: Any = None) -> str:
-    return f"{value:.10g}" if 1e-5 < value < 1e6 or value == 0 else f"{value:.0e}"
+    return f"{value:.10g}" if 1e-5 < value < 1e7 or value == 0 else f"{value:.0e}"
 
 
 class _LogLocator(Locator):

@@ -206,6 +206,8 @@ def contrast(
     else:
         check_option("kind", kind, ("pairwise", "control", "interaction"))
         names, matrix = weights.pairs(labels)
+    if self._scale == "ratio" and named != "matrix":
+        names = [name.replace(" - ", " / ") for name in names]
     if adjust in ("tukey", "dunnett") and (named, adjust) != ("pairwise", "tukey"):
         adjust = "dunnett" if named == "control" else "mvt"
     return Contrasts(

@@ -27,7 +27,7 @@ from compreg.results.cells import Cells
 from compreg.results.labels import noted
 from compreg.results.margins import METHODS, MarginalEffects
 from compreg.results.rows import checked_which
-from compreg.results.tables import notes_on_coefficients
+from compreg.results.tables import notes_on_averages, notes_on_coefficients
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
@@ -185,7 +185,7 @@ def get_margeff(
             "The mean depends on no number or factor, so there are no effects. Add "
             "one; if it is made from a date, compute that column beforehand."
         )
-    notes = scenario.notes
+    notes = scenario.notes + notes_on_averages(fit)
     if fit.regression.random:
         notes.append("These are effects on the mean over the population of groups.")
     if which == "center":

@@ -10,7 +10,7 @@ from compreg._checks.numbers import in_order
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.record import Fit
 from compreg._inference.fitting import score_variance
-from compreg._inference.reference import law_of, wald_table
+from compreg._inference.reference import coefficient_law, wald_table
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of
 from compreg.results.labels import by_param, param_table
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def coefficient_table(fit: Fit, alpha: float) -> Array:
     """Rows of estimate, error, statistic, p-value and the two limits."""
-    table = wald_table(fit.params, fit.se, law_of(fit, fit.slopes), alpha)
+    table = wald_table(fit.params, fit.se, coefficient_law(fit, fit.slopes), alpha)
     table[unbounded(fit), 3:] = np.nan
     return table
 

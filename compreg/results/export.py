@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from compreg._report import LATEX
+from compreg.results.reported import Derived
 from compreg.results.tables import response_name
 
 # maketables reads levels from brackets, and has its own signs for interactions.
 _ESCAPES = {key: text for key, text in LATEX.items() if chr(key) not in "[]*×"}
+_COLON = r"\char58{}"
 _STATISTICS = {"ll": "llf", "aic": "aic", "bic": "bic", "se_type": "cov_type"}
 
 
@@ -28,12 +30,13 @@ class _Column:
         labels |= set(map(str, fit.family.parts))
 
         def name(text: str) -> str:
-            # A colon after a part or a section is no interaction.
             label, colon, term = text.partition(":")
-            if colon and label in labels:
-                return rf"{_escaped(label)}\char58{{}} {_escaped(term)}"
+            prefix = f"{_escaped(label)}{_COLON} " if colon and label in labels else ""
+            term = _escaped(term if prefix else text)
+            # Only a fit's own terms have interactions.
+            term = term.replace(":", _COLON) if isinstance(estimates, Derived) else term
             # In LaTeX, a row that opens with a bracket gives the last one's spacing.
-            return re.sub(r"^\[", "{}[", _escaped(text))
+            return re.sub(r"^\[", "{}[", prefix + term)
 
         table = getattr(estimates, "__maketables_coef_table__", None)
         if table is None:

@@ -14,6 +14,7 @@ from compreg._inference.intervals import (
 )
 from compreg._inference.quantities import chance_of, mean_shares, predictors_of
 from compreg._numerics import Array
+from compreg._numerics.progress import progress
 from compreg.results.labels import with_parts
 from compreg.results.rows import Rows
 
@@ -65,6 +66,7 @@ class Prediction:
             rows.fit.family.link_precision.inverse(ends) if self._is_precision else ends
         )
 
+    @progress("Intervals")
     def _observation_limits(self, alpha: float) -> Array:
         if isinstance(self._whole, ValueError):
             raise ValueError(f"{self._whole} For the mean alone, pass obs=False.")

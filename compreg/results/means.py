@@ -23,7 +23,7 @@ from compreg.results import contrasts
 from compreg.results.cells import Cells
 from compreg.results.reported import Derived
 from compreg.results.rows import checked_which
-from compreg.results.tables import limit_names
+from compreg.results.tables import limit_names, notes_on_averages
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -207,8 +207,8 @@ def get_means(
         A value, or several, for any variable. Several for another one act as `by`.
     average : {"observed", "balanced"}
         "observed" sets the variables in every fitted row and averages, as Stata's
-        ``margins`` does. "balanced" gives the other factors' levels equal weight and
-        holds numbers at their means, as emmeans does.
+        ``margins`` does. "balanced" gives equal weight to the levels of other factors
+        and dummies, and holds numbers at their means, as emmeans does.
     scale : {"share", "link"}
         What is averaged and compared: the shares, or the mean's linear predictors.
     which : {"mean", "center"}, optional
@@ -251,10 +251,12 @@ def get_means(
         fit, which, cells.by | cells.variables | fixed, average == "balanced", scale
     )
     notes = [
-        "The other factors' levels have equal weight, and numbers are at their means."
+        "Other factors' levels, and the 0 and 1 of a dummy, have equal weight. Other "
+        "numbers are at their means."
         if average == "balanced"
         else "Each is an average over the fitted rows, with these variables set in all."
     ]
+    notes += notes_on_averages(fit)
     notes += [f"{name} is {value}." for name, (value,) in fixed.items()]
     notes += [
         f"{name}'s own effect is absorbed and stays as observed; only its interactions "

@@ -39,7 +39,8 @@ def t_test_pairwise(
 
     For a numeric term of a model for parts, compare the parts in pairs instead. Under
     an interaction, the other factors' levels have equal weight and numbers are at their
-    means. For contrasts of the shares themselves, see `get_means`.
+    means; a pair that needs an empty cell is NaN. For contrasts of the shares
+    themselves, see `get_means`.
 
     Parameters
     ----------
@@ -70,7 +71,7 @@ def t_test_pairwise(
         raise ValueError(
             f"There is no term {term_name!r}. {suggestion(term_name, terms)}"
         )
-    levels, weights, prefixes = _levels_of(fit, term_name)
+    levels, weights, aliases, prefixes = _levels_of(fit, term_name)
     if len(factor_labels or levels) != len(levels):
         raise ValueError(
             f"factor_labels needs {len(levels)} names, and has "
@@ -92,6 +93,8 @@ def t_test_pairwise(
             "Conf. Int. Upp.",
         ],
     )
+    needs_empty_cell = [not np.allclose(aliases[i], aliases[j]) for i, j in pairs]
+    frame[needs_empty_cell * len(weights)] = np.nan
     known = frame.iloc[:, 3].notna().to_numpy()
     for one in keyword_names("method", method):
         if one.lower() not in multitest_alias:
@@ -107,18 +110,24 @@ def t_test_pairwise(
     return Pairs(frame, contrasts, term_name, levels, coding)
 
 
-def _levels_of(fit: Fit, term: str) -> tuple[list[Any], Array, list[str]]:
-    """What a term has in pairs; their weights, sets × levels × parameters; the sets."""
-    (cells, rows), own = cells_of(fit, term), predictors_with(fit, term)
+def _levels_of(fit: Fit, term: str) -> tuple[list[Any], Array, Array, list[str]]:
+    """What is paired; weights, sets × levels × parameters; aliases; the sets."""
+    (cells, rows, aliases), own = cells_of(fit, term), predictors_with(fit, term)
     weights = np.array([rows @ np.eye(len(fit.params))[p.at] for p in own])
     if len(cells) > 1:
         levels = [
             cell[0] if len(cell) == 1 else ":".join(map(str, cell)) for cell in cells
         ]
-        return levels, weights, [f"{p.label}:" if len(own) > 1 else "" for p in own]
+        return (
+            levels,
+            weights,
+            aliases,
+            [f"{p.label}:" if len(own) > 1 else "" for p in own],
+        )
     if own[0].equation or fit.family.one_share:
         raise ValueError(
             f"{term} is not a factor on its own, so it has no pairs to compare. Use "
             "t_test."
         )
-    return fit.family.parts, (fit.family.embedding @ weights[:, 0])[None], [""]
+    by_part = (fit.family.embedding @ weights[:, 0])[None]
+    return fit.family.parts, by_part, np.outer(range(fit.family.n_parts), aliases), [""]

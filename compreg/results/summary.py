@@ -244,6 +244,8 @@ def _notes_on_scales(fit: Fit, table: Array, alpha: float) -> list[str]:
             f"{name} = {number(middle)} (std err "
             f"{number(middle * abs(se * link.slopes(value)[0]))}; "
             f"{100 * (1 - alpha):g}% interval {number(low)} to {number(high)})."
+            + " Maximum likelihood overstates it, and the interval allows for that."
+            * bool(middle > high)
         )
     return notes
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from compreg._checks.messages import listing
+from compreg._checks.messages import count, listing
 from compreg._data.sample import Specification
 from compreg._fit.record import Fit
 from compreg._inference.reference import lone_unit
@@ -60,7 +60,7 @@ def notes_on_errors(
     notes, found = [f"Standard errors {fit.errors.describe()}."], correction_of(fit)
     if found:
         letter = "t" if fit.use_t else "z"
-        way_out = "fit(small_sample=False) gives R's."
+        way_out = "fit(small_sample=False) turns that off."
         changed = "Joint tests" if fit.use_t else "P-values and intervals"
         aside = "" if fit.use_t else f", so they do not follow from {letter} alone"
         notes.append(f"{changed} allow for {found.method}{aside}; {way_out}")
@@ -72,12 +72,27 @@ def notes_on_errors(
         )
         notes.append(f"P-values and intervals are large-sample ones, since the {why}.")
     untested = [n for n, p in zip(names, pvalues, strict=True) if np.isnan(p)]
-    if untested and found and found.lost.size:
+    if untested and found and found.hides_levels and not found.lost.size:
+        notes.append(
+            f"There is no interval for {listing(dict.fromkeys(untested))}: a cluster's "
+            "absorbed effect hides the error of its level. Contrasts have intervals, "
+            "and bootstrap(statistic=...) gives one over the population of clusters."
+        )
+    elif untested and found and found.lost.size:
         notes.append(
             f"There is no robust test of {listing(dict.fromkeys(untested))}: the "
             f"estimate rests on {lone_unit(fit)}, whose residual cannot show its error."
         )
     return notes
+
+
+def notes_on_averages(fit: Fit) -> list[str]:
+    """The rows that an average over the fitted ones leaves out."""
+    each = fit.regression.spec.left_out.items()
+    return [
+        f"The average leaves out {count(n, 'row')}, dropped for {why}."
+        for why, n in each
+    ]
 
 
 def notes_on_coefficients(fit: Fit) -> list[str]:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from compreg._checks.messages import NotAvailableError, count, listing, show, suggestion
 from compreg._inference.absorbed import absorbed_effects, level_shares
+from compreg._inference.small_sample.fits import correction_of
+from compreg._inference.small_sample.incidental import HARMLESS
 from compreg._inference.smooths import smooth_test
 from compreg._report import Grid
 
@@ -94,6 +96,14 @@ def term_tables(results: "ShareResults") -> tuple[list[Grid], list[str]]:
             for name, g in each
         ]
         grids.append(Grid([["absorbed", "levels", "left out"], *rows]))
+        found, mean = correction_of(results._fit), results._fit.layout.positions(0)
+        largest = abs(results.tvalues.iloc[mean]).max()
+        if found and found.inflation * largest > 2 * HARMLESS:
+            notes.append(
+                "With so few rows to a level, the mean's coefficients are roughly "
+                f"{found.inflation:.0%} too large. Their intervals reach towards "
+                "0 to allow for that."
+            )
     for section, design in spec.designs.items():
         is_intercept = {"Intercept", "const"} if spec.absorbed else set()
         if names := [v for v in design.dropped.values() if v not in is_intercept]:

@@ -12,11 +12,12 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from compreg._checks.messages import listing, show, suggestion
 from compreg._fit.record import Fit
 from compreg._inference.reference import (
+    coefficient_law,
     df_inference,
     joint_test,
-    law_of,
     wald_table,
 )
+from compreg._inference.small_sample.incidental import HARMLESS
 from compreg._inference.small_sample.laws import Law
 from compreg._inference.terms import term_test
 from compreg._numerics import Array
@@ -126,8 +127,16 @@ def t_test(
         if fit.use_t
         else {"statistic": statistic, "distribution": "norm"}
     )
-    law = law_of(fit, matrix @ fit.slopes)
-    return Contrasts(law, effect=effect, sd=sd, df_denom=df_inference(fit), **given)
+    law = coefficient_law(fit, matrix @ fit.slopes)
+    found = Contrasts(law, effect=effect, sd=sd, df_denom=df_inference(fit), **given)
+    if np.any(law.inflation):
+        # An estimate beyond its target may be there by inflation alone.
+        room = np.maximum(
+            law.inflation * abs(target) - HARMLESS * sd * (1 + law.inflation), 0
+        )
+        ends = np.sort([target, target + np.sign(target) * room], axis=0)
+        found.pvalue = np.squeeze(law.pvalue((effect - effect.clip(*ends)) / sd))
+    return found
 
 
 def wald_test(

@@ -11,6 +11,7 @@ from compreg.storage.plain import State
 
 # These have θ on their first axis, and are saved in terms of the coefficients.
 _ARRAYS = ("root", "working", "lost", "shift", "bias", "excess")
+_VALUES = ("power", "method", "inflation", "hides_levels")
 _SOURCES = {
     "Wishart": (Wishart, ("df", "size")),
     "variations": (Variations, ("changes",)),
@@ -31,11 +32,8 @@ def state(correction: Correction | None, layout: Layout) -> State | None:
         if isinstance(source, kind)
     ]
     arrays = {name: turn @ getattr(correction, name) for name in _ARRAYS}
-    return arrays | {
-        "sources": sources,
-        "power": correction.power,
-        "method": correction.method,
-    }
+    values = {name: getattr(correction, name) for name in _VALUES}
+    return arrays | values | {"sources": sources}
 
 
 def read(saved: State, layout: Layout) -> Correction:
@@ -45,6 +43,5 @@ def read(saved: State, layout: Layout) -> Correction:
         kind, fields = _SOURCES[one["kind"]]
         sources.append(kind(back @ one["axes"], *(one[field] for field in fields)))
     arrays = {name: back @ saved[name] for name in _ARRAYS}
-    return Correction(
-        sources=tuple(sources), power=saved["power"], method=saved["method"], **arrays
-    )
+    values = {name: saved[name] for name in _VALUES if name in saved}
+    return Correction(sources=tuple(sources), **values, **arrays)

@@ -139,7 +139,8 @@ class Correction:
 
     The precision's estimate wants a `shift`. What is then left of its `bias`, and the
     `excess` of its variance, set the skew and the tails of its law; `power` is its
-    link's. `method` is for the summary.
+    link's. `method` is for the summary. Absorbed levels make the mean's coefficients
+    too large by the share `inflation`; within clusters, their error is hidden.
     """
 
     root: Array
@@ -151,6 +152,8 @@ class Correction:
     excess: Array
     power: int
     method: str
+    inflation: float = 0.0
+    hides_levels: bool = False
 
     @cached_property
     def is_slight(self) -> bool:

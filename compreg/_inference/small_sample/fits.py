@@ -1,6 +1,7 @@
 """The correction that suits a fit, found when it is first asked for."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from compreg._inference.sandwich import sandwich_of
 from compreg._inference.small_sample.clusters import for_sandwich, row_factors
 from compreg._inference.small_sample.correction import Correction, Wishart
 from compreg._inference.small_sample.groups import for_groups, group_factors
+from compreg._inference.small_sample.incidental import relative_bias
 from compreg._inference.small_sample.precision import fitted_values, for_precision
 from compreg._inference.small_sample.working import total, working_information
 from compreg._numerics import Array
+from compreg._terms.random import is_nested
 
 
 def correction_of(fit: Fit) -> Correction | None:
@@ -25,9 +28,17 @@ def correction_of(fit: Fit) -> Correction | None:
         return kept_correction(fit)
     if "correction" not in fit.memo:
         try:
-            fit.memo["correction"] = _worked_out(fit)
+            found = _worked_out(fit)
         except np.linalg.LinAlgError:
-            fit.memo["correction"] = None
+            found = None
+        if found and fit.regression.absorbed:
+            pairs = product(fit.regression.absorbed, fit.errors.clusters)
+            found = replace(
+                found,
+                inflation=relative_bias(fit.likelihood, fit.theta),
+                hides_levels=any(is_nested(own.codes, codes) for own, codes in pairs),
+            )
+        fit.memo["correction"] = found
     return fit.memo["correction"]
 
 

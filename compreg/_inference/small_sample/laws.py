@@ -21,6 +21,7 @@ class Law:
     Once moved by `shift` and divided by `scale`, it is Student's on `df`. For a
     precision it is also bent into the shape of ln F(1 / `down`, 1 / `up`), and by
     `bend` if the link is a power. With `is_floored`, it is never tighter than normal.
+    The estimate may be too large by the share `inflation`.
     """
 
     df: Values = np.inf
@@ -30,6 +31,7 @@ class Law:
     down: Values = 0.0
     bend: Values = 0.0
     is_floored: bool = False
+    inflation: Values = 0.0
 
     def _skewed(self, values: Array) -> tuple[Array, ...]:
         """The values; which have the shape of ln F; and that law's df and spread."""

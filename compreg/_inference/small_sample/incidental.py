@@ -1,0 +1,42 @@
+"""Absorbed levels of few rows make the mean's coefficients too large.
+
+With T rows a level and a dispersion ρ = Var(y) / μ(1 - μ), the excess is about
+ρ / (T - 1) of the truth. For binary rows in pairs that is the known factor of 2.
+"""
+
+import numpy as np
+
+from compreg._fit.likelihood import Likelihood
+from compreg._inference.small_sample.working import total
+from compreg._numerics import Array
+from compreg._numerics.blocks import fill_rows
+from compreg._numerics.logratios import close
+
+# A bias of so many standard errors costs an interval under 1% of its level.
+HARMLESS = 0.25
+
+
+def relative_bias(likelihood: Likelihood, theta: Array) -> float:
+    """By what share of the truth; 0 without absorbed levels, or by least squares."""
+    family, n = likelihood.family, total(likelihood, np.ones(1))
+    leverage = (
+        total(likelihood, likelihood.absorbed_leverage()) / n / (family.n_parts - 1)
+    )
+    if family.is_least_squares or family.has_normal_errors or not leverage:
+        return 0.0
+    eta = likelihood.conditional_predictors(theta)
+
+    def pearson(rows: slice) -> Array:
+        mean = family.mean([own[:, rows] for own in eta])
+        shares = close(family.decode(likelihood.data[:, rows]))
+        return ((shares - mean) ** 2 / mean).sum(axis=0) / (family.n_parts - 1)
+
+    by_row = fill_rows(pearson, likelihood.system.n_rows, family.n_parts * family.cost)
+    dispersion = min(total(likelihood, by_row) / n / (1 - leverage), 1)
+    return dispersion * leverage / (1 - leverage)
+
+
+def toward_zero(limits: Array, se: Array, bias: Array | float) -> Array:
+    """Move the limit nearer 0, of rows × 2, by as much of the `bias` as is harmful."""
+    sizes = np.minimum(abs(limits), (abs(limits).T / (1 + bias) + HARMLESS * se).T)
+    return np.where(limits * [1, -1] > 0, np.copysign(sizes, limits), limits)
