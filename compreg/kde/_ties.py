@@ -56,8 +56,9 @@ def is_rounded(values: Array, rows: Array | slice, counts: Array) -> bool:
         return float(counts @ (counts - 1.0)) / (n * (n - 1))
 
     # Ratios still show the rounding of rows that were closed afterwards.
-    ratios = np.arctan2(*some[:, np.argsort(some.mean(axis=0))[-2:]].T)
-    if 3 * len(np.unique(ratios.round(11))) < len(some):
+    largest = some[:, np.argsort(some.mean(axis=0))[-2:]]
+    ratios = np.arctan2(*largest[largest.all(axis=1)].T)
+    if 3 * len(np.unique(ratios.round(11))) < len(ratios):
         return True
     if len(counts) == n:
         return False

@@ -68,6 +68,13 @@ def test_noise_that_shows_only_among_lone_rows_is_found():
     assert sum(map(bool, notes)) >= 7
 
 
+def test_many_zeros_do_not_stop_the_search():
+    rows, groups, _ = analyses(5, 0.01, [2], "adjacent")
+    present = np.random.default_rng(0).random((150, 5)).argsort(axis=1) < 2
+    with pytest.warns(UserWarning, match=FOUND):
+        DirichletKDE(rows * present[groups], 0.1)
+
+
 def test_many_rows_are_searched():
     rows, *_ = analyses(4, 0.003, [2], "shuffled", n=1500)
     with pytest.warns(UserWarning, match=FOUND):
