@@ -278,3 +278,11 @@ def test_amounts_of_any_skew_fit(n, skew, seed):
     parts, exog = LAKE.iloc[:n, :3], np.ones((n, 1))
     fits = [DirichletModel(p, exog).fit() for p in (parts, parts.mul(sizes, axis=0))]
     assert_allclose(fits[0].params, fits[1].params)
+
+
+@pytest.mark.parametrize("stray", ["u.", "u\x1b", "u;"])
+def test_a_stray_stop_in_a_level_is_named(stray):
+    data = FRAME.astype({"g": object})
+    data.loc[data.index[data.g == "u"][:5], "g"] = stray
+    with pytest.warns(UserWarning, match="closing stop"):
+        compreg.BetaModel.from_formula("y ~ x + g", data)

@@ -371,3 +371,6 @@ def test_a_factor_that_the_curves_settle_is_held_at_each_ones_own_level():
     ax = results.plot_fit("x", by="g", which="precision").axes[0]
     drawn = sorted(line.get_ydata()[0] for line in ax.lines if len(line.get_ydata()))
     assert np.allclose(drawn, sorted(results.fitted_precision.groupby(data.g).first()))
+    ax = results.plot_fit("g", which="precision").axes[0]
+    by_level = results.fitted_precision.groupby(data.g).first()
+    assert np.allclose(ax.lines[-1].get_ydata(), by_level)

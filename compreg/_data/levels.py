@@ -23,7 +23,7 @@ _DATE_LIKE = re.compile(
     rf"|\d\d?[-. ]*{_MONTH}[- ]*\d\d)(?:[T ]\d\d?:\d\d.*)?\s*",
     re.IGNORECASE,
 )
-_INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile(r"[\s\x00-\x1f\u00ad\u200b-\u200f\u2060\ufeff]")
 
 
 def spelling(label: Any) -> Any:
@@ -34,7 +34,7 @@ def spelling(label: Any) -> Any:
     with contextlib.suppress(InvalidOperation):
         if (number := Decimal(text)).is_finite():
             return number
-    return text
+    return text.rstrip(".,;") or text
 
 
 def read_levels(column: pd.Series, name: str) -> tuple[Array, list[Any]]:
@@ -79,9 +79,9 @@ def _check_twins(levels: list[Any], codes: Array, index: pd.Index, name: str) ->
             )
             complaint = (
                 f"{name} has the levels {a} and {b}, which differ only in case or "
-                "spaces, or in how a letter or number is written, and are kept apart. "
-                "If they are one level, clean the column with "
-                ".str.normalize('NFKC').str.strip().str.lower()."
+                "spaces, a closing stop, or how a letter or number is written, and are "
+                "kept apart. If they are one level, clean the column with "
+                ".str.normalize('NFKC').str.strip().str.rstrip('.,;').str.lower()."
             )
         elif key == "" and not complaint:
             complaint = (

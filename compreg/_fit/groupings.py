@@ -139,6 +139,9 @@ class Groupings:
         cells = {}
         for s, t in combinations_with_replacement(range(len(self.names)), 2):
             size = self.sums[t].size
+            if s == t:
+                cells[s, t] = np.arange(size), np.arange(size), self.sums[t]
+                continue
             pairs, codes = _compact(self.sums[s].codes * size + self.sums[t].codes)
             cells[s, t] = *np.divmod(pairs, size), CodeSum(codes, len(pairs))
         return cells
@@ -164,12 +167,22 @@ class Groupings:
             for pair, levels in self.pattern.cells.items()
         }
 
+    @cached_property
+    def _is_one_each(self) -> list[bool]:
+        """Whether a grouping has just one effect for each predictor, in order."""
+        each = np.arange(len(self.active))
+        return [np.array_equal(own, each) for own in self._predictor]
+
+    def _to_effects(self, t: int, values: Array) -> Array:
+        """Multiply values by predictor, on the first axis, by each effect's column."""
+        own = values if self._is_one_each[t] else values[self._predictor[t]]
+        return self._times_columns(t, own)
+
     def _to_predictors(self, t: int, values: Array) -> Array:
         """Sum effects, on the first axis, by the predictor that they shift."""
-        predictor = self._predictor[t]
-        if len(predictor) == len(self.active) and (np.diff(predictor) == 1).all():
+        if self._is_one_each[t]:
             return values
-        select = np.eye(len(self.active))[:, predictor]
+        select = np.eye(len(self.active))[:, self._predictor[t]]
         return (select @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
     def _times_columns(self, t: int, values: Array) -> Array:
@@ -190,16 +203,15 @@ class Groupings:
     def collect(self, values: Array) -> list[Array]:
         """Z' s, as levels × q × ..., for s as A × ... × rows."""
         return [
-            one.last(self._times_columns(t, values[self._predictor[t]]))
-            for t, one in enumerate(self.sums)
+            one.last(self._to_effects(t, values)) for t, one in enumerate(self.sums)
         ]
 
     def gram(self, weights: Array) -> dict[tuple[int, int], Array]:
         """Z' W Z by cell, as cells × q_s × q_t, for W as A × A × rows."""
         found = {}
         for (s, t), (_, _, cells) in self._cells.items():
-            half = self._times_columns(t, weights[self._predictor[t]]).swapaxes(0, 1)
-            found[s, t] = cells.last(self._times_columns(s, half[self._predictor[s]]))
+            half = self._to_effects(t, weights).swapaxes(0, 1)
+            found[s, t] = cells.last(self._to_effects(s, half))
         return found
 
     def row_cov(self, cov: dict[tuple[int, int], Array]) -> Array:

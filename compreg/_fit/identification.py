@@ -203,10 +203,8 @@ def design_basis(
             columns = np.flatnonzero(~matrix.any(axis=0)).tolist()
         advice = "Drop it, merge levels, or pass collinear='drop'"
         if design.in_smooth(columns):
-            columns, advice = (
-                [],
-                "A smooth has its own line, so take the plain term out",
-            )
+            columns = []
+            advice = "A smooth has its own line, so take the plain term out"
         elif not can_drop:
             columns, advice = [], "Drop it or merge levels"
         raise RedundantColumnsError(

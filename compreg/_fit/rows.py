@@ -125,10 +125,19 @@ class RowLikelihood(Likelihood):
                 and pilot.system.step_ratio(found.step * 10) <= 1
             )
             start = found.point if settled else guess
+            if settled and self.penalty is None:
+                start = self._nearer(start[0], found.information[0] / chance.min())[
+                    None
+                ]
             # Under an identity or log link, the other rows may fall out of range.
             if not self.family.limits() or np.isfinite(self.value(start[0])):
                 return start
         return self._guess()
+
+    def _nearer(self, theta: Array, information: Array) -> Array:
+        """A short step on the pilot's information, which is cheaper than Newton's."""
+        step = np.linalg.solve(information, self.at(theta, Want.SCORE)[1])
+        return theta + step if step @ step < 0.1 else theta
 
     def _guess(self) -> Array:
         return best_start(

@@ -209,6 +209,10 @@ class Curves:
         variables[self.variable] = pd.Series(
             cell.grid if self.levels is None else [self.levels[i] for i in cell.grid]
         )
+        if self.levels is not None and len(cell.grid) > 1:
+            each = [self.x == i for i in cell.grid]
+            for name, column in self._settled_by(each, variables).items():
+                variables[name] = column.iloc[np.argmax(each, axis=1)].set_axis(index)
         # The groups of a random term have their own effects, if the plot names them.
         named = (
             variables.keys()

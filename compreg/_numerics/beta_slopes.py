@@ -45,10 +45,8 @@ def _by_series(a: Array, b: Array, x: Array, order: int) -> list[Array]:
     in_a = in_b - np.cumsum(below, axis=0)
     mean_a, mean_b, shapes = average(in_a), average(in_b), np.array([a + 1, b, a + b])
     of_a, of_b, of_sum = special.digamma(shapes)
-    by_a, by_b = (
-        a * (log_x - of_a + of_sum + mean_a),
-        b * (log_rest - of_b + of_sum + mean_b),
-    )
+    by_a = a * (log_x - of_a + of_sum + mean_a)
+    by_b = b * (log_rest - of_b + of_sum + mean_b)
     if order == 1:
         return [value, by_a, by_b]
     of_a, of_b, of_sum = special.zeta(2, shapes)

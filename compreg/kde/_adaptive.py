@@ -6,6 +6,7 @@ import numpy as np
 
 from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import ilr_contrasts
+from compreg._numerics.progress import progress
 from compreg._report import Grid, number
 from compreg.kde._density import from_ilr, ilr_projection
 from compreg.kde._estimator import KernelEstimator
@@ -94,6 +95,7 @@ class AdaptiveKDE(KernelEstimator):
 
     _most_parts_at_any_size = MOST_DIMENSIONS + 1
 
+    @progress("Fitting")
     def __init__(self, data: Any, rng: Seed = 0, *, groups: Any = None) -> None:
         super().__init__(data, groups, NO_ZEROS)
         points = np.log(self._specimens()) @ ilr_contrasts(len(self.parts))

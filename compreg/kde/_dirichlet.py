@@ -12,6 +12,7 @@ from compreg._checks.parts import row_sums
 from compreg._numerics import Array
 from compreg._numerics.blocks import row_blocks, thread_map
 from compreg._numerics.logratios import sum_of_others
+from compreg._numerics.progress import progress
 from compreg._report import Grid, number
 from compreg.kde._density import close_logs, log_shares
 from compreg.kde._estimator import KernelEstimator, distinct_compositions
@@ -188,6 +189,7 @@ class DirichletKDE(KernelEstimator):
 
     _own_measure = "lebesgue"
 
+    @progress("Fitting")
     def __init__(
         self, data: Any, bw: str | float = "likelihood", *, groups: Any = None
     ) -> None:

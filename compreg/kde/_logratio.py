@@ -9,6 +9,7 @@ from compreg._checks.numbers import in_order
 from compreg._checks.parts import alr_names, ilr_names
 from compreg._numerics import Array
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
+from compreg._numerics.progress import progress
 from compreg._report import Grid, number
 from compreg.kde._density import from_ilr, ilr_projection, log_jacobians
 from compreg.kde._estimator import KernelEstimator, distinct_compositions
@@ -120,6 +121,7 @@ class LogRatioKDE(KernelEstimator):
 
     _most_parts_at_any_size = 3
 
+    @progress("Fitting")
     def __init__(
         self, data: Any, bw: Any = "auto", transform: str = "ilr", *, groups: Any = None
     ) -> None:

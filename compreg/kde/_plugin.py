@@ -57,11 +57,9 @@ def samse_pilot(pairs: Pairs, invariant: bool) -> float:
     weights = 1 if invariant else 1 / multiplicities(d, 4)
     k = pairings(np.eye(d)) * (2 * np.pi) ** (-d / 2)
     b = pairs.fourth_derivative_of_laplacian(_normal_pilot(pairs, 6))
-    kk, kb, bb = (
-        np.vdot(weights * k, k),
-        np.vdot(weights * k, b),
-        np.vdot(weights * b, b),
-    )
+    kk = np.vdot(weights * k, k)
+    kb = np.vdot(weights * k, b)
+    bb = np.vdot(weights * b, b)
     root = np.sqrt(((d + 2) * kb) ** 2 + 8 * (d + 4) * kk * bb)
     return (4 * (d + 4) * kk / (pairs.n * (root - (d + 2) * kb))) ** (1 / (d + 6))
 

@@ -13,7 +13,7 @@ from compreg._checks.parts import part_names
 from compreg._numerics import Array
 from compreg.plots.style import label_ternary, panels
 
-ZOOM_BELOW = 0.5
+ZOOM_BELOW = 0.7
 _SLIVER_BELOW = 0.08
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -45,7 +45,7 @@ def _powers(shares: Array) -> Array:
     """The powers of ten that even the parts out, if one is a sliver along an edge."""
     low, usual = np.quantile(shares, [0.001, 0.5], axis=0)
     side = 1 - low.sum()
-    if usual.min() >= _SLIVER_BELOW * (side if side < 0.7 * ZOOM_BELOW else 1):
+    if usual.min() >= _SLIVER_BELOW * (side if side < ZOOM_BELOW / 2 else 1):
         return np.zeros(3)
     ratios = np.divide(usual.max(), usual, out=np.ones(3), where=usual > 1e-300)
     return np.floor(np.log10(ratios) + 0.25)
@@ -87,7 +87,7 @@ class Triangle:
 
     def include(self, placed: Array) -> None:
         """Zoom in on these coordinates and all before them, if they fill little."""
-        was_zoomed = ZOOM_BELOW < self.least.sum() <= 1
+        was_zoomed = 1 - ZOOM_BELOW < self.least.sum() <= 1
         self.least = np.minimum(self.least, placed.min(axis=0))
         least = np.maximum(self.least - 0.08 * (1 - self.least.sum()), 0)
         if not 0 < 1 - least.sum() < ZOOM_BELOW:
