@@ -169,3 +169,14 @@ def test_any_partition_gives_an_orthonormal_basis(n_parts, seed):
     x = pd.DataFrame(rng.random((1, n_parts))).add_prefix("part")
     norms = [np.linalg.norm(y) for y in (simplex.ilr(x, basis), simplex.clr(x))]
     assert_allclose(*norms)
+
+
+def test_coordinates_remember_their_basis():
+    parts = datasets.arctic_lake()[["sand", "silt", "clay"]]
+    signs = pd.DataFrame([[1, -1, -1], [0, 1, -1]], ["coarse", "fine"], parts.columns)
+    named = simplex.balance_basis(signs)
+    for basis in named, named.to_numpy(), named[::-1]:
+        coordinates = simplex.ilr(parts, basis)
+        for own in coordinates, coordinates.iloc[:, ::-1]:
+            back = simplex.ilr_inv(own)
+            assert_frame_equal(back, simplex.closure(parts))

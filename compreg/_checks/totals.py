@@ -105,11 +105,12 @@ def _refuse_stray_sums(table: Table, sums: Array) -> None:
     if usual < 10 and sums.max() < 50 * usual and not (table.values % 1).any():
         return
     values = table.values[far[0]]
+    j = abs(values - np.median(table.values[near], axis=0)).argmax()
     raise ValueError(
         f"The parts add up to about {usual:.4g} in {near.sum():,} of {n:,} rows, but "
-        f"not in {count(len(far), 'row')} (index "
+        f"are far from it in {count(len(far), 'row')} (index "
         f"{listing(map(show, table.index[far]))}): the first sums to "
-        f"{sums[far[0]]:.6g}, with {table.columns[values.argmax()]} = "
-        f"{values.max():.6g}. Correct them, or set codes for missing values to NaN. "
+        f"{sums[far[0]]:.6g}, with {table.columns[j]} = "
+        f"{values[j]:.6g}. Correct them, or set codes for missing values to NaN. "
         f"{_IF_MEANT}"
     )

@@ -196,6 +196,12 @@ class Family:
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         raise NotImplementedError
 
+    def terms_of(
+        self, data: Array, eta: Predictors, want: Want, slots: tuple[int, ...]
+    ) -> Terms:
+        """The same, where only the information that involves `slots` is needed."""
+        return self.terms(data, eta, want)
+
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
     ) -> Predictors:

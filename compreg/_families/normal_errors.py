@@ -39,7 +39,7 @@ class NormalErrors(Compound):
         super().__init__(inner)
         labels = [c.label for c in inner.slots[0].coordinates]
         self.entries = i, j = np.tril_indices(len(labels))
-        self.components, self.cost = inner.components, 1 + len(i) ** 2 // 50
+        self.components, self.cost = inner.components, 1 + len(i) // 30
         names = (
             f"log_sd[{labels[a]}]" if a == b else f"slope[{labels[a]},{labels[b]}]"
             for a, b in zip(i, j, strict=True)
@@ -66,6 +66,11 @@ class NormalErrors(Compound):
         return matrix, slopes
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
+        return self.terms_of(data, eta, want, (0, 1))
+
+    def terms_of(
+        self, data: Array, eta: Predictors, want: Want, slots: tuple[int, ...]
+    ) -> Terms:
         (i, j), errors = self.entries, self.link.predictors(data) - eta[0]
         matrix, slopes = self.whitener(eta[1])
         white = np.einsum("ab...,b...->a...", matrix, errors)
@@ -82,13 +87,22 @@ class NormalErrors(Compound):
             return Terms(value, scores)
         mean = np.einsum("ab...,ac...->bc...", matrix, matrix) + 0 * value
         cross = -(slopes * white[i, None] + matrix[i] * moves[:, None]).swapaxes(0, 1)
-        both = is_sd[:, None] * is_sd
-        if want == Want.EXPECTED:
-            cross, bend = 0 * cross, both
-        else:
+        cross = 0 * cross if want == Want.EXPECTED else cross
+        if 1 not in slots:
+            return Terms(value, scores, {(0, 0): mean, (0, 1): cross})
+        bend = both = is_sd[:, None] * is_sd
+        if want == Want.OBSERVED:
             bend = is_sd[:, None] * by_entry + (is_sd & ~both) * by_entry[:, None]
         own = (moves[:, None] * moves + bend) * same_row
         return Terms(value, scores, {(0, 0): mean, (0, 1): cross, (1, 1): own})
+
+    def information_slope(
+        self, data: Array, eta: Predictors, cov: Array, slots: tuple[int, ...]
+    ) -> list[Array]:
+        """The log-ratios' information is W' W, whatever their means."""
+        matrix, slopes = self.whitener(eta[1])
+        half = np.einsum("ac...,cb...->ab...", matrix, cov)[self.entries[0]]
+        return [0 * cov[0], 2 * (slopes * half).sum(axis=1)]
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator

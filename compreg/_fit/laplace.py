@@ -94,7 +94,7 @@ class Integrand:
         """
 
         def stacked(data: Array, own: Predictors, _: slice) -> Array:
-            terms = self.family.terms(data, own, want)
+            terms = self.family.terms_of(data, own, want, self.groups.slots)
             rows = terms.matrix(self.groups.slots).reshape(-1, data.shape[-1])
             return np.concatenate([terms.loglike[None], *terms.scores, rows])
 

@@ -71,7 +71,8 @@ class AdaptiveKDE(KernelEstimator):
         Positive parts in any unit, one composition a row.
     rng : int or Generator, optional
         The source of the folds and of the mixtures' starts; fixed by default, so that
-        calls agree. The order of the rows and of the parts does not matter.
+        calls agree. The parts' order does not matter; the rows' matters only to the
+        search for replicates.
     groups : array_like, optional
         Each row's specimen. Its rows are held out together, and their mean stands for
         them in choosing the smoothing. By default, replicates are looked for.

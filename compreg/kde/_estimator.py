@@ -11,16 +11,15 @@ from compreg._checks.messages import (
     check_option,
     check_probability,
     count,
-    first_at,
     listing,
     warn,
 )
-from compreg._checks.numbers import Table, as_pandas, in_order
 from compreg._checks.parts import check_parts, read_parts, row_sums
 from compreg._checks.totals import check_sums
 from compreg._numerics import Array
 from compreg._report import Facts, Grid, Summary, number
 from compreg.kde._density import HDR_DRAWS, MEASURES, Density, log_shares
+from compreg.kde._groups import read_groups
 from compreg.kde._replicates import replicate_numbers, set_means
 from compreg.kde._ties import Choice, distinct_rows, is_rounded, row_numbers
 
@@ -35,30 +34,6 @@ def _finite_logs(shares: Array) -> Array:
 def distinct_compositions(shares: Array) -> tuple[Array | slice, Array]:
     """`distinct_rows` for shares that may be zero."""
     return distinct_rows(_finite_logs(shares))
-
-
-def _read_groups(groups: Any, table: Table) -> Array:
-    """Number the rows by their labels."""
-    if np.ndim(groups) != 1 or len(groups) != len(table.index):
-        raise ValueError(
-            f"groups needs a label for each of the {count(len(table.index), 'row')}, "
-            "as in groups=frame['specimen']."
-        )
-    if table.labelled:
-        groups = in_order(groups, table.index, "groups", "the data's index")
-    numbers = pd.factorize(pd.Series(as_pandas(groups)))[0]
-    if numbers.min() < 0:
-        raise ValueError(
-            f"groups has a missing label ({first_at(numbers < 0, table.index)}). Give "
-            "a row that has no replicates a label of its own."
-        )
-    if numbers.max() < len(table.columns):
-        raise ValueError(
-            f"groups names {count(numbers.max() + 1, 'specimen')}, too few for "
-            f"{len(table.columns)} parts. To compare kinds of rows, estimate a density "
-            "for each and use plot_densities."
-        )
-    return numbers
 
 
 def _rank(n: int, share: Any) -> Array:
@@ -93,7 +68,9 @@ class KernelEstimator(Density):
         rows, counts = distinct_compositions(shares)
         self._state["rounded"] = rounded = is_rounded(table.values, rows, counts)
         if groups is not None:
-            self._state.update(replicates=_read_groups(groups, table), grouped=True)
+            copies = None if rounded else row_numbers(_finite_logs(shares))
+            numbers = read_groups(groups, table, copies)
+            self._state.update(replicates=numbers, grouped=True)
         elif not rounded and (numbers := replicate_numbers(shares[rows])) is not None:
             self._state["replicates"] = numbers[row_numbers(_finite_logs(shares))]
             warn(self._replicates_note())
@@ -103,12 +80,14 @@ class KernelEstimator(Density):
             return ""
         sizes = np.bincount(numbers)
         if self._state.get("grouped"):
-            return f"The rows are in {count(len(sizes), 'group')}, each held out whole."
+            groups = f"{count(len(sizes), 'group')} of up to {sizes.max():,}"
+            return f"The rows are in {groups}, each held out whole."
         return (
             f"{sizes[sizes > 1].sum():,} of the {self.nobs:,} rows look like replicate "
             "analyses: they lie in small sets, closer together than chance allows. "
-            "Each set is held out together. If you know each row's specimen, pass "
-            "groups=; if the rows are independent, groups=range(len(data))."
+            "Each set is held out together, which suits up to six rows a specimen. If "
+            "you know each row's specimen, site or panel unit, pass groups=; if the "
+            "rows are independent, groups=range(len(data))."
         )
 
     def _specimens(self) -> Array:
@@ -256,6 +235,15 @@ class KernelEstimator(Density):
         weights = np.array([own * (n - out), (out - own) * n]) / (out * (n - own))
         return logsumexp([held_out, whole], axis=0, b=weights)
 
+    def _warn_of_few_groups(self, probs: Array) -> None:
+        groups = self._state.get("replicates")
+        if groups is not None and not _rank(n := groups.max() + 1, 1 - probs).all():
+            warn(
+                f"With {count(n, 'group')}, no region is known to hold more than "
+                f"{n / (n + 1):.1%} of a new group's rows. Use lower probs; or for "
+                "more rows of these groups, groups=range(len(data))."
+            )
+
     def _population_levels(
         self, probs: Array, measure: str, rng: np.random.Generator
     ) -> Array:
@@ -278,6 +266,7 @@ class KernelEstimator(Density):
                     "compreg.simplex.replace_zeros."
                 )
             if ranks.all():
+                self._warn_of_few_groups(probs)
                 return levels
         warn(
             f"With {count(n, 'row')}, no region is known to hold more than "

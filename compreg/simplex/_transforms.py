@@ -216,7 +216,11 @@ def ilr(x: Any, basis: Any = None) -> Any:
     if table.labelled:
         basis = in_order(basis, table.columns, "basis", "the parts", axis=0)
     names = _labels(basis, 1) or ilr_names(len(table.columns))
-    return _log_contrasts(x, table, _basis(basis, len(table.columns)), names)
+    contrasts = _basis(basis, len(table.columns))
+    out = _log_contrasts(x, table, contrasts, names)
+    if table.labelled and basis is not None:
+        out.attrs["basis"] = dict(zip(names, contrasts.T.tolist(), strict=True))
+    return out
 
 
 def ilr_inv(y: Any, basis: Any = None, parts: Sequence[Any] | None = None) -> Any:
@@ -225,7 +229,7 @@ def ilr_inv(y: Any, basis: Any = None, parts: Sequence[Any] | None = None) -> An
     Parameters
     ----------
     y : array_like or DataFrame
-        D - 1 coordinates. A frame from `ilr` remembers its parts.
+        D - 1 coordinates. A frame from `ilr` remembers its parts and its basis.
     basis : array_like, optional
         The basis that `ilr` was given.
     parts : sequence, optional
@@ -243,6 +247,8 @@ def ilr_inv(y: Any, basis: Any = None, parts: Sequence[Any] | None = None) -> An
     """
     y = as_pandas(y)
     n_parts = np.shape(y)[-1] + 1
+    if basis is None and "basis" in getattr(y, "attrs", {}):
+        basis = pd.DataFrame(y.attrs["basis"])
     names = _labels(basis, 1) or ilr_names(n_parts)
     if _labels(basis, 1) or set(_labels(y, -1)) == set(names):
         y = in_order(y, names, "y", "the basis's coordinates")

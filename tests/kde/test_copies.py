@@ -68,3 +68,39 @@ def test_errors_use_the_names_of_the_parts():
     lake = load("arctic_lake")
     with pytest.raises(ValueError, match=lake.columns[0]):
         LogRatioKDE(lake).pdf([-1, 1, 1])
+
+
+ESTIMATORS = [LogRatioKDE, DirichletKDE, AdaptiveKDE]
+PLAIN = np.random.default_rng(0).dirichlet([6, 4, 3], 120)
+
+
+@pytest.mark.filterwarnings("ignore:Only .* are distinct")
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_declaring_rows_independent_still_holds_copies_out(kind):
+    data = np.repeat(PLAIN, np.resize([1, 2, 4], 120), axis=0)
+    declared = kind(data, groups=range(len(data)))
+    assert np.allclose(declared.hdr_levels(0.9), kind(data).hdr_levels(0.9))
+
+
+def test_copies_join_the_groups_that_share_them():
+    data = np.vstack([PLAIN, PLAIN[:2]])
+    apart, joined = (np.r_[np.arange(120) // 2, last, last] for last in (60, 0))
+    values = (LogRatioKDE(data, groups=g).loo_logpdf() for g in (apart, joined))
+    assert np.allclose(*values)
+
+
+def test_one_label_for_all_the_single_rows_is_refused():
+    labels = np.where(np.arange(120) < 40, np.arange(120) // 2, -1)
+    with pytest.raises(
+        ValueError, match=r"-1 has 80 of the 120 rows.*label of its own"
+    ):
+        AdaptiveKDE(PLAIN, groups=labels)
+    mended = np.where(labels < 0, 1000 + np.arange(120), labels)
+    assert "100 groups of up to 2" in str(AdaptiveKDE(PLAIN, groups=mended).summary())
+
+
+def test_few_groups_vouch_for_little():
+    estimate = LogRatioKDE(PLAIN, groups=np.arange(120) % 6)
+    with pytest.warns(UserWarning, match=r"6 groups.*85.7%.*Use lower probs"):
+        estimate.hdr_levels(0.9)
+    assert estimate.hdr_levels(0.8) > 0
