@@ -16,6 +16,7 @@ from compreg._numerics.blocks import row_blocks, thread_sum
 from compreg._terms.dense import ALL, pick, sum_over_rows
 
 _STEP = 1e-4
+_MOST_KEPT = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,15 @@ class Margins:
         self._blocks = row_blocks(system.n_rows, fitted.width * max(1, by_row // 3))
         widths = np.cumsum([0] + [system.equations[e].width for e in self._slots])
         self._places = {e: slice(*widths[i : i + 2]) for i, e in enumerate(self._slots)}
+        # Many variables share the derivatives in a few predictors, if there is room.
+        mean = system.equations[0]
+        size = system.n_rows * self._count * widths[-1] * (1 + mean.width)
+        self._shares_derivatives = (
+            not self._is_compact
+            and mean.width <= min(3, len(mean.basis))
+            and size < _MOST_KEPT
+        )
+        self._known: dict[int, tuple[Array, Array]] = {}
         self._eta = system.by_equation(fitted.rows(lambda eta, _: np.concatenate(eta)))
         # By equation, the columns that are not taken for 0, and their values.
         self._held: dict[int, tuple[Any, Array]] = {
@@ -76,7 +86,7 @@ class Margins:
     def without(self, columns: Mapping[int, Array]) -> "Margins":
         """The same, with some of each equation's columns set to 0."""
         twin, system = copy.copy(self), self._fitted.system
-        twin._eta, twin._held = list(self._eta), dict(self._held)
+        twin._eta, twin._held, twin._known = list(self._eta), dict(self._held), {}
         for e, at in columns.items():
             matrix = system.equations[e].matrix.T
             twin._eta[e] = (
@@ -168,23 +178,43 @@ class Margins:
 
         return self._average(change, terms)
 
+    def _curvature(self, rows: slice, shifts: dict[int, Array]) -> Any:
+        """The Jacobian's derivative along some shifts of the predictors."""
+        step = _STEP / (
+            sum(abs(shift).max(axis=0) for shift in shifts.values()) + 1e-100
+        )
+        up, down = (
+            self._response(self._moved(rows, shifts, h))[1] for h in (step, -step)
+        )
+        return (up - down) * (0.5 / step)
+
+    def _shared(self, rows: slice) -> tuple[Any, Array]:
+        """The Jacobian, and its derivative in each of the mean's predictors."""
+        if rows.start not in self._known:
+            units = np.eye(len(self._eta[0]))[:, :, None]
+            self._known[rows.start] = (
+                self._response(self._moved(rows, {}, 0))[1],
+                np.array([self._curvature(rows, {0: unit}) for unit in units]),
+            )
+        return self._known[rows.start]
+
     def slope(self, change: Change) -> Effect:
         """The average derivative of the response, given that of the designs."""
 
         def terms(rows: slice) -> tuple[Array, Array, Array]:
             shifts = self._shifts(change, rows)
-            jacobian = self._response(self._moved(rows, {}, 0))[1]
+            if self._shares_derivatives and shifts.keys() == {0}:
+                jacobian, each = self._shared(rows)
+                curvature = (each * shifts[0][:, None, None]).sum(axis=0)
+            else:
+                jacobian = self._response(self._moved(rows, {}, 0))[1]
+                curvature = self._curvature(rows, shifts)
             value = sum(
                 jacobian.times(s)
                 if self._is_compact
                 else (jacobian[:, self._places[e]] * s).sum(axis=1)
                 for e, s in shifts.items()
             )
-            largest = sum(abs(shift).max(axis=0) for shift in shifts.values())
-            step = _STEP / (largest + 1e-100)
-            up, down = (
-                self._response(self._moved(rows, shifts, h))[1] for h in (step, -step)
-            )
-            return np.asarray(value), (up - down) * (0.5 / step), jacobian
+            return np.asarray(value), curvature, jacobian
 
         return self._average(change, terms)
