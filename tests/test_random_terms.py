@@ -271,3 +271,26 @@ def test_too_many_crossed_groups_are_refused_at_once():
             "y ~ (1 | a) + (1 | b)", data.assign(y=rng.random(40_000))
         )
     assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("kind", "response"),
+    [
+        ("BetaModel", "y"),
+        ("BetaBinomialModel", "h + m"),
+        ("DirichletModel", "a + b + c"),
+    ],
+)
+def test_the_null_model_is_the_fit_of_intercepts(kind, response, seed):
+    # The treatment is all that the groups differ by, and the counts are binomial.
+    rng, g = np.random.default_rng(seed), np.arange(60) // 5
+    mean = 1 / (1 + np.exp(0.5 - g % 2))
+    data = pd.DataFrame(rng.gamma(9 * np.c_[mean, 1 - mean, mean]), columns=[*"abc"])
+    data = data.assign(g=g, t=g % 2, y=data.a / (data.a + data.b))
+    data = data.assign(h=(hits := rng.binomial(20, mean)), m=20 - hits)
+    full, null = (
+        getattr(compreg, kind).from_formula(f"{response} ~ {t} + (1 | g)", data).fit()
+        for t in ("t", "1")
+    )
+    assert full.llnull == pytest.approx(null.llf, abs=1e-5)
