@@ -51,4 +51,4 @@ data = lru_cache(maxsize=1)(Data)
 
 
 def rows(n):
-    return f"{n:,}" if n < 100_000 else f"{n:.0e}".replace("e+0", "e")
+    return f"{n:,}" if n < 100_000 else f"{n:.1e}".replace("e+0", "e").replace(".0", "")

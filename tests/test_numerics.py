@@ -121,3 +121,14 @@ def test_only_slow_work_shows_progress_and_only_one_bar(monkeypatch, capsys):
     shown = capsys.readouterr().err
     assert "refit" in shown
     assert "Margins" not in shown.partition("refit")[2]
+
+
+def test_a_few_tiny_shapes_leave_the_table_to_the_rest(monkeypatch):
+    rng, calls, exact = np.random.default_rng(0), [], special.betaincinv
+    a, b = np.exp(rng.normal(2, 0.5, (2, 50_000)))
+    a[:20] = np.geomspace(1e-3, 1, 20)
+    monkeypatch.setattr(
+        special, "betaincinv", lambda *v: calls.append(len(v[0])) or exact(*v)
+    )
+    assert_allclose(beta_quantile(a, b, 0.025), exact(a, b, 0.025), 1e-10, 1e-300)
+    assert sum(calls) < 25_000

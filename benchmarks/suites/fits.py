@@ -151,7 +151,7 @@ def zeros():
         "20x",
     )
     d = data(400, 3)
-    for share in (0.05, 0.27, 0.45):
+    for share in (0.05, 0.27, 0.6):
         low, high = np.quantile(d.y, [0.7 * share, 1 - 0.3 * share])
         frame = d.frame.assign(y1=np.clip((d.y - low) / (high - low), 0, 1))
         yield Case(
@@ -160,7 +160,10 @@ def zeros():
                 compreg.ExtendedBetaModel.from_formula(d.share_formula, frame).fit().bse
             ),
             "betareg",
-            R("library(betareg)", f"betareg({d.share_formula}, d)", frame),
+            # With more exact values, betareg finds no start.
+            R("library(betareg)", f"betareg({d.share_formula}, d)", frame)
+            if share < 0.4
+            else None,
             "30x",
         )
     for n in (5000, 50_000):

@@ -1,6 +1,7 @@
 """A family and its term blocks on one sample: a model, before it is fitted."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from compreg._fit.likelihood import Likelihood
 from compreg._fit.rows import RowLikelihood
 from compreg._fit.system import System
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows
+from compreg._numerics.blocks import fill_rows, threads_for
 from compreg._terms.dense import ONE, DenseBlock
 from compreg._terms.random import RandomBlock, is_nested
 from compreg._terms.smooth import Smooth, penalty_root
@@ -191,6 +192,10 @@ class Regression:
         if self.random:
             return min(100, int(_MOST_NODES ** (1 / self._dimension) + 1e-9))
         return self.family.most_points
+
+    def threads(self) -> AbstractContextManager[None]:
+        """The threads that suit work of this size."""
+        return threads_for(self.spec.n_rows * self.spec.n_parts, self.system.size)
 
     def intercepts_only(self) -> "Regression":
         """The null model, which keeps the offset and the random effects."""

@@ -40,9 +40,9 @@ def score_test_of_columns(fit: Fit, extra: dict[int, Array], observed: bool) -> 
             "The columns to be tested are collinear with the model's own, so there is "
             "nothing to add. Test other terms."
         ) from None
-    return score_test(
-        fit, wider, theta, np.eye(len(theta))[np.flatnonzero(added)], observed
-    )
+    tested = np.eye(len(theta))[np.flatnonzero(added)]
+    with fit.regression.threads():
+        return score_test(fit, wider, theta, tested, observed)
 
 
 def _widen(

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 BLOCK_VALUES = 40_000
 _FEWEST_FOR_THREADS = 3
 _MOST_THREADS = 8
+_WIDE = 50
 
 _threads_in_use = threading.Lock()
 _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar(
@@ -62,6 +63,15 @@ def own_threads() -> Iterator[None]:
     finally:
         _pool.set(None)
         _threads_in_use.release()
+
+
+def threads_for(n_values: int, n_columns: int) -> AbstractContextManager[None]:
+    """`own_threads`, unless the work is too small to wake BLAS's.
+
+    NumPy and SciPy each have a pool of those, which spin against each other.
+    """
+    is_small = n_values <= BLOCK_VALUES // 2 and n_columns < _WIDE
+    return nullcontext() if is_small else own_threads()
 
 
 def thread_map(

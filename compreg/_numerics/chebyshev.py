@@ -10,6 +10,7 @@ from compreg._numerics.blocks import row_blocks
 
 _SIZES = (20, 32, 48)
 _TOLERANCE = 1e-12
+_FEWEST_TO_SPLIT = 20_000
 
 
 def tabulate(function: Callable[[Array, Array], Array], x: Array, y: Array) -> Array:
@@ -30,21 +31,39 @@ def tabulate(function: Callable[[Array, Array], Array], x: Array, y: Array) -> A
         series = fit @ table.reshape(size, size) @ fit.T
         last = max(abs(series[-2:]).max(), abs(series[:, -2:]).max())
         if last < _TOLERANCE:
-            blocks = row_blocks(len(x), 10)
+            sizes = abs(series) > _TOLERANCE / 10
+            rows, columns = (
+                np.flatnonzero(sizes.any(axis=k)).max(initial=1) for k in (1, 0)
+            )
+            series, blocks = series[: rows + 2, : columns + 2], row_blocks(len(x), 5)
             return np.concatenate(
                 [_sum(series, x_unit[at], y_unit[at]) for at in blocks]
             )
-    return function(x, y)
+    # A few far points can spoil the table for all, so try each half of the range.
+    wider = max(x, y, key=np.ptp) if len(x) > _FEWEST_TO_SPLIT else np.zeros(1)
+    if not 1 < np.ptp(wider) < np.inf:
+        return function(x, y)
+    found, is_low = np.empty(len(x)), wider < (wider.min() + wider.max()) / 2
+    for half in is_low, ~is_low:
+        found[half] = tabulate(function, x[half], y[half])
+    return found
 
 
 def _sum(series: Array, x: Array, y: Array) -> Array:
-    terms = np.empty((len(series), 2, len(x)))
-    terms[0], terms[1] = 1, (x, y)
-    twice = 2 * terms[1]
-    for k in range(2, len(series)):
-        np.multiply(twice, terms[k - 1], out=terms[k])
-        terms[k] -= terms[k - 2]
-    return np.einsum("kn,kn->n", series.T @ terms[:, 0], terms[:, 1])
+    first, second = _polynomials(x, len(series)), _polynomials(y, series.shape[1])
+    return np.einsum("kn,kn->n", series.T @ first, second)
+
+
+def _polynomials(x: Array, count: int) -> Array:
+    """Chebyshev's first `count`, by T(m + k) = 2 T(m) T(k) - T(m - k), in few calls."""
+    terms, m = np.empty((count, len(x))), 1
+    terms[0], terms[1] = 1, x
+    while m + 1 < count:
+        k = min(m, count - 1 - m)
+        new = np.multiply(2 * terms[m], terms[1 : k + 1], out=terms[m + 1 : m + k + 1])
+        new -= terms[m - k : m][::-1]
+        m += k
+    return terms
 
 
 def _scaled(nodes: Array, values: Array) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from scipy.special import chdtri
 
 from compreg._numerics import Array
+from compreg._numerics.blocks import row_blocks, thread_map
 from compreg.kde._tensors import matrix_power
 
 _FEWEST_ROWS, _MOST_ROWS, _SCREENED = 20, 20_000, 2_000
@@ -58,7 +59,11 @@ def _whitened(logs: Array, spread: Array) -> Array:
 
 def _neighbours(points: Array) -> tuple[Array, Array]:
     """The distances and numbers of each row's nearest other rows."""
-    return KDTree(points).query(points, range(2, _NEIGHBOURS + 2))
+    tree, ranks = KDTree(points), range(2, _NEIGHBOURS + 2)
+    blocks = row_blocks(len(points), 8 * points.shape[1])
+    found = thread_map(lambda rows: tree.query(points[rows], ranks), blocks)
+    distances, nearest = map(np.vstack, zip(*found, strict=True))
+    return distances, nearest
 
 
 def _links(distances: Array, nearest: Array, chosen: Array) -> Array:

@@ -1,7 +1,6 @@
 """The base of every model: data in, a likelihood inside, results out."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -29,7 +28,7 @@ from compreg._inference.bias import adjust_bias, reduce_mean_bias
 from compreg._inference.fitting import record
 from compreg._inference.smooths import warn_of_small_bases
 from compreg._numerics import Array
-from compreg._numerics.blocks import BLOCK_VALUES, own_threads
+from compreg._numerics.blocks import threads_for
 from compreg._numerics.progress import progress
 from compreg.models.derivatives import AnalyticLikelihood
 from compreg.models.keywords import completed_docstring
@@ -83,11 +82,13 @@ class ShareModel(AnalyticLikelihood):
         )
         spec, sample = read_sample(endog, exogs, extras, missing, rule)
         family, self._init_keys = self._make_family(spec, options), list[str]()
-        self._attach(
-            build_regression(
-                type(self).__name__, spec, sample, options, family, collinear
+        columns = sum(len(design.columns) for design in spec.designs.values())
+        with threads_for(spec.n_rows * spec.n_parts, columns):
+            name = type(self).__name__
+            regression = build_regression(
+                name, spec, sample, options, family, collinear
             )
-        )
+        self._attach(regression)
 
     def _attach(self, regression: Regression) -> None:
         spec, names = regression.spec, regression.layout.names
@@ -287,11 +288,10 @@ class ShareModel(AnalyticLikelihood):
         check_count("maxiter", maxiter, least=0)
         start = vars(self).get("start_params") if start_params is None else start_params
         start = None if start is None else regression.layout.to_theta(start)
-        is_large = regression.spec.n_rows * regression.spec.n_parts > BLOCK_VALUES // 2
         with (
             progress("Fitting"),
             explained(regression, start is not None),
-            own_threads() if is_large else nullcontext(),
+            regression.threads(),
         ):
             if bias and regression.family.takes_counts:
                 estimate = reduce_mean_bias(regression.likelihood, start, maxiter)
@@ -320,9 +320,9 @@ class ShareModel(AnalyticLikelihood):
                 f"{estimate.llf:.6f}."
             )
         model = self if regression is self._regression else self._of(regression)
-        results = model.results_class(
-            model, record(regression, estimate, errors, bias, use_t, small_sample)
-        )
+        with regression.threads():
+            fit = record(regression, estimate, errors, bias, use_t, small_sample)
+        results = model.results_class(model, fit)
         if warn_convergence and estimate.converged:
             warn_of_small_bases(results._fit)
         results.mle_settings = {"optimizer": method, "maxiter": maxiter, **options}

@@ -28,7 +28,8 @@ def correction_of(fit: Fit) -> Correction | None:
         return kept_correction(fit)
     if "correction" not in fit.memo:
         try:
-            found = _worked_out(fit)
+            with fit.regression.threads():
+                found = _worked_out(fit)
         except np.linalg.LinAlgError:
             found = None
         if found and fit.regression.absorbed:
