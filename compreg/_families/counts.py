@@ -33,7 +33,6 @@ class DirichletMultinomial(Compound):
     name = "Dirichlet-multinomial"
     inner: Dirichlet
     takes_counts = takes_exact_values = has_point_masses = can_reduce_bias = True
-    cost = 2
     totals: Array | None = None
 
     @classmethod

@@ -4,7 +4,7 @@ Each part that has zeros is absent with its own log-odds, independently, given t
 some part is present. The parts present are Dirichlet with their own α.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from scipy import special
@@ -14,17 +14,15 @@ from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet, log_sum_of_others
 from compreg._families.kernel import add_parts, draw_log_gamma, log_closure
 from compreg._families.links import Coordinate, log_complement
-from compreg._families.mixtures import BetaMixture, Mixture
+from compreg._families.mixtures import Level, Mixture
+from compreg._families.patterns import beta_over, totals_of_others
 from compreg._families.point_masses import spread_over_jumps
 from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
 from compreg._numerics.logratios import sum_of_others
 from compreg._numerics.lowrank import LowRank, dense, plus_outer
-from compreg._numerics.quadrature import gauss_rule
 
-_MOST_PATTERNS = 256
 _STEP = 0.25
-_GAUSS_NODES = 10
 
 
 class Inflated(Compound):
@@ -181,32 +179,20 @@ class Inflated(Compound):
         zero, _, one = self._log_boundary(eta)
         return np.exp(zero), np.exp(one)
 
-    def marginal(self, eta: Predictors, part: int) -> Mixture:
-        """A mixture over the total α of the other parts that are present."""
+    def _marginals(self, eta: Predictors, wanted: Collection[int]) -> Iterator[Mixture]:
+        """Each is a mixture over the total α of the other parts that are present."""
         alpha, chance = self.alpha(eta), np.exp(self._chances(eta)[1])
-        free = [j for j in self.with_zeros if j != part]
-        rest = np.delete(alpha, [part, *free], axis=0).sum(axis=0)[None]
-        weights = np.ones_like(rest)
-        for j in free:
-            if len(rest) >= _MOST_PATTERNS:
-                rest, weights = _merged(rest, weights, _MOST_PATTERNS // 2)
-            rest = np.vstack([rest, rest + alpha[j]])
-            weights = np.vstack([weights * (1 - chance[j]), weights * chance[j]])
-        if self.n_parts == 2:
-            rest, weights = rest[-1:], weights[-1:]
-        weights = weights * (rest > 0)
-        zero, inside, _ = np.exp([v[part] for v in self._log_boundary(eta)])
-        weights = weights * inside / np.maximum(weights.sum(axis=0), 1e-300)
-        rest = np.where(rest > 0, rest, rest.max(axis=0))
-        if len(rest) > 2 * _GAUSS_NODES:
-            # Where the patterns' laws overlap, a few stand for them all.
-            logs, a = np.log(rest), alpha[part]
-            mean = (weights * logs).sum(axis=0) / (inside + 1e-300)
-            variance = (weights * (logs - mean) ** 2).sum(axis=0) / (inside + 1e-300)
-            if (variance < 1 / a + np.exp(-mean)).all():
-                logs, weights = gauss_rule(logs, weights, _GAUSS_NODES)
-                rest = np.exp(logs)
-        return BetaMixture(weights, alpha[[part]], rest, None, zero)
+        zero, inside, _ = np.exp(self._log_boundary(eta))
+        for j, rest in totals_of_others(alpha, chance, self.with_zeros, wanted):
+            yield beta_over(rest, alpha[j], zero[j], inside[j])
+
+    def marginal(self, eta: Predictors, part: int) -> Mixture:
+        return next(self._marginals(eta, [part]))
+
+    def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
+        levels = q if isinstance(q, np.ndarray) and q.ndim else [q] * count
+        each = zip(self._marginals(eta, range(count)), levels, strict=True)
+        return np.array([law.ppf(level) for law, level in each])
 
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None
@@ -236,18 +222,6 @@ class Inflated(Compound):
             empty &= ~present[j]
         logs = draw_log_gamma(self.alpha(eta), rng)
         return log_closure(np.where(present, logs, -np.inf))
-
-
-def _merged(totals: Array, weights: Array, size: int) -> tuple[Array, Array]:
-    """Join close totals at their mean, as `size` × rows; those of 0 stay apart."""
-    n = totals.shape[1]
-    bins = np.ceil(np.sqrt(np.nan_to_num(totals / totals.max(axis=0))) * (size - 1))
-    cells = (bins.astype(np.intp) * n + np.arange(n)).ravel()
-    summed, moments = (
-        np.bincount(cells, v.ravel(), size * n).reshape(size, n)
-        for v in (weights, weights * totals)
-    )
-    return moments / (summed + 1e-300), summed
 
 
 def _sum_over_nodes(left: Array, right: Array) -> Array:

@@ -199,8 +199,9 @@ def _predictive_limits(fitted: Fitted, found: Correction, alpha: float) -> Array
 
     if ends is not None and not is_wider.any():
         return ends
-    width = fitted.family.components * max(is_wider.mean(), 1 / 8) / 4
-    return unbiased.rows(widened, max(width, 1))
+    # One part is in hand at a time.
+    width = fitted.family.components * max(is_wider.mean(), 1 / 8) / max(count, 4)
+    return unbiased.rows(widened, max(width, 1) / fitted.family.mean_cost)
 
 
 def _scatter_df(fitted: Fitted) -> Array | float:
