@@ -56,6 +56,11 @@ def suggestion(name: Any, known: Iterable[Any]) -> str:
     return f"There are: {listing(map(show, known), 12)}."
 
 
+def text(value: Any) -> str:
+    """A level or a value, as a label."""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def check_option(name: str, value: Any, options: Collection[Any]) -> None:
     """Refuse a keyword's value unless it is one of `options`."""
     if not any(isinstance(value, type(known)) and value == known for known in options):

@@ -1,6 +1,6 @@
 """What a family provides, and what follows from that for all of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import IntEnum
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -364,10 +364,15 @@ class Family:
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         raise self.lacks("quantiles")
 
+    def marginals(self, eta: Predictors, parts: Collection[int]) -> Iterator[Mixture]:
+        """Several parts' laws in order, which a family may work out together."""
+        return (self.marginal(eta, j) for j in parts)
+
     def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
         """Each part's own quantile, at one level or at one for each part and row."""
         levels = q if isinstance(q, np.ndarray) and q.ndim else [q] * count
-        return np.array([self.marginal(eta, j).ppf(levels[j]) for j in range(count)])
+        laws = self.marginals(eta, range(count))
+        return np.array([law.ppf(levels[j]) for j, law in enumerate(laws)])
 
     def exact_limits(self, eta: Array, variance: Array, reach: Array) -> Array:
         """For least squares on two parts: limits × parts × rows, given η's variance."""

@@ -14,7 +14,7 @@ from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet, log_sum_of_others
 from compreg._families.kernel import add_parts, draw_log_gamma, log_closure
 from compreg._families.links import Coordinate, log_complement
-from compreg._families.mixtures import Level, Mixture
+from compreg._families.mixtures import Mixture
 from compreg._families.patterns import beta_over, totals_of_others
 from compreg._families.point_masses import spread_over_jumps
 from compreg._numerics import Array
@@ -179,20 +179,15 @@ class Inflated(Compound):
         zero, _, one = self._log_boundary(eta)
         return np.exp(zero), np.exp(one)
 
-    def _marginals(self, eta: Predictors, wanted: Collection[int]) -> Iterator[Mixture]:
+    def marginals(self, eta: Predictors, parts: Collection[int]) -> Iterator[Mixture]:
         """Each is a mixture over the total α of the other parts that are present."""
         alpha, chance = self.alpha(eta), np.exp(self._chances(eta)[1])
         zero, inside, _ = np.exp(self._log_boundary(eta))
-        for j, rest in totals_of_others(alpha, chance, self.with_zeros, wanted):
+        for j, rest in totals_of_others(alpha, chance, self.with_zeros, parts):
             yield beta_over(rest, alpha[j], zero[j], inside[j])
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
-        return next(self._marginals(eta, [part]))
-
-    def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
-        levels = q if isinstance(q, np.ndarray) and q.ndim else [q] * count
-        each = zip(self._marginals(eta, range(count)), levels, strict=True)
-        return np.array([law.ppf(level) for law, level in each])
+        return next(self.marginals(eta, [part]))
 
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None

@@ -63,14 +63,14 @@ def marginal_means(
     """
     base: Any = "overall"
     codes = None
+    spec, designs = fit.regression.spec, fit.regression.spec.designs
+    observed = fit.regression.rows.variables(designs)
     if is_balanced:
-        observed = fit.regression.rows.variables(fit.regression.spec.designs)
         others = {
             n: _values(fit, n, v, v.isin([0, 1]).all())
             for n, v in observed.items()
             if n not in grid
         }
-        spec = fit.regression.spec
         levels = {
             n: range(len(spec.groupings[n].levels) - spec.groupings[n].n_left_out)
             for n in spec.absorbed
@@ -85,8 +85,6 @@ def marginal_means(
         base = rows.iloc[:, : len(others)].set_axis(list(others), axis=1)
         codes = {n: rows[j].to_numpy() for j, n in enumerate(levels, len(others))}
     # The variable with the most levels is set without building the designs anew.
-    designs = fit.regression.spec.designs
-    observed = fit.regression.rows.variables(designs)
     factors = [n for n in grid if changes.is_discrete(n, observed[n], designs)]
     is_aliased = any(design.aliases for design in designs.values())
     inner = (

@@ -179,13 +179,9 @@ def refitted(fit: Fit, likelihood: Any, estimate: Estimate) -> Fit:
         _, first, groups[block.grouping] = np.unique(
             block.codes, return_index=True, return_inverse=True
         )
-        own = (
-            groupings[block.grouping].variables,
-            regression.spec.groupings[block.grouping].levels,
-        )
-        groupings[block.grouping] = Grouping(
-            own[0], [own[1][j] for j in sample.groups[block.grouping][rows[first]]]
-        )
+        fitted = regression.spec.groupings[block.grouping]
+        levels = [fitted.levels[j] for j in sample.groups[block.grouping][rows[first]]]
+        groupings[block.grouping] = Grouping(fitted.variables, levels)
     probability = None if sample.prob_weights is None else sample.prob_weights[rows]
     weights = likelihood.weights
     frequency = weights if probability is None else weights / probability

@@ -6,15 +6,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from compreg._checks.messages import text
 from compreg.plots.fits import trace_plot
 from compreg.plots.style import is_single
 from compreg.plots.traces import Trace
 
 _MOST_AS_LEVELS = 8
-
-
-def _text(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def means_plot(
@@ -44,8 +41,8 @@ def means_plot(
                 x.to_numpy() if is_line else pd.Index(levels).get_indexer(x),
                 own["mean"].to_numpy(float),
                 (title, j),
-                None if is_line else list(map(_text, levels)),
-                dict(zip(by, map(_text, values), strict=True)),
+                None if is_line else list(map(text, levels)),
+                dict(zip(by, map(text, values), strict=True)),
                 own[["ci_lower", "ci_upper"]].to_numpy(float).T,
                 model=(0, label),
             )

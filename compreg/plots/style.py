@@ -21,6 +21,7 @@ _PALETTE = (
 )  # fmt: skip
 _LONGEST_BESIDE = 6
 GUIDE = "#666666"
+DASHES = ("-", "--", ":", "-.")
 N_COLORS = len(_PALETTE)
 # The width of an average letter of a label, in inches.
 LETTER = 0.085

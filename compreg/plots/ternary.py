@@ -10,13 +10,12 @@ from matplotlib.figure import Figure
 from compreg._checks.messages import listing
 from compreg._numerics import Array
 from compreg.plots.points import sample_note, thinned
-from compreg.plots.style import color, wrapped
+from compreg.plots.style import DASHES, color, wrapped
 from compreg.plots.ticks import log_scale
 from compreg.plots.triangle import Triangle, triangles
 
 _MEAN = {"marker": "D", "linestyle": "", "mec": "black", "ms": 8, "zorder": 4}
 _MARKERS = "o^sDv"
-_DASHES = ("-", "--", ":", "-.")
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ def _along_number(
         x, label = days.to_numpy(), f"{label} (days)"
     x, is_log = x.astype(float), along.is_log and (x > 0).all()
     drawn = ax.scatter(*points, **dot, c=x, norm="log" if is_log else None)
-    style = {"c": "black", "lw": 1.8, "ls": _DASHES[len(earlier) % 4]}
+    style = {"c": "black", "lw": 1.8, "ls": DASHES[len(earlier) % len(DASHES)]}
     (line,) = ax.plot(*path, **style, label="fitted", gid=__name__)
     line._compreg_key = (
         wrapped(along.where or f"fit {len(earlier) + 1}", 20),

@@ -12,9 +12,8 @@ from matplotlib.patches import Patch
 
 from compreg._checks.messages import listing
 from compreg._numerics import Array
-from compreg.plots.style import GUIDE, N_COLORS, color, wrapped
+from compreg.plots.style import DASHES, GUIDE, N_COLORS, color, wrapped
 
-_DASHES = ("-", "--", ":", "-.")
 _MARKERS = "os^Dv"
 _MOST_IN_COLUMN = 14
 
@@ -109,7 +108,7 @@ class Key:
         ink = to_hex(tuple(0.8 * np.array(to_rgb(self.ink(t)))))
         if t.levels:
             return {"c": self.ink(t), "ls": "", "marker": self.marker(t), "mec": "k"}
-        return {"c": ink, "ls": _DASHES[self._style(t) % len(_DASHES)], "lw": 1.8}
+        return {"c": ink, "ls": DASHES[self._style(t) % len(DASHES)], "lw": 1.8}
 
     def dodge(self, t: Trace) -> tuple[float, float]:
         """How far from its level a trace stands, and the width that it may fill."""

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from compreg._checks.messages import text
 
-def text(value: Any) -> str:
-    """A level or a value, as a label."""
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+def label_of(level: Any) -> str:
+    """A level, or a tuple of one from each variable, as a label."""
+    return ", ".join(map(text, level if isinstance(level, tuple) else [level]))
 
 
 def _settings(values: dict[str, list[Any]]) -> list[str]:
@@ -32,9 +34,7 @@ class Cells(NamedTuple):
 
     def labels(self) -> list[str]:
         """The levels within one block."""
-        return [
-            ", ".join(map(text, cell)) for cell in product(*self.variables.values())
-        ]
+        return [label_of(cell) for cell in product(*self.variables.values())]
 
     def blocks(self) -> list[str]:
         """A heading for each series and group."""

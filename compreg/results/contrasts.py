@@ -13,6 +13,7 @@ from compreg._checks.messages import (
     listing,
     show,
     suggestion,
+    text,
 )
 from compreg._inference import means as weights
 from compreg._inference.multiplicity import (
@@ -24,7 +25,7 @@ from compreg._inference.multiplicity import (
 )
 from compreg._numerics import Array
 from compreg._report import Facts, Summary
-from compreg.results.cells import Cells, text
+from compreg.results.cells import Cells, label_of
 from compreg.results.reported import Derived
 from compreg.results.tables import coefficient_grids
 
@@ -181,9 +182,7 @@ def contrast(
     if not isinstance(kind, str):
         names, matrix = _given(kind, labels)
     elif kind == "control":
-        label = ", ".join(
-            map(text, control if isinstance(control, tuple) else [control])
-        )
+        label = label_of(control)
         if control is not None and label not in labels:
             raise ValueError(
                 f"The control {show(control)} is not a level. "
@@ -231,9 +230,7 @@ def _given(kind: Any, labels: Sequence[str]) -> tuple[list[str], Array]:
 def _row(weights: Any, labels: Sequence[str]) -> Array:
     """A Series that pandas merely numbered is in order, unless those are levels."""
     own = pd.Series(weights, dtype=float).fillna(0)
-    given = [
-        ", ".join(map(text, v if isinstance(v, tuple) else [v])) for v in own.index
-    ]
+    given = [label_of(level) for level in own.index]
     if isinstance(weights, Mapping | pd.Series) and set(given) <= set(labels):
         return own.set_axis(given).reindex(labels, fill_value=0).to_numpy()
     if isinstance(weights, Mapping) or list(own.index) != list(range(len(labels))):
