@@ -1,18 +1,18 @@
 """A family averaged over normal shifts of its predictors: the law in a new group."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from compreg._families.base import CONSTANT, Family, Predictors, Slot
+from compreg._families.base import Family
 from compreg._families.compound import Compound
 from compreg._families.links import Coordinate
 from compreg._families.mixtures import Mixture, MixtureOverNodes
+from compreg._families.terms import CONSTANT, Predictors, Slot
 from compreg._numerics import Array
-from compreg._numerics.blocks import row_blocks
+from compreg._numerics.blocks import consecutive, pick, row_blocks
 from compreg._numerics.logratios import softmax_moments
 from compreg._numerics.lowrank import lower_triangle, semidefinite_root
 from compreg._numerics.quadrature import normal_rule
@@ -21,9 +21,10 @@ _MEAN_NODES, _MARGINAL_NODES = 4096, 256
 
 
 class Averaged(Compound):
-    """For each of `targets`, a further equation adds to that equation's covariance.
+    """An `inner` family whose equations `targets` get normal shifts.
 
-    Its predictors are the lower triangle of what it adds, in each row.
+    Each target has a further equation, after the inner ones. Its predictors are the
+    lower triangle of the shift's covariance in each row.
     """
 
     name = "population-averaged"
@@ -40,9 +41,8 @@ class Averaged(Compound):
         for e in targets:
             entries = inner.slots[e].width * (inner.slots[e].width + 1) // 2
             self.slots = (*self.slots, Slot(CONSTANT, (Coordinate("", ""),) * entries))
-        added = (
-            self._n_inner + i for i, e in enumerate(targets) if e in inner.mean_slots
-        )
+        numbered = enumerate(targets, self._n_inner)
+        added = (f for f, e in numbered if e in inner.mean_slots)
         self.mean_slots = (*inner.mean_slots, *added)
 
     def encode(self, response: Array) -> Array:
@@ -52,7 +52,7 @@ class Averaged(Compound):
         return self.inner.decode(data)
 
     def _roots(self, eta: Predictors, slots: Sequence[int]) -> dict[int, Array]:
-        """By equation, its shift's root; with one row, if all rows have the same."""
+        """By equation, a root of its shift's covariance: a × a × rows, or × 1."""
         covs: dict[int, Array] = {}
         for e, entries in zip(self._targets, eta[self._n_inner :], strict=True):
             if e in slots:
@@ -66,27 +66,25 @@ class Averaged(Compound):
     ) -> tuple[dict[int, Array], Array]:
         """By equation, predictors × nodes × rows of shifts; and the nodes' weights."""
         roots = self._roots(eta, slots)
-        edges = [0, *accumulate(map(len, roots.values()))]
-        nodes, weights = normal_rule(edges[-1], size)
-        pairs = zip(roots.items(), edges, strict=False)
-        return {
-            e: np.einsum("abn,bk->akn", root, nodes[at : at + len(root)])
-            for (e, root), at in pairs
-        }, weights
+        sizes = [len(root) for root in roots.values()]
+        nodes, weights = normal_rule(sum(sizes), size)
+        pairs = zip(roots.items(), consecutive(sizes), strict=True)
+        shifts = {
+            e: np.einsum("abn,bk->akn", root, nodes[at]) for (e, root), at in pairs
+        }
+        return shifts, weights
 
     def _at_nodes(
         self, eta: Predictors, shifts: dict[int, Array], n_nodes: int, rows: slice
     ) -> Predictors:
         """The inner predictors, on rows that run node by node."""
         flat = []
-        for e, own in enumerate(eta[: self._n_inner]):
-            own = own[:, None, rows]
+        for e, centre in enumerate(eta[: self._n_inner]):
+            moved = centre[:, None, rows]
             if e in shifts:
-                own = (
-                    own + shifts[e][..., rows if shifts[e].shape[-1] > 1 else slice(1)]
-                )
-            shape = len(own), n_nodes, own.shape[-1]
-            flat.append(np.broadcast_to(own, shape).reshape(len(own), -1))
+                moved = moved + pick(shifts[e], rows)
+            shape = len(moved), n_nodes, moved.shape[-1]
+            flat.append(np.broadcast_to(moved, shape).reshape(len(moved), -1))
         return flat
 
     def _average(
@@ -105,19 +103,14 @@ class Averaged(Compound):
         for rows in row_blocks(eta[0].shape[1], len(weights) * self.inner.cost):
             values = function(self._at_nodes(eta, shifts, len(weights), rows))
             values = values.reshape(*values.shape[:-1], len(weights), -1)
-            each = (
-                s if s.shape[-1] == 1 else s[:, rows]
-                for own in shifts.values()
-                for s in own
-            )
-            found.append(
-                [weights @ values, *(weights @ (values * s) for s in each)]
-                if times_shifts
-                else weights @ values
-            )
+            average = weights @ values
+            if times_shifts:
+                each = (pick(s, rows) for shift in shifts.values() for s in shift)
+                average = np.array([average, *(weights @ (values * s) for s in each)])
+            found.append(average)
         return np.concatenate(found, axis=-1)
 
-    def _is_plain(self, eta: Predictors) -> bool:
+    def _shifts_alike(self, eta: Predictors) -> bool:
         """Whether the mean is a softmax, and every row shifts alike."""
         if self.inner.mean_slots != (0,) or self.embedding is None:
             return False
@@ -129,12 +122,12 @@ class Averaged(Compound):
         return softmax_moments(*logs, weights, kind)
 
     def mean(self, eta: Predictors) -> Array:
-        if self._is_plain(eta):
+        if self._shifts_alike(eta):
             return self._moments(eta, "mean")
         return self._average(self.inner.mean, eta, self.inner.mean_slots)
 
-    def _plain_derivatives(self, eta: Predictors) -> tuple[Array, Array]:
-        """The averages of the inner mean's first and second derivatives."""
+    def _softmax_derivatives(self, eta: Predictors) -> tuple[Array, Array]:
+        """The mean's average first and second derivatives: parts × a (× a) × rows."""
         embedding: Any = self.embedding
         triples, unit = self._moments(eta, "triples"), np.eye(len(embedding))[..., None]
         pairs = triples.sum(axis=2)
@@ -146,15 +139,15 @@ class Averaged(Compound):
             "jabn,ac,bd->jcdn", second, embedding, embedding, optimize=True
         )
 
-    def _derivatives(self, eta: Predictors) -> tuple[Array, Array]:
-        """The same in one pass, by Stein's lemma: E[f′ s'] = E[f″] Σ for shifts s.
+    def _stein_derivatives(self, eta: Predictors) -> tuple[Array, Array]:
+        """Those derivatives for any mean, by Stein's lemma: E[f′ s'] = E[f″] Σ.
 
-        That leaves E[f″] unknown where Σ is singular, but no parameter moves Σ there.
+        That leaves E[f″] unknown where the shifts' covariance Σ is singular, but no
+        parameter moves Σ there.
         """
         slots = self.inner.mean_slots
-        found = self._average(
-            lambda own: self.inner.mean_jacobian(own)[1], eta, slots, True
-        )
+        jacobian = self.inner.mean_jacobian
+        found = self._average(lambda node: jacobian(node)[1], eta, slots, True)
         first, moments = found[0], iter(found[1:])
         second = np.zeros((len(first), first.shape[1], *first.shape[1:]))
         for e, root in self._roots(eta, slots).items():
@@ -162,8 +155,8 @@ class Averaged(Compound):
             cov = np.einsum("abn,cbn->nac", root, root)
             inverse = np.linalg.pinv(cov, 1e-12, hermitian=True)
             # As parts × rows × predictors × shifts.
-            own = np.array([next(moments)[:, at] for _ in root]).transpose(1, 3, 2, 0)
-            half = own @ inverse - cov @ inverse @ own @ inverse / 2
+            cross = np.array([next(moments)[:, at] for _ in root]).transpose(1, 3, 2, 0)
+            half = cross @ inverse - cov @ inverse @ cross @ inverse / 2
             second[:, at, at] = (half + half.mT).transpose(0, 2, 3, 1)
         return first, second
 
@@ -174,14 +167,15 @@ class Averaged(Compound):
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         """The slope in a covariance is half the second derivative (Price's theorem)."""
-        find = self._plain_derivatives if self._is_plain(eta) else self._derivatives
-        first, second = find(eta)
+        if self._shifts_alike(eta):
+            first, second = self._softmax_derivatives(eta)
+        else:
+            first, second = self._stein_derivatives(eta)
         columns = [first]
         for e in self._targets:
             if e in self.inner.mean_slots:
-                i, j = np.add(
-                    np.tril_indices(self.slots[e].width), self._place(e).start
-                )
+                entries = np.tril_indices(self.slots[e].width)
+                i, j = np.add(entries, self._place(e).start)
                 columns.append(second[:, i, j] / (1 + (i == j))[:, None])
         return self.mean(eta), np.concatenate(columns, axis=1)
 
@@ -194,8 +188,8 @@ class Averaged(Compound):
         raise self.lacks("Dirichlet parameters; pass each row's group")
 
     def variance(self, eta: Predictors) -> Array:
-        def square(own: Predictors) -> Array:
-            return self.inner.variance(own) + self.inner.mean(own) ** 2
+        def square(node: Predictors) -> Array:
+            return self.inner.variance(node) + self.inner.mean(node) ** 2
 
         return self._average(square, eta, self._targets) - self.mean(eta) ** 2
 

@@ -1,121 +1,67 @@
 """What a family provides, and what follows from that for all of them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from enum import IntEnum
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from compreg._checks.messages import NotAvailableError
 from compreg._checks.numbers import Table
 from compreg._checks.parts import check_parts, check_share
-from compreg._families.links import LOG_SCALE_STEP, Coordinate, Link, PrecisionLink
+from compreg._families.links import Link, PrecisionLink
 from compreg._families.mixtures import Level, Mixture
+from compreg._families.terms import (
+    CONSTANT,  # noqa: F401
+    Predictors,
+    Slot,
+    Terms,
+    Want,
+    shifted,
+)
 from compreg._numerics import Array
 from compreg._numerics.logratios import close, ilr_contrasts
-from compreg._numerics.lowrank import Block, dense
 
-# By equation, its linear predictors, as predictors × rows.
-Predictors = Sequence[Array]
-# Least squares on the mean's design, or on another `equation`'s, with any further row
-# `weights`; or the weighted mean over rows, with that axis kept.
+# `smooth(target, equation=0, weights=None)`, the least-squares fit on an equation's
+# design; or `average(values)`, the weighted mean over rows, with that axis kept.
 RowOperator = Callable[..., Array]
-
-# The section of an equation that takes no terms.
-CONSTANT = "constant"
-
-
-class Want(IntEnum):
-    """How much `Family.terms` computes; the last two add an information matrix."""
-
-    VALUE = 0
-    SCORE = 1
-    OBSERVED = 2
-    EXPECTED = 3
-
-
-class Slot(NamedTuple):
-    """An equation that a family needs: some predictors on one section's terms.
-
-    A search changes them by at most `max_step` at a time. With no terms, the equation
-    is also reported on its own `scale`: a name, and the link from that scale. `runaway`
-    says what it means if its estimate runs off to infinity.
-    """
-
-    section: str
-    coordinates: tuple[Coordinate, ...]
-    max_step: float = LOG_SCALE_STEP
-    scale: tuple[str, PrecisionLink] | None = None
-    runaway: str | None = None
-
-    @classmethod
-    def for_precision(cls, link: PrecisionLink) -> "Slot":
-        name = Coordinate("precision", f"precision ({link.name})")
-        return cls("precision", (name,), link.max_step, ("Precision φ", link))
-
-    @property
-    def width(self) -> int:
-        return len(self.coordinates)
-
-
-class Terms(NamedTuple):
-    """Each row's log-likelihood, score by equation, and information by pair e ≤ f."""
-
-    loglike: Array
-    scores: Sequence[Array] = ()
-    information: dict[tuple[int, int], Block] | None = None
-
-    def times(self, weights: Array) -> "Terms":
-        blocks = self.information and {
-            k: v * weights for k, v in self.information.items()
-        }
-        return Terms(self.loglike * weights, [s * weights for s in self.scores], blocks)
-
-    def matrix(self, slots: Sequence[int] | None = None) -> Array:
-        """The information as the predictors of `slots` × all predictors × rows."""
-        edges = [0, *accumulate(map(len, self.scores))]
-        own = range(len(self.scores)) if slots is None else slots
-        rows = []
-        for e in own:
-            rows.append(np.zeros((len(self.scores[e]), edges[-1], *self.loglike.shape)))
-            for (a, b), block in (self.information or {}).items():
-                if e == a:
-                    rows[-1][:, edges[b] : edges[b + 1]] = dense(block)
-                elif e == b:
-                    rows[-1][:, edges[a] : edges[a + 1]] = dense(block).swapaxes(0, 1)
-        return rows[0] if len(rows) == 1 else np.concatenate(rows)
 
 
 class Family:
     """A law for rows of shares, given linear predictors.
 
     A family owns its response, its parameters' names, what it can do and what it
-    refuses. It never sees designs or weights. Where a method takes `count`, only that
-    many leading parts are wanted.
+    refuses. It never sees designs or weights. `data` is the response as `encode` gives
+    it, parts × rows. Results are parts × rows unless they say otherwise, and where a
+    method takes `count`, only that many leading parts are wanted.
     """
 
     name: str
     link_precision: PrecisionLink
 
-    # Which equations bear on the mean, the scatter and the chance of an exact value.
+    # The equations that bear on the mean, the scatter and the chance of an exact value.
     mean_slots: tuple[int, ...] = (0,)
     precision_slot: int | None = None
     inflation_slot: int | None = None
 
+    # The response: whether it may be 0 or 1, has a chance of being so, and has a total.
+    takes_exact_values = False
+    has_point_masses = False
+    takes_counts = False
+
     has_likelihood = True
     # Where False, Want.EXPECTED gives only a positive definite stand-in.
     has_expected_information = False
-    takes_exact_values = False
-    # Whether rows are counts, for which an infinite precision is a valid estimate.
-    takes_counts = False
-    has_point_masses = False
-    can_reduce_bias = False
-    known_to_scipy = False
-    # Whether the maximum is that of least squares, with a covariance outside θ.
-    is_least_squares = False
-    # Whether the mean's predictors have normal errors, which makes Laplace exact.
+    # Whether an infinite precision is a valid estimate, as the law keeps a scatter.
+    allows_infinite_precision = False
+    # Which parameters `bias_scores` adjusts. The mean's alone need no maximum to exist.
+    adjusts_bias_of: Literal["all", "mean"] | None = None
+    # Whether the mean's predictors have normal errors, which makes Laplace exact; and
+    # whether their covariance is kept outside θ, which makes the fit least squares.
     has_normal_errors = False
+    is_least_squares = False
+    # Whether each part's marginal law is one Beta, and so has quick quantiles.
+    has_beta_margins = False
+    known_to_scipy = False
     default_prediction = "mean"
     coefficients_describe: str | None = None
 
@@ -124,11 +70,9 @@ class Family:
     # If its own density is an integral, the points in use and the most allowed.
     points: int | None = None
     most_points = 0
-    # Intermediate values for each part of a row, which size the blocks; and how many
-    # times that the mean takes.
-    cost = mean_cost = 1
-    # Components in the mixture that is a part's marginal law, at most.
-    components = 1
+    # Sizes for blocks of rows: the intermediate values for each part of a row; how many
+    # times that the mean takes; and the most components in a part's marginal mixture.
+    cost = mean_cost = components = 1
 
     def __init__(self, parts: Sequence[Any], link: Link) -> None:
         self.parts, self.link, self.link_name = list(parts), link, link.name
@@ -137,6 +81,16 @@ class Family:
         self.embedding = link.embedding
         names = tuple(link.coordinates(parts))
         self.slots: tuple[Slot, ...] = (Slot("mean", names, link.max_step),)
+
+    @property
+    def has_precision_equation(self) -> bool:
+        """Whether a precision has the second equation to itself."""
+        return self.precision_slot == 1
+
+    @property
+    def n_errors_outside(self) -> int:
+        """The size of the errors' covariance that is estimated outside θ."""
+        return self.slots[0].width * self.is_least_squares
 
     # The response
 
@@ -147,25 +101,26 @@ class Family:
     @classmethod
     def check_response(cls, table: Table) -> None:
         """Refuse values that the law cannot give."""
+        one_share = len(table.columns) == 1
+        advice = None if cls.takes_exact_values else cls._advice_on_zeros(table)
+        (check_share if one_share else check_parts)(table, advice)
+
+    @classmethod
+    def _advice_on_zeros(cls, table: Table) -> str:
         if len(table.columns) == 1:
-            advice = (
+            return (
                 f"a {cls.law_name(True)} response lies strictly between 0 and 1. Use "
                 "InflatedBetaModel, ExtendedBetaModel or FractionalModel, or move them "
                 "with compreg.simplex.squeeze."
             )
-            return check_share(table, None if cls.takes_exact_values else advice)
         advice = (
             f"every part of a {cls.law_name(False)} response is positive. Use "
             "InflatedDirichletModel or FractionalModel, or replace them with "
             "compreg.simplex.replace_zeros."
         )
-        if (
-            not cls.takes_exact_values
-            and not table.values.all()
-            and not (table.values % 1).any()
-        ):
+        if not table.values.all() and not (table.values % 1).any():
             advice += " If they are counts, use DirichletMultinomialModel."
-        return check_parts(table, None if cls.takes_exact_values else advice)
+        return advice
 
     def encode(self, response: Array) -> Array:
         """The response, columns × rows, as `terms` reads it: by default, log shares."""
@@ -180,52 +135,53 @@ class Family:
         """The response again, as parts × rows."""
         return np.exp(data)
 
+    def totals_of(self, response: Array) -> Array | None:
+        """Each row's total count, if the law depends on it."""
+        return None
+
     def with_totals(self, totals: Array | None) -> "Family":
-        """The law of rows that have these total counts, if it depends on them."""
+        """The law of rows that have these total counts."""
         return self
 
     def row_totals(self, eta: Predictors) -> Array:
+        """The total of each row of `eta`."""
         raise self.lacks("total count")
 
     def like(self, data: Array) -> "Family":
-        """The law of rows like these, whatever they have of their own."""
-        return self
+        """The law of rows that have the same totals as `data`."""
+        return self.with_totals(self.totals_of(data))
 
     # The likelihood
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
+        """Each row's log-likelihood, and its derivatives as far as wanted."""
         raise NotImplementedError
 
     def terms_of(
         self, data: Array, eta: Predictors, want: Want, slots: tuple[int, ...]
     ) -> Terms:
-        """The same, where only the information that involves `slots` is needed."""
+        """`terms`, which may leave out the information that has none of `slots`."""
         return self.terms(data, eta, want)
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
     ) -> Predictors:
-        """Candidate predictors, the best of which starts the search.
+        """Guesses at the predictors, the best of which starts the search.
 
-        The second axis, of length 1 in `data`, is for the candidates.
+        `data` is parts × 1 × batch × rows. Each equation's guesses are predictors ×
+        candidates × batch × rows, where an axis of length 1 serves all.
         """
         raise NotImplementedError
 
     def working_terms(self, data: Array, eta: Predictors) -> Terms:
-        """With an information that does not follow each row's own residual."""
+        """`terms`, with an information that does not follow a row's own residual."""
         return self.terms(data, eta, Want.EXPECTED)
 
     def free_values(self, data: Array) -> Array:
-        """For each row, the number of values that tell of its precision."""
-        return np.isfinite(data).sum(axis=0) - 1.0
-
-    def shortfall(self, data: Array, eta: Predictors) -> Array | None:
-        """If φ is infinite, by how much each row's scatter is below its expectation."""
-        return None
-
-    def bounded(self, eta: Predictors) -> Array:
-        """What must settle for the estimate to exist: as a rule, every predictor."""
-        return np.concatenate(eta)
+        """How many of a row's values tell of its precision; by row, or one for all."""
+        if self.has_point_masses:
+            return np.isfinite(data).sum(axis=0) - 1.0
+        return np.full(1, self.n_parts - 1.0)
 
     def refinements(self) -> list["Family"]:
         """The same law by ever finer quadrature, to try while it moves the estimate."""
@@ -234,9 +190,10 @@ class Family:
     def information_slope(
         self, data: Array, eta: Predictors, cov: Array, slots: tuple[int, ...]
     ) -> list[Array]:
-        """By equation, the gradient of tr(C I), for I the information of `slots`.
+        """By equation, the gradient of tr(C I) in its predictors, as predictors × rows.
 
-        Third derivatives are symmetric, so differences along `slots` give them all.
+        I is the information of the A predictors of `slots`; C is `cov`, A × A × rows.
+        Third derivatives are symmetric, so differences along those A give them all.
         """
         total, along = np.zeros(()), [(e, k) for e in slots for k in range(len(eta[e]))]
         step = 1e-3 if self.points else 2e-5
@@ -249,11 +206,11 @@ class Family:
         return np.split(total, np.cumsum([len(one) for one in eta])[:-1])
 
     def bias_scores(self, data: Array, eta: Predictors, cov: Array) -> list[Array]:
-        """Firth's adjustment to the scores, given all the predictors' covariance."""
+        """Firth's adjustment to each equation's scores, for `cov` as P × P × rows."""
         raise self.lacks("adjustment for bias")
 
     def nests(self, other: "Family", varies: bool) -> bool:
-        """Whether it has `other`'s form; `varies` says that other's precision does."""
+        """Whether `other` has the same form; its precision `varies` or is constant."""
         linear = self.embedding is not None and other.embedding is not None
         ours, theirs = ([(s.section, s.width) for s in f.slots] for f in (self, other))
         return (
@@ -277,13 +234,35 @@ class Family:
         found: list[tuple[int, str, Callable[[Array], Array]]] = []
         if (bound := self.link.upper_bound) < np.inf:
             found.append((0, "mean of 1 or more", lambda eta: eta >= bound))
-        if self.precision_slot == 1 and self.link_precision.power:
+        if self.has_precision_equation and self.link_precision.power:
             found.append((1, "precision of 0 or less", lambda eta: eta <= 0))
         return found
 
-    def tightness(self, eta: Predictors) -> Array:
-        """The inverse of a row's relative variance, where there is a precision."""
-        raise self.lacks("precision")
+    def concentration(self, eta: Predictors) -> Array:
+        """By row, about 1 / relative variance. A perfect fit makes it infinite."""
+        if self.has_precision_equation:
+            return self.precision(eta)
+        return np.zeros(eta[0].shape[1:])
+
+    def must_settle(self, eta: Predictors) -> Array:
+        """The values, anything × rows, that stop moving if the estimate exists."""
+        return np.concatenate(eta)
+
+    @property
+    def takes_warm_starts(self) -> bool:
+        """Whether a search may start from another fit's estimate.
+
+        From an infinite precision it could not find its way back.
+        """
+        return not self.allows_infinite_precision
+
+    def precision_limit(self, data: Array, eta: Predictors) -> Array | None:
+        """A predictor that stands for an infinite precision, if all rows near it."""
+        return None
+
+    def underdispersion(self, data: Array, eta: Predictors) -> Array | None:
+        """If φ is infinite, by how much each row's scatter is below its expectation."""
+        return None
 
     # What it predicts
 
@@ -291,12 +270,12 @@ class Family:
         """The equations that a kind of prediction needs."""
         if which in ("mean", "center"):
             return self.mean_slots
-        own = {
+        slot = {
             "linear": 0,
             **dict.fromkeys(["precision", "linear-precision"], self.precision_slot),
             **dict.fromkeys(["zero", "one"], self.inflation_slot),
         }.get(which or "")
-        return tuple(range(len(self.slots))) if own is None else (own,)
+        return tuple(range(len(self.slots))) if slot is None else (slot,)
 
     @property
     def is_softmax(self) -> bool:
@@ -307,7 +286,7 @@ class Family:
         return self.link(eta[0]).value
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        """The mean, and its derivatives: parts × the predictors of `mean_slots`."""
+        """The mean, and its derivatives: parts × `mean_slots`' predictors × rows."""
         shares = self.link(eta[0])
         return shares.value, shares.value[:, None] * shares.gradients()
 
@@ -340,14 +319,31 @@ class Family:
     def error_cov(self, eta: Predictors) -> Array:
         raise self.lacks("covariance of normal errors")
 
+    def unbiased(self, nobs: float, df_resid: float) -> "Family":
+        """The law for predictions, without the bias of what is estimated outside θ."""
+        return self
+
     def precision(self, eta: Predictors) -> Array:
-        raise self.lacks("precision")
+        """φ, by row."""
+        if not self.has_precision_equation:
+            raise self.lacks("precision")
+        return np.exp(self.link_precision.log(eta[1][0]))
+
+    def precision_predictor(self, eta: Predictors) -> tuple[Array, dict[int, Array]]:
+        """φ on its link's scale, 1 × rows; and by equation, its slopes in η."""
+        return eta[1], {1: np.ones((1, *eta[1].shape))}
 
     def alpha(self, eta: Predictors) -> Array:
         raise self.lacks("Dirichlet parameters")
 
     def log_density(self, data: Array, eta: Predictors) -> Array:
         return self.terms(data, eta, Want.VALUE).loglike
+
+    def logpdf(self, shares: Array, eta: Predictors) -> Array:
+        """`log_density` for any closed shares, which is -inf for impossible ones."""
+        possible = (shares >= 0 if self.has_point_masses else shares > 0).all(axis=0)
+        data = self.encode(np.where(possible, shares, 1 / len(shares)))
+        return np.where(possible, self.log_density(data, eta), -np.inf)
 
     def variance(self, eta: Predictors) -> Array:
         raise self.lacks("variance")
@@ -362,6 +358,7 @@ class Family:
         return none, none
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
+        """The law of one part's share, in each row."""
         raise self.lacks("quantiles")
 
     def marginals(self, eta: Predictors, parts: Collection[int]) -> Iterator[Mixture]:
@@ -374,8 +371,8 @@ class Family:
         laws = self.marginals(eta, range(count))
         return np.array([law.ppf(levels[j]) for j, law in enumerate(laws)])
 
-    def exact_limits(self, eta: Array, variance: Array, reach: Array) -> Array:
-        """For least squares on two parts: limits × parts × rows, given η's variance."""
+    def exact_limits(self, eta: Array, variance: Array, critical: Array) -> Array:
+        """For least squares on two parts, a new row's limits: 2 × parts × rows."""
         raise self.lacks("exact interval")
 
     def normal_scores(
@@ -387,6 +384,15 @@ class Family:
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
         """A response for each row, encoded."""
         raise self.lacks("distribution to draw from")
+
+    def simulate(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        """A response for each row. Rounding puts no density's draw on 0 or 1."""
+        logs = self.draw(eta, rng)
+        inside = np.exp(logs).clip(np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+        if not self.has_point_masses:
+            return inside
+        present = np.isfinite(logs)
+        return np.where(present & (present.sum(axis=0) > 1), inside, present)
 
     # What it says
 
@@ -402,10 +408,3 @@ class Family:
         name = self.law_name(self.one_share)
         article = "An" if name[0] in "aeiou" else "A"
         return NotAvailableError(f"{article} {name} model has no {what}.")
-
-
-def shifted(eta: Predictors, slot: int, k: int, step: Array | float) -> Predictors:
-    """The predictors, with the k-th of one equation moved by `step`."""
-    moved = eta[slot].copy()
-    moved[k] += step
-    return [*eta[:slot], moved, *eta[slot + 1 :]]

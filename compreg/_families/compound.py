@@ -1,6 +1,7 @@
 """The base of the families that are built around another."""
 
-from compreg._families.base import Family, Predictors
+from compreg._families.base import Family
+from compreg._families.terms import Predictors
 from compreg._numerics import Array
 
 
@@ -22,8 +23,11 @@ class Compound(Family):
     def alpha(self, eta: Predictors) -> Array:
         return self.inner.alpha(eta)
 
-    def tightness(self, eta: Predictors) -> Array:
-        return self.inner.tightness(eta)
+    def precision_predictor(self, eta: Predictors) -> tuple[Array, dict[int, Array]]:
+        return self.inner.precision_predictor(eta)
+
+    def concentration(self, eta: Predictors) -> Array:
+        return self.inner.concentration(eta)
 
     def error_variance(self, eta: Predictors) -> float:
         return self.inner.error_variance(eta)

@@ -21,7 +21,10 @@ _TABLE = np.r_[0, np.log(2 * np.pi * _SMALL) / 2 + gamma_terms(_SMALL, 0)[0]]
 
 
 class CountKernel:
-    """As `Kernel`. The information is diag(alpha + q - u) - (phi + q_φ) μ μ'."""
+    """The terms up to the `order`-th derivative, under `Kernel`'s names.
+
+    The information is diag(alpha + q - u) - (phi + q_φ) μ μ'.
+    """
 
     def __init__(self, y: Array, mu: Array, phi: Array, order: int) -> None:
         self.mu, self.totals, self.precision = mu, (m := add_parts(y)), phi
@@ -62,19 +65,15 @@ class QuasiKernel:
 
 def _differences(alpha: Array, y: Array, after: Array, order: int) -> list[Array]:
     """C(α, y), and the remainders of its first and second derivatives in ln α."""
-    before, later = (
-        gamma_terms(v.ravel(), order).reshape(-1, *v.shape) for v in (alpha, after)
-    )
-    own = _TABLE.take(y.astype(int), mode="clip")
+    before = gamma_terms(alpha.ravel(), order).reshape(-1, *alpha.shape)
+    later = gamma_terms(after.ravel(), order).reshape(-1, *after.shape)
+    of_count = _TABLE.take(y.astype(int), mode="clip")
     if y.max() >= len(_TABLE):
         large = y.clip(len(_TABLE))
-        own = np.where(
-            y < len(_TABLE),
-            own,
-            np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - large**-3 / 360,
-        )
+        stirling = np.log(2 * np.pi * large) / 2 + 1 / (12 * large) - large**-3 / 360
+        of_count = np.where(y < len(_TABLE), of_count, stirling)
     share = alpha / after
-    found = [own - np.log(share) / 2 + before[0] - later[0]]
+    found = [of_count - np.log(share) / 2 + before[0] - later[0]]
     if order > 0:
         found.append(before[1] - share * later[1])
     if order > 1:

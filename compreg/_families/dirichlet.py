@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from compreg._families.base import Family, Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.base import Family, RowOperator
 from compreg._families.fractional import safe_means
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
 from compreg._families.links import PRECISION_LINKS, Link, PrecisionLink
 from compreg._families.mixtures import BetaMixture, Level, Mixture
 from compreg._families.shares import Shares
+from compreg._families.terms import Predictors, Slot, Terms, Want
 from compreg._numerics import Array
 from compreg._numerics.beta import beta_normal_score, beta_quantile
 from compreg._numerics.logratios import sum_of_others
@@ -23,7 +24,8 @@ class Dirichlet(Family):
 
     name = "Dirichlet"
     precision_slot: int | None = 1
-    has_expected_information = can_reduce_bias = known_to_scipy = True
+    has_expected_information = has_beta_margins = known_to_scipy = True
+    adjusts_bias_of = "all"
     # Set by a family that models the zeros, and leaves the other parts to this one.
     allows_absent_parts = False
 
@@ -61,7 +63,7 @@ class Dirichlet(Family):
     def _kernel(
         self, data: Array, eta: Predictors, order: int
     ) -> tuple[Shares, Kernel]:
-        """Parts that are absent are left out, and the others keep their own α."""
+        """μ, and the density's terms. If parts are absent, the others keep their α."""
         shares, log_phi = self.shares(eta), self.log_precision(eta)
         if not self.allows_absent_parts:
             return shares, Kernel(data, shares.log, shares.value, log_phi, order)
@@ -69,10 +71,8 @@ class Dirichlet(Family):
         kept = shares.value * present
         total = add_parts(kept)
         log_total = np.log(total)
-        logs = shares.log - log_total
-        return shares, Kernel(
-            data, logs, kept / total, log_phi + log_total, order, present
-        )
+        log_mu, log_phi = shares.log - log_total, log_phi + log_total
+        return shares, Kernel(data, log_mu, kept / total, log_phi, order, present)
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         shares, kernel = self._kernel(data, eta, min(want, 2))
@@ -96,9 +96,9 @@ class Dirichlet(Family):
         cross = shares.vjp(q)
         if kernel.mu is not shares.value:
             # Some parts are absent, so the total of the others moves with the mean.
-            drift = shares.vjp(kernel.mu)
-            mean = plus_outer(mean, drift, -(kernel.phi + q_phi))
-            cross -= q_phi * drift
+            by_log_total = shares.vjp(kernel.mu)
+            mean = plus_outer(mean, by_log_total, -(kernel.phi + q_phi))
+            cross -= q_phi * by_log_total
         if link.power:
             cross = first * cross
             by_phi = first * first * by_phi - observed * second * total
@@ -109,7 +109,7 @@ class Dirichlet(Family):
         self, data: Array, eta: Predictors, cov: Array, slots: tuple[int, ...]
     ) -> list[Array]:
         loses_parts = self.allows_absent_parts and self.n_parts > 2
-        if slots != (0,) or self.precision_slot != 1 or loses_parts:
+        if slots != (0,) or not self.has_precision_equation or loses_parts:
             return super().information_slope(data, eta, cov, slots)
         if self.allows_absent_parts:
             # A lone part has no density, and so no information.
@@ -148,11 +148,10 @@ class Dirichlet(Family):
         # If the law has a mode and no row or part is wild, this guess needs no rival.
         tame = phi.min() > self.n_parts and misfit.max() < 50
         if tame and abs(ratio - 1).max() < 0.7 and not self.link_precision.power:
-            trend = smooth(misfit - 1, equation=1) if self.precision_slot == 1 else 0
+            trend = smooth(misfit - 1, equation=1) if self.has_precision_equation else 0
             return [mean, np.log(phi) - np.tanh(trend)]
-        means = np.concatenate(
-            [mean, plain, safe_means(self.link, y, smooth, average)], axis=1
-        )
+        safe = safe_means(self.link, y, smooth, average)
+        means = np.concatenate([mean, plain, safe], axis=1)
         phi = self._scatter(data, means, average)[2]
         return [means, self.link_precision.predictor(np.log(phi))]
 
@@ -163,13 +162,10 @@ class Dirichlet(Family):
         shares = self.link(mean)
         t = data - shares.log
         divergence = add_parts(shares.value * (np.expm1(t) - t))[None]
-        return (
-            shares.value,
-            divergence,
-            (self.n_parts - 1) / 2 / np.maximum(average(divergence), 1e-34),
-        )
+        phi = (self.n_parts - 1) / 2 / np.maximum(average(divergence), 1e-34)
+        return shares.value, divergence, phi
 
-    def tightness(self, eta: Predictors) -> Array:
+    def concentration(self, eta: Predictors) -> Array:
         return sum_of_others(self.alpha(eta)).min(axis=0)
 
     def variance(self, eta: Predictors) -> Array:
@@ -205,6 +201,7 @@ class Dirichlet(Family):
 
 
 def log_sum_of_others(log_y: Array) -> Array:
+    """For each part, the log of the other shares' sum, from log shares."""
     if len(log_y) == 2:
         return log_y[::-1]
     return np.log(np.maximum(sum_of_others(np.exp(log_y)), 5e-324))

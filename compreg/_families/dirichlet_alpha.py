@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from compreg._families.base import Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.base import RowOperator
 from compreg._families.dirichlet import Dirichlet, log_alpha_bias
 from compreg._families.links import Coordinate, MultinomialLogit
 from compreg._families.shares import Shares
+from compreg._families.terms import Predictors, Slot, Terms, Want
 from compreg._numerics import Array
 from compreg._numerics.logratios import softmax
 from compreg._numerics.lowrank import LowRank, plus_outer
@@ -28,6 +29,9 @@ class DirichletAlpha(Dirichlet):
     def log_precision(self, eta: Predictors) -> Array:
         top = eta[0].max(axis=0)
         return top + np.log(np.exp(eta[0] - top).sum(axis=0))
+
+    def precision_predictor(self, eta: Predictors) -> tuple[Array, dict[int, Array]]:
+        return self.log_precision(eta)[None], {0: softmax(eta[0])[None]}
 
     def shares(self, eta: Predictors) -> Shares:
         return self.link(eta[0][:-1] - eta[0][-1])
@@ -52,9 +56,8 @@ class DirichletAlpha(Dirichlet):
         diagonal = kernel.alpha + kernel.of_alpha[2]
         if want == Want.OBSERVED:
             diagonal = diagonal - kernel.score
-        block = plus_outer(
-            LowRank(diagonal), kernel.mu, -(kernel.phi + kernel.of_phi[2])
-        )
+        of_total = kernel.phi + kernel.of_phi[2]
+        block = plus_outer(LowRank(diagonal), kernel.mu, -of_total)
         return Terms(kernel.loglike, [kernel.score], {(0, 0): block})
 
     def bias_scores(self, data: Array, eta: Predictors, cov: Array) -> list[Array]:

@@ -7,21 +7,14 @@ u is exponential with mean ν, and is averaged out by quadrature.
 import numpy as np
 from scipy import special
 
-from compreg._families.base import (
-    CONSTANT,
-    Family,
-    Predictors,
-    RowOperator,
-    Slot,
-    Terms,
-    Want,
-)
+from compreg._families.base import Family, RowOperator
 from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.kernel import Kernel, add_parts
 from compreg._families.links import PRECISION_LINKS, Coordinate
 from compreg._families.mixtures import BetaMixture, Mixture
-from compreg._families.point_masses import spread_over_jumps
+from compreg._families.point_masses import scores_with_end_masses
+from compreg._families.terms import CONSTANT, Predictors, Slot, Terms, Want
 from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
 from compreg._numerics.beta_slopes import log_beta_cdf_slopes
@@ -64,18 +57,16 @@ class ExtendedBeta(Compound):
         return [ExtendedBeta(self.inner, points) for points in finer]
 
     def _stretches(self, eta: Predictors) -> tuple[Array, Array]:
-        """U and the log of its weight at each node, on a new first axis."""
+        """The stretch u at each node, as nodes × rows, and the log of its weight."""
         shape = (-1,) + (1,) * (eta[2].ndim - 1)
-        return self.nodes.reshape(shape) * np.exp(eta[2]), np.log(self.weights).reshape(
-            shape
-        )
+        u = self.nodes.reshape(shape) * np.exp(eta[2])
+        return u, np.log(self.weights).reshape(shape)
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         shares = self.inner.shares(eta)
         u, log_weights = self._stretches(eta)
-        nodes = _NodeTerms(
-            data, shares.log, self.inner.log_precision(eta), u, min(want, 2)
-        )
+        log_phi = self.inner.log_precision(eta)
+        nodes = _NodeTerms(data, shares.log, log_phi, u, min(want, 2))
         joint = nodes.loglike + log_weights
         top = joint.max(axis=0)
         posterior = np.exp(joint - top)
@@ -114,12 +105,9 @@ class ExtendedBeta(Compound):
         """The latent Beta's information, and an equal share for each row of ν's."""
         value, scores, _ = self.terms(data, eta, Want.SCORE)
         latent = self.inner.terms(np.full(data.shape, -np.log(2)), eta, Want.EXPECTED)
-        blocks = {
-            k: v * self.free_values(data) for k, v in (latent.information or {}).items()
-        }
-        return Terms(
-            value, scores, blocks | {(2, 2): np.full((1, 1, *value.shape), 0.1)}
-        )
+        counted = latent.times(self.free_values(data)).information or {}
+        of_nu = np.full((1, 1, *value.shape), 0.1)
+        return Terms(value, scores, counted | {(2, 2): of_nu})
 
     def free_values(self, data: Array) -> Array:
         """A censored value tells about half as much."""
@@ -131,17 +119,17 @@ class ExtendedBeta(Compound):
         candidates = []
         for nu in (0.02, 0.1, 0.4):
             latent = np.log((np.exp(data) + nu) / (1 + 2 * nu))
-            mean, precision = (
-                v[:, :1] for v in self.inner.starts(latent, smooth, average)
-            )
-            precision = average(precision)
+            means, precisions = self.inner.starts(latent, smooth, average)
+            mean, precision = means[:, :1], average(precisions[:, :1])
             candidates.append([mean, precision, np.full_like(precision, np.log(nu))])
         return [np.concatenate(each, axis=1) for each in zip(*candidates, strict=True)]
 
     def _censored(self, eta: Predictors, order: int = 0) -> tuple[Array, ...]:
-        """By part and node: u, P(B < c), and the density at c times c (1 - c) / φ.
+        """The censoring of each part at c = u / (1 + 2u), as parts × nodes × rows.
 
-        Any slopes of that chance follow: in the log of the part's α, then the other's.
+        Returns u, P(B < c), and B's density at c times c (1 - c) / φ. With `order` 1,
+        the slopes of that chance follow: in the log of the part's α, then of the
+        other's.
         """
         u, alpha = self._stretches(eta)[0], self.alpha(eta)
         u = u[:, :1] if np.ptp(eta[2]) == 0 else u
@@ -214,7 +202,7 @@ class ExtendedBeta(Compound):
         alpha, log_z = self.alpha(eta)[:, None], _log_latent(np.exp(data), u)
         each = log_beta_cdf(alpha, alpha[::-1], log_z, log_z[::-1])
         lower, upper = special.logsumexp(each + log_weights, axis=1)[:, None]
-        return spread_over_jumps(lower, upper, data[:1], data[1:], uniform)
+        return scores_with_end_masses(lower, upper, data[:1], data[1:], uniform)
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
         latent = np.exp(self.inner.draw(eta, rng))
@@ -235,9 +223,8 @@ class _NodeTerms:
     ) -> None:
         y, log_mu = np.exp(data), log_mu[:, None]
         log_z = _log_latent(y, u)
-        self._kernel = kernel = Kernel(
-            log_z, log_mu, np.exp(log_mu), log_phi[None], order
-        )
+        kernel = Kernel(log_z, log_mu, np.exp(log_mu), log_phi[None], order)
+        self._kernel = kernel
         self.loglike = kernel.loglike - np.log1p(2 * u)  # nodes × rows
         shape = self.loglike.shape
 
@@ -254,35 +241,36 @@ class _NodeTerms:
             return
 
         # The derivatives in ln ν of ln(y + u), of ln(1 + 2u), and of their difference.
-        self._near, self._wide = u / (y[:, None] + u), 2 * u / (1 + 2 * u)
-        self._drift = self._near - self._wide
-        by_nu = add_parts((kernel.alpha - 1) * self._drift) - self._wide
+        self._of_numerator, self._of_width = u / (y[:, None] + u), 2 * u / (1 + 2 * u)
+        self._of_latent = self._of_numerator - self._of_width
+        by_nu = add_parts((kernel.alpha - 1) * self._of_latent) - self._of_width
         self.score = np.concatenate([kernel.score, by_nu[None]])
         self._density_score = self.score[:, at]
         self.score[:2, at] = np.where(self._at_one, slopes[::-1], slopes)
-        self._wide_at = np.broadcast_to(self._wide, shape)[at]
-        self.score[2, at] = np.exp(density - log_mass) * self._wide_at / 2
+        self._of_width_at = np.broadcast_to(self._of_width, shape)[at]
+        self.score[2, at] = np.exp(density - log_mass) * self._of_width_at / 2
 
     def _zero_first(self, pair: Array) -> Array:
         pair = np.broadcast_to(pair, (2, *self._censored.shape))[:, self._censored]
         return np.where(self._at_one, pair[::-1], pair)
 
     def information(self) -> Array:
+        """The observed information in (ln α, ln β, ln ν), as 3 × 3 × nodes × rows."""
         kernel, at = self._kernel, self._censored
         out = np.empty((3, *self.score.shape))
         out[:2, :2] = -(kernel.phi + kernel.of_phi[2]) * kernel.mu[:, None] * kernel.mu
         out[[0, 1], [0, 1]] += kernel.alpha + kernel.of_alpha[2] - kernel.score
-        out[2, :2] = -kernel.alpha * self._drift
-        wide_slope = self._wide * (1 - self._wide)
-        drift_slopes = self._near * (1 - self._near) - wide_slope
-        out[2, 2] = wide_slope - add_parts((kernel.alpha - 1) * drift_slopes)
+        out[2, :2] = -kernel.alpha * self._of_latent
+        width_slope = self._of_width * (1 - self._of_width)
+        latent_slopes = self._of_numerator * (1 - self._of_numerator) - width_slope
+        out[2, 2] = width_slope - add_parts((kernel.alpha - 1) * latent_slopes)
 
         first, second, both = self._second
         out[0, 0][at] = -np.where(self._at_one, second, first)
         out[1, 1][at] = -np.where(self._at_one, first, second)
         out[0, 1][at] = out[1, 0][at] = -both
         log_slopes = self._density_score - self.score[:, at]
-        log_slopes[2] += 1 - self._wide_at
+        log_slopes[2] += 1 - self._of_width_at
         out[2][:, at] = -self.score[2, at] * log_slopes
         out[:2, 2] = out[2, :2]
         return out

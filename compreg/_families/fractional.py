@@ -3,9 +3,10 @@
 import numpy as np
 
 from compreg._checks.messages import NotAvailableError
-from compreg._families.base import Family, Predictors, RowOperator, Terms, Want
+from compreg._families.base import Family, RowOperator
 from compreg._families.kernel import add_parts
 from compreg._families.links import Link
+from compreg._families.terms import Predictors, Terms, Want
 from compreg._numerics import Array
 from compreg._numerics.logratios import close, sum_of_others
 

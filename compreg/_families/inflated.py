@@ -9,14 +9,15 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 from scipy import special
 
-from compreg._families.base import Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.base import RowOperator
 from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet, log_sum_of_others
 from compreg._families.kernel import add_parts, draw_log_gamma, log_closure
 from compreg._families.links import Coordinate, log_complement
 from compreg._families.mixtures import Mixture
 from compreg._families.patterns import beta_over, totals_of_others
-from compreg._families.point_masses import spread_over_jumps
+from compreg._families.point_masses import scores_with_end_masses
+from compreg._families.terms import Predictors, Slot, Terms, Want
 from compreg._numerics import Array
 from compreg._numerics.beta import log_beta_cdf
 from compreg._numerics.logratios import sum_of_others
@@ -72,17 +73,14 @@ class Inflated(Compound):
         p_absent, p_present = (
             np.exp(v[self.with_zeros]) for v in (log_absent, log_present)
         )
-        none = np.expm1(-log_any)
-        score = (
-            np.where(present[self.with_zeros], -p_absent, p_present) + none * p_present
-        )
+        # The odds that no part would be present, which the law rules out.
+        none, is_present = np.expm1(-log_any), present[self.with_zeros]
+        score = np.where(is_present, -p_absent, p_present) + none * p_present
         if information is not None:
             diagonal = np.broadcast_to(p_absent * p_present * (1 + none), score.shape)
-            vector = np.broadcast_to(p_present, score.shape)
+            vector, e = np.broadcast_to(p_present, score.shape), len(scores)
             block = plus_outer(LowRank(diagonal), vector, -none * (1 + none))
-            information[len(scores), len(scores)] = (
-                dense(block) if len(score) <= 2 else block
-            )
+            information[e, e] = dense(block) if len(score) <= 2 else block
         return Terms(value, [*scores, score], information)
 
     def information_slope(
@@ -91,18 +89,19 @@ class Inflated(Compound):
         """The information has no block between the absences and the rest."""
         inner = tuple(e for e in slots if e != self.inflation_slot)
         k = sum(len(eta[e]) for e in inner)
-        slopes = [np.zeros((len(own), data.shape[-1])) for own in eta]
+        slopes = [np.zeros((len(diagonal), data.shape[-1])) for diagonal in eta]
         if inner:
-            slopes[:-1] = self.inner.information_slope(
-                data, eta[:-1], cov[:k, :k], inner
-            )
+            given = data, eta[:-1], cov[:k, :k], inner
+            slopes[:-1] = self.inner.information_slope(*given)
         if inner != slots:
             log_absent, log_present, log_any = self._chances(eta)
             a, p = (np.exp(v[self.with_zeros]) for v in (log_absent, log_present))
             none, cov = np.expm1(-log_any), cov[k:, k:]
-            own, cov_p = np.einsum("aan->an", cov) * a * p, (cov * p).sum(axis=1)
-            by_none = (own - (1 + 2 * none) * p * cov_p).sum(axis=0) + 2 * a * cov_p
-            slopes[-1] = (1 + none) * (own * (p - a) + none * p * by_none)
+            diagonal, cov_p = np.einsum("aan->an", cov) * a * p, (cov * p).sum(axis=1)
+            by_none = (diagonal - (1 + 2 * none) * p * cov_p).sum(
+                axis=0
+            ) + 2 * a * cov_p
+            slopes[-1] = (1 + none) * (diagonal * (p - a) + none * p * by_none)
         return slopes
 
     def starts(
@@ -140,26 +139,25 @@ class Inflated(Compound):
         return mu[:, 0] * (tilted * weights).sum(axis=1)
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        shares, own = self.inner.shares(eta), np.arange(self.n_parts)
+        shares, j = self.inner.shares(eta), np.arange(self.n_parts)
+        gradients = self.inner.log_gradients(shares)
         _, log_present, log_any = self._chances(eta)
         present = np.exp(log_present)
         if self.n_parts == 2:
             zero, one = self.boundary(eta)
             inside, mean = 1 - zero - one, self.mean(eta)
-            by_mean = (inside * shares.value)[:, None] * self.inner.log_gradients(
-                shares
-            )
+            by_mean = (inside * shares.value)[:, None] * gradients
             by_odds = zero * (1 - np.eye(2)[:, :, None] - mean[:, None])
         else:
             t, mu, tilted, weights = self._integrand(eta)
             terms = mu * tilted * weights
             mean = terms.sum(axis=1)
             by_mu = -_sum_over_nodes(terms, t * mu * tilted)
-            by_mu[own, own] += (terms * (1 - t * mu * (1 - tilted))).sum(axis=1)
-            by_mean = np.einsum("jkn,kan->jan", by_mu, self.inner.log_gradients(shares))
+            by_mu[j, j] += (terms * (1 - t * mu * (1 - tilted))).sum(axis=1)
+            by_mean = np.einsum("jkn,kan->jan", by_mu, gradients)
             by_odds = mean[:, None] * (present * np.exp(-log_any))
             by_odds -= _sum_over_nodes(terms, tilted)
-            by_odds[own, own] -= (terms * (1 - tilted)).sum(axis=1)
+            by_odds[j, j] -= (terms * (1 - tilted)).sum(axis=1)
         return mean, np.concatenate([by_mean, by_odds[:, self.with_zeros]], axis=1)
 
     def variance(self, eta: Predictors) -> Array:
@@ -171,9 +169,9 @@ class Inflated(Compound):
     def _log_boundary(self, eta: Predictors) -> tuple[Array, Array, Array]:
         """Logs of P(Y = 0), of P(0 < Y < 1) and of P(Y = 1), for each part."""
         absent, present, log_any = self._chances(eta)
-        alone = sum_of_others(absent)
-        company = log_complement(alone) - log_any
-        return absent + company, present + company, present + alone - log_any
+        no_other = sum_of_others(absent)
+        any_other = log_complement(no_other) - log_any
+        return absent + any_other, present + any_other, present + no_other - log_any
 
     def boundary(self, eta: Predictors) -> tuple[Array, Array]:
         zero, _, one = self._log_boundary(eta)
@@ -204,7 +202,7 @@ class Inflated(Compound):
         zero, inside, one = (v[:count] for v in self._log_boundary(eta))
         lower = np.logaddexp(zero, inside + lower)
         upper = np.logaddexp(one, inside + upper)
-        return spread_over_jumps(lower, upper, log_y, log_rest, uniform)
+        return scores_with_end_masses(lower, upper, log_y, log_rest, uniform)
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
         absent, log_present, _ = self._chances(eta)
@@ -221,6 +219,5 @@ class Inflated(Compound):
 
 def _sum_over_nodes(left: Array, right: Array) -> Array:
     """Σ_t left[j, t, n] right[k, t, n], as parts × parts × rows."""
-    return (left.transpose(2, 0, 1).copy() @ right.transpose(2, 1, 0).copy()).transpose(
-        1, 2, 0
-    )
+    by_row = left.transpose(2, 0, 1).copy() @ right.transpose(2, 1, 0).copy()
+    return by_row.transpose(1, 2, 0)

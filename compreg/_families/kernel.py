@@ -60,6 +60,7 @@ class Kernel:
 
 
 def add_parts(values: Array) -> Array:
+    """The sum over the first axis. For two parts, NumPy's own is much slower."""
     return values[0] + values[1] if len(values) == 2 else values.sum(axis=0)
 
 
@@ -75,7 +76,5 @@ def draw_log_gamma(alpha: Array, rng: np.random.Generator) -> Array:
     """Logs of Gamma(α) draws, which do not underflow when α is tiny."""
     if alpha.min() > 0.1:
         return np.log(rng.standard_gamma(alpha))
-    return (
-        np.log(rng.standard_gamma(alpha + 1))
-        - rng.standard_exponential(alpha.shape) / alpha
-    )
+    logs = np.log(rng.standard_gamma(alpha + 1))
+    return logs - rng.standard_exponential(alpha.shape) / alpha

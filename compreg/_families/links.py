@@ -78,9 +78,8 @@ class MultinomialLogit(Link):
         return SoftmaxShares(eta, self.reference)
 
     def predictors(self, log_shares: Array) -> Array:
-        return np.delete(
-            log_shares - log_shares[self.reference], self.reference, axis=0
-        )
+        ratios = log_shares - log_shares[self.reference]
+        return np.delete(ratios, self.reference, axis=0)
 
 
 @dataclass(frozen=True)
@@ -111,9 +110,8 @@ def _share_link(name: str) -> Link:
 def log_complement(log_p: Array) -> Array:
     """ln(1 - p), accurate for p near 0 and near 1."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(
-            log_p > -0.7, np.log(-np.expm1(log_p)), np.log1p(-np.exp(log_p))
-        )
+        near_one, near_zero = np.log(-np.expm1(log_p)), np.log1p(-np.exp(log_p))
+    return np.where(log_p > -0.7, near_one, near_zero)
 
 
 def _gumbel_logs(eta: Array) -> tuple[Array, Array]:

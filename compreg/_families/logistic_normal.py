@@ -9,19 +9,12 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from compreg._checks.parts import ilr_names, sides_of
-from compreg._families.base import (
-    CONSTANT,
-    Family,
-    Predictors,
-    Slot,
-    Terms,
-    Want,
-    shifted,
-)
+from compreg._families.base import Family
 from compreg._families.kernel import log_closure
 from compreg._families.links import Coordinate, Link
 from compreg._families.mixtures import LogitNormalMixture, Mixture
 from compreg._families.shares import Shares, SoftmaxShares
+from compreg._families.terms import CONSTANT, Predictors, Slot, Terms, Want, shifted
 from compreg._numerics import Array
 from compreg._numerics.logratios import softmax, softmax_moments
 from compreg._numerics.quadrature import normal_rule
@@ -68,7 +61,7 @@ class LogisticNormal(Family):
 
     name = "log-ratio"
     link: LogRatioLink
-    has_expected_information = is_least_squares = True
+    has_expected_information = has_normal_errors = is_least_squares = True
     default_prediction = "center"
 
     def __init__(
@@ -78,17 +71,16 @@ class LogisticNormal(Family):
         self.root = np.eye(link.n_parts - 1) if root is None else root
         if self.one_share and link.name == "alr":
             self.link_name = "logit"
-        self._marginal_nodes = _MARGINAL_NODES * (
-            self._effort if link.n_parts > 4 else 1
-        )
+        effort = self._effort if link.n_parts > 4 else 1
+        self._marginal_nodes = _MARGINAL_NODES * effort
         self.components = 1 if link.n_parts == 2 else self._marginal_nodes // 4
 
     @property
     def note(self) -> str:
         each = zip(self.link.labels, self.link.contrasts.T, strict=True)
         sides = (
-            f"{name} sets {' against '.join(sides_of(own, self.parts))}. "
-            for name, own in each
+            f"{name} sets {' against '.join(sides_of(contrast, self.parts))}. "
+            for name, contrast in each
             if self.link.name == "ilr" and not self.one_share
         )
         return "".join(sides) + (
@@ -99,6 +91,9 @@ class LogisticNormal(Family):
     def with_root(self, root: Array) -> "LogisticNormal":
         return LogisticNormal(self.parts, self.link, root)
 
+    def unbiased(self, nobs: float, df_resid: float) -> Family:
+        return self.with_root(self.root * np.sqrt(nobs / df_resid))
+
     def expectation(self, df: float) -> tuple[Family, Array]:
         family = TrueMean(self)
         return family, (1 + np.equal(*family.entries)) / df
@@ -106,9 +101,9 @@ class LogisticNormal(Family):
     def error_cov(self, eta: Predictors) -> Array:
         return self.root @ self.root.T
 
-    def exact_limits(self, eta: Array, variance: Array, reach: Array) -> Array:
+    def exact_limits(self, eta: Array, variance: Array, critical: Array) -> Array:
         to_logit = np.subtract(*self.link.embedding[:, 0]) * np.array([[1], [-1]])
-        margin = reach * abs(to_logit) * np.sqrt(variance + self.root**2)
+        margin = critical * abs(to_logit) * np.sqrt(variance + self.root**2)
         return special.expit(np.array([to_logit * eta + m for m in (-margin, margin)]))
 
     def log_normalizer(self) -> float:
@@ -120,16 +115,13 @@ class LogisticNormal(Family):
         d = len(self.root)
         whiten = solve_triangular(self.root, np.eye(d), lower=True)
         white = _apply(whiten, self.link.predictors(data) - eta[0])
-        value = (
-            self.log_normalizer() - (white * white).sum(axis=0) / 2 - data.sum(axis=0)
-        )
+        distance = (white * white).sum(axis=0)
+        value = self.log_normalizer() - distance / 2 - data.sum(axis=0)
         if want == Want.VALUE:
             return Terms(value)
-        scores = [_apply(whiten.T, white)]
         inverse = (whiten.T @ whiten).reshape(d, d, *[1] * value.ndim)
-        return Terms(
-            value, scores, {(0, 0): np.broadcast_to(inverse, (d, *white.shape))}
-        )
+        information = np.broadcast_to(inverse, (d, *white.shape))
+        return Terms(value, [_apply(whiten.T, white)], {(0, 0): information})
 
     @property
     def is_softmax(self) -> bool:
@@ -145,10 +137,9 @@ class LogisticNormal(Family):
     @cached_property
     def axes(self) -> Array:
         """A root along the principal axes, which is alike in all coordinates."""
-        loadings, _, turn = np.linalg.svd(
-            self.link.embedding @ self.root, full_matrices=False
-        )
-        return self.root @ turn.T * np.where((loadings**3).sum(axis=0) < 0, -1, 1)
+        of_logs = self.link.embedding @ self.root
+        loadings, _, rotation = np.linalg.svd(of_logs, full_matrices=False)
+        return self.root @ rotation.T * np.where((loadings**3).sum(axis=0) < 0, -1, 1)
 
     @cached_property
     def _effort(self) -> int:
@@ -157,6 +148,7 @@ class LogisticNormal(Family):
         return 2 ** int(np.clip(np.ceil(np.log2(4 * np.expm1(min(variance, 3)))), 0, 5))
 
     def moment(self, eta: Array, kind: str, root: Array) -> Array:
+        """A `softmax_moments` of the shares, if the errors have this `root`."""
         size = MEAN_NODES * (self._effort if len(root) > 3 else 1)
         nodes, weights = normal_rule(len(root), size)
         logs, shifts = self.link.embedding @ eta, self.link.embedding @ root @ nodes
@@ -168,9 +160,8 @@ class LogisticNormal(Family):
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         # Given the ratios among the other parts, this part's logit is normal.
-        others = np.delete(
-            self.link.embedding - self.link.embedding[part], part, axis=0
-        )
+        embedding = self.link.embedding
+        others = np.delete(embedding - embedding[part], part, axis=0)
         loadings = others @ self.axes
         axes = np.linalg.svd(loadings - loadings.mean(axis=0))[2]
         nodes, weights = normal_rule(len(axes) - 1, self._marginal_nodes)

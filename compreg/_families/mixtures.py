@@ -13,6 +13,7 @@ from scipy import special
 from compreg._numerics import Array
 from compreg._numerics.beta import beta_quantile, logit_quantile_guess
 from compreg._numerics.betabinomial import tails
+from compreg._numerics.blocks import pick
 from compreg._numerics.secant import increasing_root
 
 _LOGIT_RANGE = (-700.0, 37.0)
@@ -42,12 +43,10 @@ class Mixture(ABC):
         return np.where(y < 0, 0, np.where(y >= 1, 1, inside))
 
     def ppf(self, q: Level) -> Array:
-        """A search on the normal scale, where the function is nearly linear."""
+        """Each row's quantile, by a search on the nearly linear normal scale."""
         (zero, below_one), moments = self._inside(), self._logit_moments()
         with np.errstate(all="ignore"):
-            inner = np.broadcast_to(
-                (q - zero) / np.subtract(below_one, zero), self.n_rows
-            )
+            inner = (q - zero) / np.subtract(below_one, zero) + np.zeros(self.n_rows)
         rows = np.flatnonzero((inner > 0) & (inner < 1))
         target = np.broadcast_to(special.ndtri(q), self.n_rows)[rows]
 
@@ -57,8 +56,8 @@ class Mixture(ABC):
 
         mean, variance, third = (v[rows] for v in moments)
         z, sd = special.ndtri(inner[rows]), np.sqrt(variance)
-        bend = np.clip(third / variance / sd / 6, -0.1, 0.1)
-        start, slope = mean + sd * (z + bend * (z * z - 1)), sd * np.exp(2 * bend * z)
+        skew = np.clip(third / variance / sd / 6, -0.1, 0.1)
+        start, slope = mean + sd * (z + skew * (z * z - 1)), sd * np.exp(2 * skew * z)
         found = np.where(np.isnan(inner + moments[0]), np.nan, inner >= 1)
         found[rows] = special.expit(increasing_root(gap, start, slope, *_LOGIT_RANGE))
         return found
@@ -76,15 +75,8 @@ def _mixed_moments(
 
     gaps = means - (mean := average(means))
     squares = gaps * gaps
-    return (
-        mean,
-        average(squares) + average(variance),
-        average(squares * gaps) + average(third),
-    )
-
-
-def _pick(values: Array, rows: Array) -> Array:
-    return values if values.shape[-1] == 1 else values[..., rows]
+    second = average(squares) + average(variance)
+    return mean, second, average(squares * gaps) + average(third)
 
 
 @dataclass(frozen=True)
@@ -107,10 +99,10 @@ class BetaMixture(Mixture):
     def _cdf(self, logit: Array, rows: Array) -> Array:
         y = special.expit(logit)
         if self.stretch is not None:
-            u = _pick(self.stretch, rows)
+            u = pick(self.stretch, rows)
             y = (y + u) / (1 + 2 * u)
         each = special.betainc(self.a[:, rows], self.b[:, rows], y)
-        cdf = (_pick(self.weights, rows) * each).sum(axis=0)
+        cdf = (pick(self.weights, rows) * each).sum(axis=0)
         return cdf if self.at_zero is None else cdf + self.at_zero[rows]
 
     def _inside(self) -> tuple[Array | float, Array | float]:
@@ -224,14 +216,13 @@ class CountMixture(Mixture):
         return np.where(y < 0, 0, found)
 
     def ppf(self, q: Level) -> Array:
-        """The least share whose chance or less is at least `q`."""
+        """The least share y with P(Y ≤ y) ≥ q: by Newton's steps, then bisection."""
         low, high = -np.ones(len(self.totals)), self.totals.copy()
         q = np.broadcast_to(q, high.shape) - 1e-12
         probe, newton_steps = self._guess(q), 5
         while (rows := np.flatnonzero(high - low > 1)).size:
-            is_useful = np.isfinite(probe[rows]) & (
-                (newton_steps := newton_steps - 1) >= 0
-            )
+            newton_steps -= 1
+            is_useful = np.isfinite(probe[rows]) & (newton_steps >= 0)
             count = np.where(is_useful, probe[rows], (low + high)[rows] / 2).round()
             count = count.clip(low[rows] + 1, high[rows])
             _, equal, above = self._tails(count, rows)

@@ -10,19 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from compreg._families.averaged import Averaged
-from compreg._families.base import (
-    CONSTANT,
-    Family,
-    Predictors,
-    RowOperator,
-    Slot,
-    Terms,
-    Want,
-)
+from compreg._families.base import Family, RowOperator
 from compreg._families.compound import Compound
 from compreg._families.links import Coordinate
 from compreg._families.logistic_normal import LogisticNormal
 from compreg._families.mixtures import Mixture
+from compreg._families.terms import CONSTANT, Predictors, Slot, Terms, Want
 from compreg._numerics import Array
 from compreg._numerics.lowrank import lower_triangle
 
@@ -44,9 +37,9 @@ class NormalErrors(Compound):
             f"log_sd[{labels[a]}]" if a == b else f"slope[{labels[a]},{labels[b]}]"
             for a, b in zip(i, j, strict=True)
         )
-        own = (Coordinate(f"resid:{v}".removesuffix("[]"), "") for v in names)
+        coordinates = (Coordinate(f"resid:{v}".removesuffix("[]"), "") for v in names)
         runaway = "the terms and the groups give a perfect fit. Use fewer terms."
-        self.slots = (*self.slots, Slot(CONSTANT, tuple(own), runaway=runaway))
+        self.slots = (*self.slots, Slot(CONSTANT, tuple(coordinates), runaway=runaway))
 
     @property
     def note(self) -> str:
@@ -56,7 +49,10 @@ class NormalErrors(Compound):
         return self.name == other.name
 
     def whitener(self, entries: Array) -> tuple[Array, Array]:
-        """W, for which W e is standard normal; and by entry, the slope of its row."""
+        """W, d × d, for which W e is standard normal; and its slopes, entries × d.
+
+        An entry moves only its own row of W, so only that row's slope is given.
+        """
         (i, j), d = self.entries, self.n_parts - 1
         scale, unit = np.exp(-entries[i == j]), -lower_triangle(entries, d)
         unit[range(d), range(d)] = 1
@@ -80,21 +76,21 @@ class NormalErrors(Compound):
             return Terms(value)
         over_rows = (..., *[None] * value.ndim)
         is_sd, same_row = (i == j)[over_rows], (i == i[:, None])[over_rows]
-        moves = np.einsum("kb...,b...->k...", slopes, errors)
-        by_entry = -white[i] * moves
+        changes = np.einsum("kb...,b...->k...", slopes, errors)
+        by_entry = -white[i] * changes
         scores = [np.einsum("ab...,a...->b...", matrix, white), by_entry - is_sd]
         if want == Want.SCORE:
             return Terms(value, scores)
         mean = np.einsum("ab...,ac...->bc...", matrix, matrix) + 0 * value
-        cross = -(slopes * white[i, None] + matrix[i] * moves[:, None]).swapaxes(0, 1)
+        cross = -(slopes * white[i, None] + matrix[i] * changes[:, None]).swapaxes(0, 1)
         cross = 0 * cross if want == Want.EXPECTED else cross
         if 1 not in slots:
             return Terms(value, scores, {(0, 0): mean, (0, 1): cross})
-        bend = both = is_sd[:, None] * is_sd
+        second = both = is_sd[:, None] * is_sd
         if want == Want.OBSERVED:
-            bend = is_sd[:, None] * by_entry + (is_sd & ~both) * by_entry[:, None]
-        own = (moves[:, None] * moves + bend) * same_row
-        return Terms(value, scores, {(0, 0): mean, (0, 1): cross, (1, 1): own})
+            second = is_sd[:, None] * by_entry + (is_sd & ~both) * by_entry[:, None]
+        of_entries = (changes[:, None] * changes + second) * same_row
+        return Terms(value, scores, {(0, 0): mean, (0, 1): cross, (1, 1): of_entries})
 
     def information_slope(
         self, data: Array, eta: Predictors, cov: Array, slots: tuple[int, ...]
@@ -113,7 +109,7 @@ class NormalErrors(Compound):
         entries[i == j] = np.log(average((ratios - mean) ** 2) + 1e-40) / 2
         return [mean, entries]
 
-    def tightness(self, eta: Predictors) -> Array:
+    def concentration(self, eta: Predictors) -> Array:
         return np.exp(-2 * eta[1][np.equal(*self.entries)].min(axis=0))
 
     def error_root(self, eta: Predictors) -> Array:
@@ -157,7 +153,7 @@ class NormalErrors(Compound):
 
 
 class _InNewGroup(Averaged):
-    """The inner `mean` is a centre, about which no variance may be taken."""
+    """The centre in a new group, whose variance is about the true mean."""
 
     inner: NormalErrors
 
@@ -183,14 +179,12 @@ class ExpectedShares(Averaged):
         (mean, jacobian), family = super().mean_jacobian(eta), self._family
         (i, j), slopes = family.entries, family.whitener(eta[1][:, 0])[1]
         # With Σ = (W' W)⁻¹, a change in W makes -W⁻¹ dW Σ, and its transpose.
-        half = (
-            -family.error_root(eta).T[i, :, None]
-            * (slopes @ family.error_cov(eta))[:, None]
-        )
-        own = slice(len(eta[0]), len(eta[0]) + len(i))
-        jacobian[:, own] = (half + half.mT)[:, i, j] @ jacobian[:, own]
+        root, cov = family.error_root(eta), family.error_cov(eta)
+        half = -root.T[i, :, None] * (slopes @ cov)[:, None]
+        at = slice(len(eta[0]), len(eta[0]) + len(i))
+        jacobian[:, at] = (half + half.mT)[:, i, j] @ jacobian[:, at]
         return mean, jacobian
 
     def variance(self, eta: Predictors) -> Array:
-        square = self._average(lambda own: self.inner.mean(own) ** 2, eta, (0,))
+        square = self._average(lambda node: self.inner.mean(node) ** 2, eta, (0,))
         return np.maximum(square - self.mean(eta) ** 2, 0)

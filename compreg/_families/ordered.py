@@ -9,12 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from compreg._families.base import CONSTANT, Predictors, RowOperator, Slot, Terms, Want
+from compreg._families.base import RowOperator
 from compreg._families.compound import Compound
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.inflated import Inflated
 from compreg._families.links import Coordinate
 from compreg._families.mixtures import Mixture
+from compreg._families.terms import CONSTANT, Predictors, Slot, Terms, Want
 from compreg._numerics import Array
 
 _SIGNS = np.array([1.0, -1.0])
@@ -40,60 +41,51 @@ class OrderedBeta(Compound):
         )
         self.slots = (*between.slots, Slot(CONSTANT, tuple(names)))
 
+    def _signs(self, ndim: int) -> Array:
+        """1 for the lower boundary and -1 for the upper, on the first of the axes."""
+        return _SIGNS[self._ends].reshape(-1, *[1] * (ndim - 1))
+
     def _log_odds(self, eta: Predictors) -> Array:
-        """For each boundary, the log-odds of being at it."""
-        return _SIGNS[self._ends].reshape(-1, *[1] * (eta[0].ndim - 1)) * (
-            eta[2] - eta[0]
-        )
+        """The log-odds of being at each boundary, as boundaries × rows."""
+        return self._signs(eta[0].ndim) * (eta[2] - eta[0])
 
     def _gap(self, eta: Predictors) -> Array:
-        return (
-            eta[2][1] - eta[2][0]
-            if len(self._ends) == 2
-            else np.full(eta[2].shape[1:], np.inf)
-        )
+        """k₁ - k₀ by row, which is infinite if there is only one cutpoint."""
+        if len(self._ends) == 1:
+            return np.full(eta[2].shape[1:], np.inf)
+        return eta[2][1] - eta[2][0]
 
     def terms(self, data: Array, eta: Predictors, want: Want) -> Terms:
         value, scores, information = self.inner.terms(data, eta, want)
         odds, at = self._log_odds(eta), np.isinf(data[self._ends])
         inside, gap = ~at.any(axis=0), self._gap(eta)
         # P(between) is the product of not being at either end, times 1 - exp(-gap).
-        own = special.log_expit(np.where(at, odds, -odds)) * (at | inside)
-        value = value + own.sum(axis=0) + inside * np.log(-np.expm1(-gap))
+        counted = at | inside
+        of_ends = special.log_expit(np.where(at, odds, -odds)) * counted
+        value = value + of_ends.sum(axis=0) + inside * np.log(-np.expm1(-gap))
         if want == Want.VALUE:
             return Terms(value)
-        chance = special.expit(odds)
-        signs = _SIGNS[self._ends].reshape(-1, *[1] * inside.ndim)
-        by_cut, pull = signs * (at - chance) * (at | inside), 1 / np.expm1(gap)
-        scores = [
-            scores[0] - by_cut.sum(axis=0),
-            scores[1],
-            by_cut - signs * inside * pull,
-        ]
+        chance, signs = special.expit(odds), self._signs(at.ndim)
+        by_cut, by_gap = signs * (at - chance) * counted, inside / np.expm1(gap)
+        scores = [scores[0] - by_cut.sum(axis=0), scores[1], by_cut - signs * by_gap]
         if information is not None:
-            bend = chance * (1 - chance) * (at | inside)
-            cuts = signs * signs[:, None] * (inside * pull * (1 + pull))
-            np.einsum("aa...->a...", cuts)[:] += bend
-            information |= {
-                (0, 0): information[0, 0] + bend.sum(axis=0),
-                (0, 2): -bend[None],
-                (2, 2): cuts,
-            }
+            variance = chance * (1 - chance) * counted
+            cuts = signs * signs[:, None] * (by_gap * (1 + by_gap))
+            np.einsum("aa...->a...", cuts)[:] += variance
+            information[0, 0] = information[0, 0] + variance.sum(axis=0)
+            information |= {(0, 2): -variance[None], (2, 2): cuts}
         return Terms(value, scores, information)
 
     def starts(
         self, data: Array, smooth: RowOperator, average: RowOperator
     ) -> Predictors:
         mean, precision, odds = self._law.starts(data, smooth, average)
-        signs = _SIGNS[self._ends].reshape(-1, *[1] * (odds.ndim - 1))
-        return [mean, precision, average(mean) + signs * odds]
+        return [mean, precision, average(mean) + self._signs(odds.ndim) * odds]
 
     def _inflated(self, eta: Predictors) -> Predictors:
         """The inflated Beta's predictors: each end's log-odds against the rest."""
-        odds = self._log_odds(eta)
-        between = special.log_expit(-odds).sum(axis=0) + np.log(
-            -np.expm1(-self._gap(eta))
-        )
+        odds, gap = self._log_odds(eta), self._gap(eta)
+        between = special.log_expit(-odds).sum(axis=0) + np.log(-np.expm1(-gap))
         return [eta[0], eta[1], special.log_expit(odds) - between]
 
     def boundary(self, eta: Predictors) -> tuple[Array, Array]:
@@ -108,10 +100,9 @@ class OrderedBeta(Compound):
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         (zero, one), (inside, slope) = self.boundary(eta), self.inner.mean_jacobian(eta)
         by_cut = -(zero * (1 - zero) * inside)[self._ends]
-        own = np.vstack(
-            [(1 - zero[0] - one[0]) * slope[0] - by_cut.sum(axis=0), by_cut]
-        )
-        return one + (1 - zero - one) * inside, np.array([own, -own])
+        by_mean = (1 - zero[0] - one[0]) * slope[0] - by_cut.sum(axis=0)
+        first = np.vstack([by_mean, by_cut])
+        return one + (1 - zero - one) * inside, np.array([first, -first])
 
     def variance(self, eta: Predictors) -> Array:
         return self._law.variance(self._inflated(eta))

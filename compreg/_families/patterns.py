@@ -40,30 +40,37 @@ class Totals(NamedTuple):
 
 
 def totals_of_others(
-    alpha: Array, chance: Array, sparse: Collection[int], wanted: Collection[int]
+    alpha: Array, chance: Array, with_zeros: Collection[int], wanted: Collection[int]
 ) -> Iterator[tuple[int, Totals]]:
-    """For each `wanted` part, in order. Those in one half share the other's totals."""
+    """For each `wanted` part in order, the `Totals` of all the other parts.
+
+    `alpha` and the `chance` of being present are parts × rows. The parts are halved
+    again and again, so that those in one half share the work on the other.
+    """
 
     def descend(totals: Totals, parts: range) -> Iterator[tuple[int, Totals]]:
         if len(parts) == 1:
             yield parts[0], totals
             return
         halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-        for own, others in halves, halves[::-1]:
-            if any(j in wanted for j in own):
-                certain = alpha[[j for j in others if j not in sparse]].sum(axis=0)
+        for half, others in halves, halves[::-1]:
+            if any(j in wanted for j in half):
+                certain = alpha[[j for j in others if j not in with_zeros]].sum(axis=0)
                 found = totals._replace(values=totals.values + certain)
-                for j in filter(sparse.__contains__, others):
+                for j in filter(with_zeros.__contains__, others):
                     found = found.with_part(alpha[j], chance[j])
-                yield from descend(found, own)
+                yield from descend(found, half)
 
     return descend(Totals(0 * alpha[:1], np.ones_like(alpha[:1])), range(len(alpha)))
 
 
 def beta_over(others: Totals, alpha: Array, zero: Array, inside: Array) -> BetaMixture:
-    """A share that is 0 by one chance, and by the chance `inside` lies below 1."""
-    has_company = others.values.any(axis=1) | (len(others.values) == 1)
-    rest, weights = (v[has_company] for v in others)
+    """The law of a part with this `alpha`, mixed over the `others`' total.
+
+    By row, it has the chance `zero` of being 0, and `inside` of lying in (0, 1).
+    """
+    has_others = others.values.any(axis=1) | (len(others.values) == 1)
+    rest, weights = (v[has_others] for v in others)
     weights = weights * (rest > 0)
     weights /= np.maximum(weights.sum(axis=0), 1e-300)
     rest = np.where(rest > 0, rest, rest.max(axis=0))

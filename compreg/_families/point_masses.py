@@ -6,7 +6,7 @@ from scipy.special import ndtri, ndtri_exp
 from compreg._numerics import Array
 
 
-def spread_over_jumps(
+def scores_with_end_masses(
     log_lower: Array,
     log_upper: Array,
     log_y: Array,
@@ -22,7 +22,7 @@ def spread_over_jumps(
     return np.where(upper, -score, score)
 
 
-def spread_between(
+def scores_of_counts(
     below: Array, equal: Array, above: Array, uniform: Array | None
 ) -> Array:
     """Normal scores for a count, from the chances of less, of as many, and of more."""

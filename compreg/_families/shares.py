@@ -22,7 +22,7 @@ class Shares(ABC):
 
     @abstractmethod
     def gradients(self) -> Array:
-        """g, as parts × predictors."""
+        """The gradients g, as parts × predictors × rows."""
 
     @abstractmethod
     def vjp(self, v: Array) -> Array:
@@ -144,8 +144,8 @@ class SoftmaxShares(Shares):
         return self._free(self.value)
 
     def gradients(self) -> Array:
-        own = self._padded(np.eye(len(self._mu)))
-        return own.reshape(own.shape + (1,) * (self._mu.ndim - 1)) - self._mu
+        units = self._padded(np.eye(len(self._mu)))
+        return units.reshape(units.shape + (1,) * (self._mu.ndim - 1)) - self._mu
 
     def vjp(self, v: Array) -> Array:
         return self._free(v) - self._mu * v.sum(axis=0)
@@ -161,9 +161,8 @@ class SoftmaxShares(Shares):
 
     def delta_terms(self, cov: Array) -> tuple[Array, Array]:
         cov_mu = _times(cov, self._mu)
-        variance = self._padded(_diagonal(cov) - 2 * cov_mu) + (self._mu * cov_mu).sum(
-            axis=0
-        )
+        shared = (self._mu * cov_mu).sum(axis=0)
+        variance = self._padded(_diagonal(cov) - 2 * cov_mu) + shared
         return variance, -(self.value * variance).sum(axis=0, keepdims=True)
 
     def curvature_slope(self, cov: Array, w: Array, u: Array) -> Array:

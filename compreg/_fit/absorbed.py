@@ -7,11 +7,11 @@ theirs with θ, they follow θ by -B = -H⁻¹ E, and θ's own information is I 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from compreg._families.base import Predictors, Want
+from compreg._families.terms import Predictors, Want
 from compreg._fit.groupings import Groupings, elimination_order
 from compreg._fit.least_squares import LeastSquares
 from compreg._fit.likelihood import Estimate, Likelihood, UnitScores
@@ -19,7 +19,7 @@ from compreg._fit.rows import RowLikelihood
 from compreg._fit.runaway import NoMaximumError, check_maximum
 from compreg._fit.system import System
 from compreg._numerics import Array
-from compreg._numerics.blocks import thread_sum
+from compreg._numerics.blocks import ALL, Rows, thread_sum
 from compreg._numerics.elimination import BlockCholesky
 from compreg._numerics.newton import (
     CONVERGED,
@@ -29,7 +29,6 @@ from compreg._numerics.newton import (
     Maximum,
     solve_definite,
 )
-from compreg._terms.dense import ALL, Rows
 from compreg._terms.random import RandomBlock, is_nested
 
 # Factors repeat one another's levels, so H gets this ridge; it slows no search.
@@ -38,42 +37,38 @@ _LEAST_TOLERANCE = 1e-12
 
 
 class Levels:
-    """Solves with H, for W as predictors × predictors × rows.
+    """Solves with H = Z' W Z, for W as predictors × predictors × rows.
 
-    Lists run by grouping, and have levels × predictors in front.
+    Lists run by grouping, and their arrays have levels × predictors in front.
     """
 
     def __init__(self, groups: Groupings, weights: Array) -> None:
         cells = groups.gram(weights)
-        usual = (
-            abs(np.einsum("gaa->ga", cells[t, t])).mean()
-            for t in range(len(groups.names))
+        diagonals = (
+            np.einsum("gaa->ga", cells[t, t]) for t in range(len(groups.names))
         )
-        self._scales = [(_RIDGE * one + 1e-300) ** -0.5 for one in usual]
-        scaled = {
-            (s, t): v * (self._scales[s] * self._scales[t])
-            for (s, t), v in cells.items()
-        }
-        self._factor = BlockCholesky(groups.pattern, scaled)
+        scales = [(_RIDGE * abs(one).mean() + 1e-300) ** -0.5 for one in diagonals]
+        scaled = {(s, t): v * (scales[s] * scales[t]) for (s, t), v in cells.items()}
+        self._scales, self._factor = scales, BlockCholesky(groups.pattern, scaled)
+
+    def _scaled(self, values: list[Array]) -> list[Array]:
+        return [v * scale for v, scale in zip(values, self._scales, strict=True)]
 
     def solve(self, right: list[Array]) -> list[Array]:
-        scaled = [v * scale for v, scale in zip(right, self._scales, strict=True)]
-        return [
-            v * scale
-            for v, scale in zip(self._factor.solve(scaled), self._scales, strict=True)
-        ]
+        return self._scaled(self._factor.solve(self._scaled(right)))
 
     def rank(self) -> int:
-        """How many levels are not redundant; such a one's pivot is only the ridges."""
+        """How many levels are not redundant. A redundant one's pivot is only ridge."""
         logs = self._factor.half_log_determinant()
         are_free = (2 * v > np.log(5 * len(logs) * min(len(v), 1e4)) for v in logs[1:])
-        return len(logs[0]) + sum(int(own.sum()) for own in are_free)
+        return len(logs[0]) + sum(int(flags.sum()) for flags in are_free)
 
 
 class Point(NamedTuple):
     """The profile at θ and some `effects`, which would still move by `step`.
 
-    `drift` is B, as levels × predictors × θ, and `gain` the decrement of that step.
+    `effect_slopes` is B, as levels × predictors × θ. `gain` is that step's Newton
+    decrement.
     """
 
     theta: Array
@@ -83,8 +78,26 @@ class Point(NamedTuple):
     information: Array
     levels: Levels
     step: list[Array]
-    drift: list[Array]
+    effect_slopes: list[Array]
     gain: float
+
+    def moved(
+        self, step: Array, moves: list[Array], length: float
+    ) -> tuple[Array, list[Array]]:
+        """θ and the effects, after `length` times a step in each."""
+        pairs = zip(self.effects, moves, strict=True)
+        return self.theta + length * step, [a + length * b for a, b in pairs]
+
+
+class Within(NamedTuple):
+    """The mean's design less its levels' `means`, and the `rank` of those levels.
+
+    `matrix` is rows × columns. `means` runs by grouping, as levels × 1 × columns.
+    """
+
+    matrix: Array
+    means: list[Array]
+    rank: int
 
 
 @dataclass(frozen=True)
@@ -93,10 +106,16 @@ class AbsorbedLikelihood(Likelihood):
 
     factors: tuple[RandomBlock, ...] = field(kw_only=True)
 
-    def _groupings(self, factors: tuple[RandomBlock, ...], width: int) -> Groupings:
-        return Groupings(
-            factors, [width], self.order, np.zeros(1, np.intp).repeat(self.n_units)
-        )
+    @property
+    def grouped_blocks(self) -> tuple[RandomBlock, ...]:
+        return self.factors
+
+    def _groupings(self, width: int) -> Groupings:
+        """The factors, with an effect for each of `width` predictors."""
+        blocks = [
+            replace(b, design=replace(b.design, width=width)) for b in self.factors
+        ]
+        return Groupings(blocks, [width], self.order, np.zeros(self.n_units, np.intp))
 
     @cached_property
     def order(self) -> tuple[list[str], int]:
@@ -105,17 +124,12 @@ class AbsorbedLikelihood(Likelihood):
 
     @cached_property
     def groups(self) -> Groupings:
-        return self._groupings(self.factors, self.system.equations[0].width)
+        return self._groupings(self.system.equations[0].width)
 
     @cached_property
-    def within(self) -> tuple[Array, list[Array], int]:
-        """The mean's design less its levels' means; those means; the levels' rank."""
-        mean, groups = self.system.equations[0], self.groups
-        if mean.width > 1:
-            single = (
-                replace(b, design=replace(b.design, width=1)) for b in self.factors
-            )
-            groups = self._groupings(tuple(single), 1)
+    def within(self) -> Within:
+        mean = self.system.equations[0]
+        groups = self.groups if mean.width == 1 else self._groupings(1)
         levels = Levels(groups, np.ones((1, 1, self.n_units)))
         left = (mean.matrix - (centre := mean.matrix.mean(axis=0))).T[None]
         total = [np.zeros((*v.shape, len(centre))) for v in groups.zeros()]
@@ -129,30 +143,31 @@ class AbsorbedLikelihood(Likelihood):
             kept = left[0] @ left[0].T / np.sqrt(np.outer(size, size))
             if np.linalg.eigvalsh(kept)[0] > 1e-6:
                 break
-        return left[0].T, total, levels.rank()
+        return Within(left[0].T, total, levels.rank())
 
     @cached_property
     def _rows(self) -> RowLikelihood:
         """On the design within levels, which keeps the digits of raw years."""
         mean, *others = self.system.equations
-        system = System([replace(mean, matrix=self.within[0]), *others], self.n_units)
+        system = System(
+            [replace(mean, matrix=self.within.matrix), *others], self.n_units
+        )
         return RowLikelihood(self.family, self.data, system, self.weights, self.penalty)
 
     def given(self, effects: list[Array]) -> RowLikelihood:
         """The rows' likelihood with these effects as an offset."""
         mean, *others = self._rows.system.equations
         shift = self.groups.shift(effects)[:, None]
-        mean = replace(
-            mean, offset=shift if mean.offset is None else shift + mean.offset
-        )
-        # The columns stay as they were, and need not be worked out again.
-        vars(mean)["_kept"] = self._rows.system.equations[0]._kept
+        mean = mean.with_offset(shift if mean.offset is None else shift + mean.offset)
         return replace(self._rows, system=System([mean, *others], self.n_units))
 
     def _point(
         self, theta: Array, effects: list[Array], want: Want, least: float = -np.inf
     ) -> Point | None:
-        """None if the value is below `least`; LinAlgError unless H is definite."""
+        """The profile's terms at these effects; None if its value is below `least`.
+
+        It raises LinAlgError unless H is positive definite.
+        """
         rows, n = self.given(effects), self.n_units
         system, widths = rows.system, [e.width for e in rows.system.equations]
         scores = np.empty((widths[0], n))
@@ -165,26 +180,22 @@ class AbsorbedLikelihood(Likelihood):
             return tuple(sums)
 
         with np.errstate(all="ignore"):
-            value, gradient, information = (
-                v[0]
-                for v in self.penalized(theta[None], thread_sum(block, rows.blocks))
-            )
+            totals = self.penalized(theta[None], thread_sum(block, rows.blocks))
+        value, gradient, information = (v[0] for v in totals)
         if not (value >= least and np.isfinite(information).all()):
             return None
         levels = Levels(self.groups, weights[:, : widths[0]])
         sums = [self.groups.collect(scores[:, None])]
         by_equation = system.by_equation(weights.swapaxes(0, 1))
-        for own, columns in zip(by_equation, system.columns(ALL), strict=True):
-            sums += [self.groups.collect(one[:, None] * columns) for one in own]
+        for of_equation, columns in zip(by_equation, system.columns(ALL), strict=True):
+            sums += [self.groups.collect(one[:, None] * columns) for one in of_equation]
         right = [np.dstack(each) for each in zip(*sums, strict=True)]
         solved = levels.solve(right)
-        inner = sum(
-            np.tensordot(a, b, ((0, 1), (0, 1)))
-            for a, b in zip(right, solved, strict=True)
-        )
-        profile = gradient - inner[1:, 0], information - inner[1:, 1:]  # type: ignore[index]
-        step, drift = [v[:, :, 0] for v in solved], [v[:, :, 1:] for v in solved]
-        return Point(theta, effects, value, *profile, levels, step, drift, inner[0, 0])  # type: ignore[index]
+        pairs = zip(right, solved, strict=True)
+        inner = np.sum([np.tensordot(a, b, ((0, 1), (0, 1))) for a, b in pairs], axis=0)
+        profile = gradient - inner[1:, 0], information - inner[1:, 1:]
+        step, slopes = [v[:, :, 0] for v in solved], [v[:, :, 1:] for v in solved]
+        return Point(theta, effects, value, *profile, levels, step, slopes, inner[0, 0])
 
     def _climb(
         self,
@@ -195,66 +206,70 @@ class AbsorbedLikelihood(Likelihood):
         is_free: bool,
     ) -> tuple[Point, Maximum]:
         """Newton's method on the effects, and on θ too if it `is_free`."""
-        point: Any = None
-        least, length, status, steps = -np.inf, 1.0, OUT_OF_STEPS, -1
+        point, step, is_concave = self._direction(theta, effects, -np.inf, is_free)
+        if point is None:
+            raise NoMaximumError(None)
         # Toward an infinite precision, the curvature is lost in rounding sooner.
-        least_gain = 1e-9 if self.family.takes_counts else _LEAST_TOLERANCE
-        step, moves = 0 * theta, [0 * v for v in effects]
-        while steps < maxiter and length > 1e-9:
-            trial = (
-                theta + length * step,
-                [a + length * b for a, b in zip(effects, moves, strict=True)],
-            )
-            found, is_concave = self._direction(trial, least, is_free)
-            if found is None:
-                if point is None:
-                    raise NoMaximumError(None)
-                length /= 2
-                continue
-            (point, step), steps = found, steps + 1
-            theta, effects, least = *trial, point.value - 1e-12 * abs(point.value)
-            moves = [u - b @ step for u, b in zip(point.step, point.drift, strict=True)]
+        least_gain = 1e-9 if self.family.allows_infinite_precision else _LEAST_TOLERANCE
+        limit, status = self.system.equations[0].max_step, OUT_OF_STEPS
+        for steps in range(maxiter + 1):
+            pairs = zip(point.step, point.effect_slopes, strict=True)
+            moves = [move - slopes @ step for move, slopes in pairs]
             if point.gain + point.gradient @ step < max(tolerance, least_gain):
+                theta, effects = point.moved(step, moves, 1)
+                point = point._replace(theta=theta, effects=effects)
                 status = CONVERGED if is_concave else SINGULAR
-                point = point._replace(
-                    theta=theta + step,
-                    effects=[a + b for a, b in zip(effects, moves, strict=True)],
-                )
                 break
-            limit = self.system.equations[0].max_step
-            # A level far from its maximum is held back alone, while the search is
-            # young.
-            moves = (
-                [v.clip(-limit / 2, limit / 2) for v in moves] if steps < 8 else moves
-            )
-            ratio = max(
-                self._rows.system.step_ratio(step[None])[0],
-                *(abs(v).max() / limit for v in moves),
-            )
-            length = 1 / max(1, ratio)
+            if steps < 8:
+                # At first, a level that is far from its maximum is held back alone.
+                moves = [v.clip(-limit / 2, limit / 2) for v in moves]
+            if steps == maxiter or not (
+                found := self._search(point, step, moves, is_free)
+            ):
+                break
+            point, step, is_concave = found
         outcome = point.theta, point.value, point.information, step, steps, status
         return point, Maximum(*(np.array([v]) for v in outcome))
 
+    def _search(
+        self, point: Point, step: Array, moves: list[Array], is_free: bool
+    ) -> tuple[Point, Array, bool] | None:
+        """Halve a step until the value does not fall; None if it always does."""
+        limit, least = (
+            self.system.equations[0].max_step,
+            point.value - 1e-12 * abs(point.value),
+        )
+        ratio = self._rows.system.step_ratio(step[None])[0]
+        length = 1 / max(1, ratio, *(abs(v).max() / limit for v in moves))
+        while length > 1e-9:
+            trial = point.moved(step, moves, length)
+            better, next_step, is_concave = self._direction(*trial, least, is_free)
+            if better is not None:
+                return better, next_step, is_concave
+            length /= 2
+        return None
+
     def _direction(
-        self, trial: Any, least: float, is_free: bool
-    ) -> tuple[tuple[Point, Array] | None, bool]:
-        """The profile and the step in θ; by the stand-in, where it is not concave."""
+        self, theta: Array, effects: list[Array], least: float, is_free: bool
+    ) -> tuple[Point | None, Array, bool]:
+        """The profile, Newton's step in θ, and whether the likelihood is concave.
+
+        Where it is not, the step is by the expected information.
+        """
         for want in (Want.OBSERVED, Want.EXPECTED):
             try:
-                point = self._point(*trial, want, least)  # type: ignore[call-arg]
+                point = self._point(theta, effects, want, least)
             except np.linalg.LinAlgError:
                 continue
             if point is None:
                 break
-            step, is_definite = solve_definite(
+            (step,), (is_definite,) = solve_definite(
                 point.information[None], point.gradient[None]
             )
-            if not is_free or is_definite[0] or want == Want.EXPECTED:
-                return (
-                    point,
-                    np.where(is_free & is_definite, step[0], 0),
-                ), want == Want.OBSERVED
-        return None, False
+            if not is_free or is_definite or want == Want.EXPECTED:
+                step = np.where(is_free and is_definite, step, 0)
+                return point, step, want == Want.OBSERVED
+        return None, 0 * theta, False
 
     @cached_property
     def _last(self) -> list[Point]:
@@ -262,6 +277,7 @@ class AbsorbedLikelihood(Likelihood):
         return []
 
     def _flat_start(self) -> tuple[Array, list[Array]]:
+        """θ and the effects that give the intercept-only model's start."""
         flat, effects = self.null().start(), self.groups.zeros()
         widths = [equation.width for equation in self.system.equations]
         constants = np.split(flat, np.cumsum(widths)[:-1])
@@ -281,23 +297,17 @@ class AbsorbedLikelihood(Likelihood):
         return point
 
     def expected(self, theta: Array) -> Any:
-        """The same, with the expected information."""
+        """`profile`, with the expected information."""
         return self._point(theta, self.profile(theta).effects, Want.EXPECTED)
 
     def absorbed_leverage(self, clusters: Sequence[Array] = ()) -> Array:
-        across = [
-            b for b in self.factors if not any(is_nested(b.codes, c) for c in clusters)
-        ]
-        total = sum(
-            (1 / np.bincount(b.codes, self.weights)[b.codes] for b in across),
-            np.zeros(1),
-        )
-        levels = sum(b.codes.max() + 1 for b in across)
-        return (
-            total.clip(0, 1)
-            * min(1, self.within[2] / max(levels, 1))
-            * (self.family.n_parts - 1)
-        )
+        leverage, levels = np.zeros(1), 0
+        for codes in (block.codes for block in self.factors):
+            if not any(is_nested(codes, cluster) for cluster in clusters):
+                leverage = leverage + 1 / np.bincount(codes, self.weights)[codes]
+                levels += codes.max() + 1
+        independent = min(1, self.within.rank / max(levels, 1))
+        return leverage.clip(0, 1) * independent * (self.family.n_parts - 1)
 
     def at(self, theta: Array, want: Want) -> tuple[Array, ...]:
         point = self.expected(theta) if want == Want.EXPECTED else self.profile(theta)
@@ -306,20 +316,22 @@ class AbsorbedLikelihood(Likelihood):
     def as_rows(self, theta: Array) -> RowLikelihood:
         return self.given(self.profile(theta).effects)
 
-    def drift(self, theta: Array, rows: Rows) -> Array:
-        each = zip(self.profile(theta).drift, self.groups.sums, strict=True)
-        return -sum(b[one.codes[rows]] for b, one in each).transpose(1, 2, 0)  # type: ignore[union-attr]
+    def effect_slopes(self, theta: Array, rows: Rows) -> Array:
+        each = zip(self.profile(theta).effect_slopes, self.groups.sums, strict=True)
+        first, *others = (slopes[sums.codes[rows]] for slopes, sums in each)
+        return -sum(others, first).transpose(1, 2, 0)
 
     def unit_loglikes(self, theta: Array) -> Array:
         return self.as_rows(theta).unit_loglikes(theta)
 
     def unit_scores(self, theta: Array) -> UnitScores:
-        own = self.as_rows(theta)
+        given = self.as_rows(theta)
 
         def scores(rows: Rows) -> Array:
-            by_eta = own.row_terms(theta, rows, Want.SCORE).scores
-            direct = own.system.row_gradients(by_eta, own.system.columns(rows))
-            return direct + np.einsum("an,akn->kn", by_eta[0], self.drift(theta, rows))
+            by_eta = given.row_terms(theta, rows, Want.SCORE).scores
+            direct = given.system.row_gradients(by_eta, given.system.columns(rows))
+            slopes = self.effect_slopes(theta, rows)
+            return direct + np.einsum("an,akn->kn", by_eta[0], slopes)
 
         return scores
 
@@ -345,30 +357,29 @@ class AbsorbedLikelihood(Likelihood):
             theta[mean] = start[mean]
         point, found = self._climb(theta, effects, maxiter, tolerance, True)
         self._last[:] = [point]
-        rows = self.given(point.effects)
-        if self.family.is_least_squares:
-            return self._with_covariance(rows, point)
+        return self._conclude(self.given(point.effects), found)
+
+    def _conclude(self, rows: RowLikelihood, found: Maximum) -> Estimate:
         check_maximum(self.family, rows.system, found)
-        outcome = bool(found.status[0] == CONVERGED), int(found.iterations[0])
-        return self.unpenalized(
-            Estimate(point.theta, point.value, point.information, *outcome, self.family)
-        )
+        return self.concluded(found)
 
-    def _with_covariance(self, rows: RowLikelihood, point: Point) -> Estimate:
-        """Least squares: the effects do not depend on the errors' covariance."""
-        given = LeastSquares(rows.family, rows.data, rows.system, rows.weights)
-        solution = given.estimate()
-        return replace(solution, theta=point.theta)
+    def null(self) -> Likelihood:
+        return RowLikelihood(self.family, self.data, self.system, self.weights).null()
 
-    def solved(self) -> "AbsorbedLikelihood":
-        """For least squares, the same with the errors' covariance at its estimate."""
+    def take(self, rows: Array) -> Self:
+        factors = tuple(block.take(rows) for block in self.factors)
+        return replace(super().take(rows), factors=factors)
+
+
+class AbsorbedLeastSquares(AbsorbedLikelihood):
+    """The effects do not depend on the errors' covariance, which is found last."""
+
+    def _conclude(self, rows: RowLikelihood, found: Maximum) -> Estimate:
+        given = LeastSquares(self.family, self.data, rows.system, self.weights)
+        return replace(given.estimate(), theta=found.point[0])
+
+    def solved(self) -> Self:
         return replace(self, family=self.estimate().family)
 
     def null(self) -> Likelihood:
-        kind = LeastSquares if self.family.is_least_squares else RowLikelihood
-        return kind(self.family, self.data, self.system.intercepts_only(), self.weights)
-
-    def take(self, rows: Array) -> Any:
-        return replace(
-            super().take(rows), factors=tuple(b.take(rows) for b in self.factors)
-        )
+        return LeastSquares(self.family, self.data, self.system, self.weights).null()

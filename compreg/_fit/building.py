@@ -1,14 +1,16 @@
 """Put a family and its data together, once they are known to allow a fit."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from compreg._checks.messages import check_option, count, listing
 from compreg._data.sample import Sample, Specification, without_columns
 from compreg._families.base import Family
-from compreg._fit.identification import RedundantColumnsError, checked_bases
+from compreg._fit.absorbed import AbsorbedLikelihood
+from compreg._fit.bases import RedundantColumnsError
+from compreg._fit.identification import checked_bases
 from compreg._fit.regression import Regression
 from compreg._numerics.basis import DependentColumnError, orthonormalizer
 
@@ -29,9 +31,8 @@ def build_regression(
     _check_terms(spec, family)
     while True:
         try:
-            found = Regression(
-                name, spec, sample, options, family, checked_bases(spec, sample, family)
-            )
+            bases = checked_bases(spec, sample, family)
+            found = Regression(name, spec, sample, options, family, bases)
             return _with_absorbed(found) if spec.absorbed else found
         except RedundantColumnsError as error:
             if collinear == "raise" or not error.columns:
@@ -51,10 +52,8 @@ def _check_terms(spec: Specification, family: Family) -> None:
             "A smooth cannot vary at random. For one in each group, write s(x, by=g)."
         )
     for design in spec.designs.values():
-        if any(
-            sum(design.factors[at].is_smooth for at, _ in own) > 1
-            for _, own in design.products
-        ):
+        products = (members for _, members in design.products)
+        if any(sum(design.factors[at].is_smooth for at, _ in m) > 1 for m in products):
             raise ValueError(
                 "Two smooths cannot be multiplied. Add them, or write s(x):z."
             )
@@ -68,7 +67,7 @@ def _check_terms(spec: Specification, family: Family) -> None:
 
 def _with_absorbed(regression: Regression) -> Regression:
     """Count the levels, and name any column that they absorb."""
-    likelihood: Any = regression.own_likelihood
+    likelihood = cast(AbsorbedLikelihood, regression.unsolved_likelihood)
     names, chain = likelihood.order
     sizes = {b.grouping: (int(b.codes.max()) + 1) * b.q for b in regression.absorbed}
     crossed = sum(sizes[name] for name in names[chain:])
@@ -99,15 +98,12 @@ def _with_absorbed(regression: Regression) -> Regression:
             gone if can_drop else [],
         )
     found = replace(regression, options=regression.options | {"absorbed_levels": rank})
-    if (
-        found.n_columns + (found.spec.n_parts - 1) * found.family.is_least_squares
-        >= found.spec.nobs + found.family.is_least_squares
-    ):
+    spare = found.spec.nobs - found.n_columns
+    if spare <= 0 or spare < found.family.n_errors_outside:
         raise ValueError(
             f"With {count(rank, 'absorbed level')}, the model has more parameters than "
             f"its {count(found.spec.n_rows, 'row')} can give. Absorb fewer factors."
         )
-    if not found.family.is_least_squares:
-        # The sums by level are the same, and costly.
-        vars(found)["own_likelihood"] = likelihood
+    # The sums by level are the same, and costly.
+    vars(found)["unsolved_likelihood"] = likelihood
     return found

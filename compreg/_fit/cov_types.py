@@ -48,9 +48,7 @@ class CovarianceType:
 
     def describe(self) -> str:
         if self.kind == "cluster":
-            ways = [
-                f"{name} ({count(n, 'cluster')})" for name, n in self.cluster_counts
-            ]
+            ways = (f"{v} ({count(n, 'cluster')})" for v, n in self.cluster_counts)
             return f"are robust to correlation within {' and '.join(ways)}"
         return {
             "nonrobust": "come from the observed information",
@@ -84,9 +82,8 @@ def choose_errors(
         ways = read_clusters(sample, given["groups"])
         counts = tuple((name, int(codes.max()) + 1) for name, codes in ways)
         codes = tuple(codes for _, codes in ways)
-        return CovarianceType(
-            kind, given.get("use_correction", True), None, codes, counts
-        )
+        corrected = given.get("use_correction", True)
+        return CovarianceType(kind, corrected, None, codes, counts)
     if kind == "HAC":
         check_count("maxlags", lags := given["maxlags"], least=0)
         if lags >= len(sample.index):
@@ -99,9 +96,8 @@ def choose_errors(
                 "random effects. Use cov_type='cluster'."
             )
         return CovarianceType(kind, given.get("use_correction", False), int(lags))
-    return CovarianceType(
-        "HC0" if kind == "nonrobust" and not has_likelihood else kind, kind == "HC1"
-    )
+    kind = "HC0" if kind == "nonrobust" and not has_likelihood else kind
+    return CovarianceType(kind, kind == "HC1")
 
 
 def read_clusters(sample: Sample, groups: Any) -> list[tuple[str, Array]]:

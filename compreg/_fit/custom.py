@@ -1,18 +1,18 @@
 """The likelihood of a subclass that overrides `loglike` or its derivatives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from compreg._checks.messages import NotAvailableError
-from compreg._families.base import Want
+from compreg._families.terms import Want
 from compreg._fit.layout import Layout
 from compreg._fit.likelihood import Estimate, Likelihood, UnitScores
 from compreg._fit.runaway import NoMaximumError
 from compreg._numerics import Array
-from compreg._numerics.newton import CONVERGED, TOLERANCE, maximize
+from compreg._numerics.newton import TOLERANCE, maximize
 
 # Differences leave a gradient this far from exact, in squared standard errors.
 _LEAST_TOLERANCE = 1e-11
@@ -89,20 +89,19 @@ class CustomLikelihood(Likelihood):
             want = Want.OBSERVED if exact else Want.EXPECTED
             return tuple(part[None] for part in self.at(theta[0], want))
 
+        def step_ratio(steps: Array) -> Array:
+            return self.system.step_ratio(steps[:, : self.system.size])
+
         found = maximize(
             objective,
             (self.start() if start is None else start)[None],
             maxiter=maxiter,
             tolerance=max(tolerance, _LEAST_TOLERANCE),
-            step_ratio=lambda steps: self.system.step_ratio(
-                steps[:, : self.system.size]
-            ),
+            step_ratio=step_ratio,
         )
         if not np.isfinite(found.value[0]):
             raise NoMaximumError(None)
-        theta, converged = found.point[0], bool(found.status[0] == CONVERGED)
-        outcome = found.information[0], converged, int(found.iterations[0])
-        return Estimate(theta, self.value(theta), *outcome, self.family)
+        return replace(self.concluded(found), llf=self.value(found.point[0]))
 
     def _refuse(self, *arguments: Any) -> NoReturn:
         raise NotAvailableError(
@@ -111,6 +110,7 @@ class CustomLikelihood(Likelihood):
         )
 
     take = repeated = simulate = _refuse  # type: ignore[assignment]
+    pooled = property(_refuse)
 
 
 def central_differences(
@@ -129,6 +129,5 @@ def central_differences(
         return (8 * near - far) / 12
 
     slopes = np.array([along(step) for step in directions.T])
-    return np.linalg.solve(directions.T, slopes.reshape(len(params), -1)).T.reshape(
-        *slopes.shape[1:], -1
-    )
+    solved = np.linalg.solve(directions.T, slopes.reshape(len(params), -1))
+    return solved.T.reshape(*slopes.shape[1:], -1)

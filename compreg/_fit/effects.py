@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compreg._numerics import Array
-from compreg._terms.dense import Rows, pick
+from compreg._numerics.blocks import Rows, pick
 from compreg._terms.random import RandomBlock
 
 
@@ -62,13 +62,11 @@ class GivenEffects:
         by_effect, slopes, variance = {}, np.zeros(()), np.zeros(())
         for b, block in self.blocks.items():
             if block.equation in by_eta:
-                own = by_eta[block.equation][:, :, None] * pick(
-                    block.design.matrix.T, rows
-                )
-                by_effect[b] = own.reshape(len(own), block.q, -1).transpose(2, 0, 1)
-                slopes = (
-                    slopes + by_effect[b] @ self.effects.slopes[b][block.codes[rows]]
-                )
+                z = pick(block.design.matrix.T, rows)
+                each = by_eta[block.equation][:, :, None] * z
+                by_effect[b] = each.reshape(len(each), block.q, -1).transpose(2, 0, 1)
+                by_theta = self.effects.slopes[b][block.codes[rows]]
+                slopes = slopes + by_effect[b] @ by_theta
         for a, b in self.effects.cov:
             if a in by_effect and b in by_effect:
                 levels = (self.blocks[one].codes[rows] for one in (a, b))

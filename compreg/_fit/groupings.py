@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, combinations_with_replacement
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +10,8 @@ from scipy.linalg import block_diag
 from scipy.sparse.csgraph import connected_components
 
 from compreg._numerics import Array
+from compreg._numerics.blocks import ALL, consecutive
 from compreg._numerics.elimination import CodeSum, Pattern
-from compreg._terms.dense import ALL
 from compreg._terms.random import RandomBlock, is_nested
 
 
@@ -60,10 +60,11 @@ def _compact(codes: Array) -> tuple[Array, Array]:
 
 
 class Groupings:
-    """Blocks that share a grouping act as one, whose levels have all their q effects.
+    """The design Z of some blocks, of which those on one grouping act as one.
 
-    Lists run by grouping, in the order of `names`. `slots` are the equations that have
-    random effects, and `active` their A predictors among all the equations'.
+    Lists run by grouping, in the order of `names`, and a level has all its blocks' q
+    effects. `slots` are the equations that have effects, and `active` has the positions
+    of their A predictors among all the equations'.
     """
 
     def __init__(
@@ -75,63 +76,56 @@ class Groupings:
     ) -> None:
         (self.names, self._chain), self.blocks = order, blocks
         self.slots = tuple(sorted({block.equation for block in blocks}))
-        edges = [0, *accumulate(widths)]
-        self.active = np.concatenate([np.arange(*edges[e : e + 2]) for e in self.slots])
+        equations = np.repeat(np.arange(len(widths)), widths)
+        self.active = np.flatnonzero(np.isin(equations, self.slots))
         self.members = [
             [b for b, block in enumerate(blocks) if block.grouping == name]
             for name in self.names
         ]
-        found = [_compact(blocks[own[0]].codes) for own in self.members]
+        found = [_compact(blocks[members[0]].codes) for members in self.members]
         self.levels = [levels for levels, _ in found]
         self.sums = [CodeSum(codes, len(levels)) for levels, codes in found]
         self.unit_labels, units = _compact(units)
         self.n_units = len(self.unit_labels)
         self.units = CodeSum(units, self.n_units)
         self.unit_of_level = [np.empty(one.size, np.intp) for one in self.sums]
+        for sums, unit in zip(self.sums, self.unit_of_level, strict=True):
+            unit[sums.codes] = units
         # For each effect, its predictor among the active ones, and its column.
         self._predictor, self._columns = list[Array](), list[Array | None]()
-        for own, one, unit in zip(
-            self.members, self.sums, self.unit_of_level, strict=True
-        ):
-            unit[one.codes] = units
-            designs = [blocks[b].design for b in own]
-            first = [
-                np.searchsorted(self.active, edges[blocks[b].equation]) for b in own
-            ]
-            each = zip(designs, first, strict=True)
-            self._predictor.append(
-                np.concatenate(
-                    [at + np.arange(d.size) // len(d.basis) for d, at in each]
-                )
-            )
-            columns = [
-                z for d in designs for z in np.tile(d.columns(ALL), (d.width, 1))
-            ]
+        for members in self.members:
+            predictors, columns = [], list[Array]()
+            for block in (blocks[b] for b in members):
+                design = block.design
+                first = np.searchsorted(equations[self.active], block.equation)
+                predictors.append(first + np.arange(design.size) // len(design.basis))
+                columns += list(np.tile(design.columns(ALL), (design.width, 1)))
             are_ones = all(len(z) == 1 and z[0] == 1 for z in columns)
-            self._columns.append(
-                None if are_ones else np.array(np.broadcast_arrays(*columns))
-            )
+            stacked = None if are_ones else np.array(np.broadcast_arrays(*columns))
+            self._predictor.append(np.concatenate(predictors))
+            self._columns.append(stacked)
 
     def roots(self, thetas: Sequence[Array]) -> list[Array]:
         """Each grouping's Λ, from each block's θ."""
-        each = [block.root(own) for block, own in zip(self.blocks, thetas, strict=True)]
+        each = list(map(RandomBlock.root, self.blocks, thetas))
+        grouped = ([each[b] for b in members] for members in self.members)
         return [
-            each[own[0]] if len(own) == 1 else block_diag(*(each[b] for b in own))
-            for own in self.members
+            roots[0] if len(roots) == 1 else block_diag(*roots) for roots in grouped
         ]
 
     @cached_property
     def places(self) -> list[tuple[int, slice]]:
         """For each block, its grouping and its place among that grouping's effects."""
         places = dict[int, tuple[int, slice]]()
-        for t, own in enumerate(self.members):
-            edges = [0, *accumulate(self.blocks[b].q for b in own)]
-            places |= {b: (t, slice(*edges[i : i + 2])) for i, b in enumerate(own)}
+        for t, members in enumerate(self.members):
+            effects = consecutive(self.blocks[b].q for b in members)
+            places |= {b: (t, at) for b, at in zip(members, effects, strict=True)}
         return [places[b] for b in range(len(self.blocks))]
 
     def zeros(self) -> list[Array]:
+        """Effects of 0, as levels × q."""
         pairs = zip(self.sums, self._predictor, strict=True)
-        return [np.zeros((one.size, len(own))) for one, own in pairs]
+        return [np.zeros((one.size, len(predictors))) for one, predictors in pairs]
 
     @cached_property
     def _cells(self) -> dict[tuple[int, int], tuple[Array, Array, CodeSum]]:
@@ -148,24 +142,18 @@ class Groupings:
 
     @cached_property
     def pattern(self) -> Pattern:
-        cells = {
-            pair: (first, second) for pair, (first, second, _) in self._cells.items()
-        }
+        cells = {pair: found[:2] for pair, found in self._cells.items()}
         sizes, widths = [one.size for one in self.sums], list(map(len, self._predictor))
         return Pattern(sizes, widths, self._chain, cells)
 
     @cached_property
     def level_sums(self) -> dict[tuple[int, int], list[Callable[[Array], Array]]]:
         """For s ≤ t, what sums cells by their level of s, and by their level of t."""
-        return {
-            pair: [
-                np.asarray
-                if pair[0] == pair[1]
-                else CodeSum(own, self.sums[t].size).first
-                for t, own in zip(pair, levels, strict=True)
-            ]
-            for pair, levels in self.pattern.cells.items()
-        }
+        found: dict[tuple[int, int], list[Callable[[Array], Array]]] = {}
+        for (s, t), (first, second) in self.pattern.cells.items():
+            sums = CodeSum(first, self.sums[s].size), CodeSum(second, self.sums[t].size)
+            found[s, t] = [np.asarray if s == t else one.first for one in sums]
+        return found
 
     @cached_property
     def _is_one_each(self) -> list[bool]:
@@ -175,8 +163,8 @@ class Groupings:
 
     def _to_effects(self, t: int, values: Array) -> Array:
         """Multiply values by predictor, on the first axis, by each effect's column."""
-        own = values if self._is_one_each[t] else values[self._predictor[t]]
-        return self._times_columns(t, own)
+        by_effect = values if self._is_one_each[t] else values[self._predictor[t]]
+        return self._times_columns(t, by_effect)
 
     def _to_predictors(self, t: int, values: Array) -> Array:
         """Sum effects, on the first axis, by the predictor that they shift."""
@@ -194,9 +182,9 @@ class Groupings:
     def shift(self, effects: list[Array], roots: list[Array] | None = None) -> Array:
         """Z b, as A × ... × rows, for b as levels × q × ...; with `roots`, Z Λ v."""
         shifts = []
-        for t, own in enumerate(effects):
-            own = np.moveaxis(own, 0, -1) if roots is None else roots[t] @ own.T
-            by_row = self._times_columns(t, own.take(self.sums[t].codes, axis=-1))
+        for t, b in enumerate(effects):
+            b = np.moveaxis(b, 0, -1) if roots is None else roots[t] @ b.T
+            by_row = self._times_columns(t, b.take(self.sums[t].codes, axis=-1))
             shifts.append(self._to_predictors(t, by_row))
         return sum(shifts[1:], shifts[0])
 
@@ -218,11 +206,13 @@ class Groupings:
         """Each row's part of Z Σ Z', as A × A × rows, for Σ by cell."""
         total: Array = np.zeros(())
         for (s, t), cells in cov.items():
-            own = cells.transpose(1, 2, 0).take(self._cells[s, t][2].codes, axis=2)
+            by_row = cells.transpose(1, 2, 0).take(self._cells[s, t][2].codes, axis=2)
             for grouping in (s, t):
-                own = self._to_predictors(grouping, self._times_columns(grouping, own))
-                own = own.swapaxes(0, 1)
-            total = total + (own if s == t else own + own.swapaxes(0, 1))
+                by_row = self._to_predictors(
+                    grouping, self._times_columns(grouping, by_row)
+                )
+                by_row = by_row.swapaxes(0, 1)
+            total = total + (by_row if s == t else by_row + by_row.swapaxes(0, 1))
         return total
 
     def level_to_unit(self, t: int, values: Array) -> Array:

@@ -1,37 +1,23 @@
 """Refuse, by name, data for which a model has no estimate."""
 
 import math
-import re
-from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, first_at, listing, show
-from compreg._data.design import Design
 from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family
+from compreg._fit.bases import (
+    design_bases,
+    design_basis,  # noqa: F401
+)
 from compreg._fit.random_checks import check_random_terms
 from compreg._numerics import Array
-from compreg._numerics.basis import DependentColumnError, orthonormalizer
+from compreg._numerics.basis import orthonormalizer
 from compreg._numerics.blocks import fill_rows
 from compreg._terms.dense import DenseBlock
-
-# What parts add up to: shares, percentages, parts per million, hours and minutes.
-_WHOLES = np.array([1, 100, 1000, 1e6, 24, 168, 1440])
-_SCALED = re.compile(r"(scale|center|standardize)\((\w+)\)")
-
-
-class RedundantColumnsError(ValueError):
-    """A `section`'s design has redundant columns; these `columns` can be dropped."""
-
-    def __init__(
-        self, message: str, section: str = "", columns: Sequence[int] = ()
-    ) -> None:
-        super().__init__(message)
-        self.section, self.columns = section, list(columns)
 
 
 def checked_bases(
@@ -45,31 +31,9 @@ def checked_bases(
     rows = np.arange(0)
     if family.inflation_slot is not None:
         rows = _check_rows_between(spec, sample, bases)
-    if family.precision_slot is not None and not family.takes_counts:
+    if family.precision_slot is not None and not family.allows_infinite_precision:
         section = family.slots[family.precision_slot].section
         _check_lone_rows(spec, sample, section, bases[section], rows)
-    return bases
-
-
-def design_bases(
-    spec: Specification, sample: Sample, family: Family
-) -> dict[str, Array]:
-    """The basis of each design that the family's equations use."""
-    designs, matrices = spec.designs, sample.matrices
-    sections = [slot.section for slot in family.slots if slot.section in designs]
-    if spec.absorbed:
-        matrices = matrices | {"mean": matrices["mean"] - matrices["mean"].mean(axis=0)}
-    bases = {s: design_basis(designs[s], matrices[s], s, True) for s in sections}
-    for section in sections:
-        _refuse_scaled_closure(spec, sample, section)
-    for term in spec.random:
-        design, matrix = designs[term.key], matrices[term.key]
-        design_basis(design, matrix, f"term {term.text}")
-        if term.correlated:
-            # In reverse, so that a triangular Λ stays so for the design's own columns.
-            bases[term.key] = orthonormalizer(matrix[:, ::-1])[::-1, ::-1]
-        else:
-            bases[term.key] = np.diag(np.mean(matrix**2, axis=0) ** -0.5)
     return bases
 
 
@@ -82,7 +46,10 @@ def _between(sample: Sample) -> Array:
 def _check_rows_between(
     spec: Specification, sample: Sample, bases: dict[str, Array]
 ) -> Array:
-    """Exact values say nothing of the mean and precision; other rows must."""
+    """Refuse terms that only exact values bear on; return the other rows' positions.
+
+    An exact 0 or 1 says nothing of the mean or the precision.
+    """
     between = _between(sample)
     informative = between.any(axis=0)
     for name, part in product(spec.absorbed, between):
@@ -96,19 +63,17 @@ def _check_rows_between(
     checks = [("mean", *pair) for pair in zip(spec.parts, between, strict=False)]
     checks.append(("precision", listing(spec.parts), informative))
     for section, name, rows in checks:
-        if spec.designs[section].is_constant:
+        if (design := spec.designs[section]).is_constant:
             continue
-        free = np.delete(
-            sample.matrices[section], spec.designs[section].penalized, axis=1
-        )
+        free = np.delete(sample.matrices[section], design.penalized, axis=1)
         columns = free @ (orthonormalizer(free) if spec.has_smooths else bases[section])
         sizes, axes = np.linalg.eigh(columns[rows].T @ columns[rows] / spec.n_rows)
         if sizes[0] < 1e-12:
-            reach = abs(columns @ axes[:, 0])
+            used = abs(columns @ axes[:, 0])
             raise ValueError(
                 f"{name} is exactly 0 or 1 wherever some term of the {section} "
                 "applies, so that term has no estimate "
-                f"(separation).{concerning(spec, sample, reach > 1e-4 * reach.max())} "
+                f"(separation).{concerning(spec, sample, used > 1e-4 * used.max())} "
                 f"Merge levels, or take the term out of the {section}."
             )
     return np.flatnonzero(informative)
@@ -121,11 +86,9 @@ def _all_alike(shares: Array) -> bool:
 def _check_response(spec: Specification, sample: Sample, family: Family) -> None:
     name = listing(spec.parts)
     few = sample.shares(slice(0, 2))
-    if (
-        not family.takes_counts
-        and math.isclose(*few[0, [0, -1]])
-        and _all_alike(sample.shares())
-    ):
+    is_constant = math.isclose(*few[0, [0, -1]]) and _all_alike(sample.shares())
+    # Constant shares of counts still have the scatter of their totals.
+    if is_constant and not family.takes_counts:
         raise ValueError(
             f"The response ({name}) is constant: every row has the shares "
             f"{listing(f'{v:.6g}' for v in few[: len(spec.parts), 0])}. There is no "
@@ -166,102 +129,6 @@ def _check_rows(spec: Specification, family: Family) -> None:
         )
 
 
-def with_penalty(design: Design, matrix: Array) -> Array:
-    """A design, with rows below it that keep its penalised columns apart."""
-    if not (at := design.penalized):
-        return matrix
-    sizes = np.linalg.norm(matrix[:, at], axis=0)
-    return np.vstack(
-        [
-            matrix,
-            np.eye(matrix.shape[1])[at] * (1e-3 * sizes + 1e-6 * sizes.max())[:, None],
-        ]
-    )
-
-
-def design_basis(
-    design: Design, matrix: Array, section: str, can_drop: bool = False
-) -> Array:
-    """The design's orthonormalizer, or an error that names its dependent columns."""
-    if design.is_constant:
-        return 1 / matrix
-    try:
-        basis = orthonormalizer(with_penalty(design, matrix))
-    except DependentColumnError as error:
-        _refuse_closure(design, matrix, [*error.partners, error.column], section)
-        name = design.columns[error.column]
-        if not error.partners:
-            cause = "is 0 in every row, as for a level or a pair of levels with no rows"
-        elif error.partners == [design.intercept]:
-            cause = "is constant, and so collinear with the intercept"
-        else:
-            cause = "is collinear with " + listing(
-                design.columns[j] for j in error.partners
-            )
-        columns = [error.column]
-        if not error.partners:
-            columns = np.flatnonzero(~matrix.any(axis=0)).tolist()
-        advice = "Drop it, merge levels, or pass collinear='drop'"
-        if design.in_smooth(columns):
-            columns = []
-            advice = "A smooth has its own line, so take the plain term out"
-        elif not can_drop:
-            columns, advice = [], "Drop it or merge levels"
-        raise RedundantColumnsError(
-            f"In the {section}, {name} {cause}, so its effect cannot be told apart. "
-            f"{advice}; if it is a raw power, centre the variable first.",
-            section,
-            columns,
-        ) from None
-    # Column j of the basis regresses column j of the design on those before it.
-    slopes = basis / basis.diagonal()
-    in_step = abs(slopes - 1) < 0.5
-    for j in np.flatnonzero(in_step.sum(axis=0) > 1):
-        if 1 / basis[j, j] < 0.02 * abs(matrix[0, in_step[:, j]]).sum():
-            _refuse_closure(design, matrix, np.flatnonzero(in_step[:, j]), section)
-    return basis
-
-
-def _refuse_closure(design: Design, matrix: Array, columns: Any, section: str) -> None:
-    """Refuse covariates that are all the parts of a whole, beside an intercept."""
-    numbers = {factor.text for factor in design.factors if factor.levels is None}
-    columns = [j for j in columns if design.columns[j] in numbers]
-    parts = matrix[:, columns]
-    if len(columns) < 2 or parts.min() < 0:
-        return
-    sums = parts.sum(axis=1)
-    whole = _WHOLES[np.argmin(abs(sums.mean() / _WHOLES - 1))]
-    off = np.sqrt(np.mean((sums - whole) ** 2))
-    if off < min(0.015 * whole, 0.2 * np.sort(parts.std(axis=0))[-2]):
-        names = [design.columns[j] for j in columns]
-        raise ValueError(
-            f"In the {section}, {listing(names)} add up to {whole:g} in every row, but "
-            "for any rounding. As the parts of a whole they are collinear with the "
-            f"intercept. Leave one out, or use log-ratios such as "
-            f"np.log({names[0]} / {names[-1]})."
-        )
-
-
-def _refuse_scaled_closure(spec: Specification, sample: Sample, section: str) -> None:
-    """The same for variables that enter centred or scaled."""
-    design = spec.designs[section]
-    names = [found[2] for name in design.columns if (found := _SCALED.fullmatch(name))]
-    if (
-        len(names) > 1
-        and design.intercept is not None
-        and set(names) <= design.variables.keys()
-    ):
-        variables = sample.variables(spec.designs)
-        raw = np.column_stack(
-            [np.ones(spec.n_rows), *(variables[name] for name in names)]
-        )
-        design_basis(
-            Design.of_columns(["Intercept", *names], [None, *names]),
-            raw,
-            f"{section}'s variables",
-        )
-
-
 def lone_rows(matrix: Array, basis: Array) -> Array:
     """Flag the rows that a design can fit apart from all the others."""
     if len(matrix) == 1:
@@ -281,14 +148,13 @@ def _check_lone_rows(
         matrix, basis = matrix[among], orthonormalizer(matrix[among])
     lone = lone_rows(matrix, basis)
     if lone.any():
-        row = np.arange(spec.n_rows) == (
-            among[np.argmax(lone)] if among.size else np.argmax(lone)
-        )
+        first = among[np.argmax(lone)] if among.size else np.argmax(lone)
+        row = np.arange(spec.n_rows) == first
         raise ValueError(
             "The precision is free to fit a single "
             f"row{' between 0 and 1' * bool(among.size)}"
             f"{_level_of(spec, sample, row, section)} "
-            f"(index {show(sample.index[np.argmax(row)])}), so the likelihood grows "
+            f"(index {show(sample.index[first])}), so the likelihood grows "
             "without limit. Merge that level with another, or take the term out of "
             f"the {'formula' if section == 'mean' else section}."
         )
@@ -308,6 +174,7 @@ def _level_of(
 
 
 def concerning(spec: Specification, sample: Sample, rows: Array) -> str:
+    """A sentence that says which rows are flagged, unless all are."""
     if rows.all():
         return ""
     return (

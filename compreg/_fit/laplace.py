@@ -18,17 +18,17 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from compreg._families.base import Family, Predictors, Want
+from compreg._families.base import Family
+from compreg._families.terms import Predictors, Want
 from compreg._fit.groupings import Groupings
 from compreg._fit.system import System
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows, row_blocks
+from compreg._numerics.blocks import ALL, fill_rows, pick, row_blocks
 from compreg._numerics.elimination import BlockCholesky, times
 from compreg._numerics.quadrature import hermite_grid
-from compreg._terms.dense import ALL, pick
 
 _MOST_STEPS = 100
-# Changes in a predictor: one that is arrival, and one that a tangent still follows.
+# Changes in a predictor: so small that a search has ended, or that a tangent serves.
 _SETTLED_BELOW, _LINEAR_BELOW = 1e-8, 0.5
 
 
@@ -111,10 +111,7 @@ class Integrand:
     ) -> tuple[dict[tuple[int, int], Array], BlockCholesky]:
         """Z' W Z by cell, and the factor of H."""
         curvature = self.groups.gram(information[:, self.groups.active])
-        scaled = {
-            (s, t): _sandwich(roots[s].T, q, roots[t])
-            for (s, t), q in curvature.items()
-        }
+        scaled = _sandwiches([root.T for root in roots], curvature)
         return curvature, BlockCholesky(self.groups.pattern, scaled)
 
     def _guess(self, near: Mode, fixed: Predictors, roots: list[Array]) -> list[Array]:
@@ -122,14 +119,13 @@ class Integrand:
         groups = self.groups
         eta = self.shifted(fixed, groups.shift(near.v, roots))
         change = [new - old for new, old in zip(eta, near.eta, strict=True)]
-        if not max(abs(own).max() for own in change) < _LINEAR_BELOW:
+        if not max(abs(one).max() for one in change) < _LINEAR_BELOW:
             return near.v
         scores = near.scores[groups.active]
-        for p, own in enumerate(chain.from_iterable(change)):
-            scores -= near.information[:, p] * own
-        slopes = zip(groups.collect(scores), roots, near.v, strict=True)
-        step = _solve(near.factor, [total @ root - v for total, root, v in slopes])
-        return [v + own for v, own in zip(near.v, step, strict=True)]
+        for p, one in enumerate(chain.from_iterable(change)):
+            scores -= near.information[:, p] * one
+        step = _newton_step(near.factor, groups.collect(scores), roots, near.v)
+        return list(map(np.add, near.v, step))
 
     def mode(self, theta: Array, roots: list[Array], near: Mode | None) -> Mode | None:
         """Newton's method, halving each unit's step on its own; None if it fails."""
@@ -140,10 +136,10 @@ class Integrand:
         best, length = np.full(groups.n_units, -np.inf), np.ones(groups.n_units)
         for attempt in range(_MOST_STEPS):
             moves = zip(origin, step, groups.unit_of_level, strict=True)
-            v = [own + move * length[unit, None] for own, move, unit in moves]
+            v = [one + move * length[unit, None] for one, move, unit in moves]
             eta = self.shifted(fixed, groups.shift(v, roots))
             loglike, scores, information = self.row_terms(eta, Want.OBSERVED)
-            values = groups.by_unit(loglike, [-(own**2).sum(axis=1) / 2 for own in v])
+            values = groups.by_unit(loglike, [-(one**2).sum(axis=1) / 2 for one in v])
             worse = ~(values >= best - 1e-9 * (1 + abs(best))) | np.isinf(values)
             if worse.any():
                 length[worse] /= 2 if attempt else np.inf
@@ -161,13 +157,11 @@ class Integrand:
                 except np.linalg.LinAlgError:
                     return None
             sums = groups.collect(scores[groups.active])
-            slopes = zip(sums, roots, v, strict=True)
-            step = _solve(factor, [total @ root - own for total, root, own in slopes])
+            step = _newton_step(factor, sums, roots, v)
             change = abs(groups.shift(step, roots)).max(axis=0)
             if is_concave and change.max() < (_SETTLED_BELOW if attempt else 1e-10):
-                return Mode(
-                    v, eta, values, scores, information, sums, curvature, factor, step
-                )
+                by_row = scores, information
+                return Mode(v, eta, values, *by_row, sums, curvature, factor, step)
             origin, best, length = v, values, np.ones(groups.n_units)
             if not change.max() < limit:
                 np.maximum.at(length, groups.units.codes, change / limit)
@@ -175,6 +169,7 @@ class Integrand:
         return None
 
     def integrate(self, mode: Mode, roots: list[Array], points: int) -> Integral:
+        """The integrals and their gradients, with so many `points` a dimension."""
         groups, factor = self.groups, mode.factor
         if points == 1:
             values, scores, inverse = mode.values, mode.scores, factor.inverse()
@@ -183,40 +178,32 @@ class Integrand:
             root_scores = [total[:, :, None] * v[:, None] for total, v in pairs]
             by_mode, rest = [np.zeros_like(v) for v in mode.v], mode.step
         else:
-            values, scores, root_score, slope, weight = self._nodes(
-                mode, roots[0], points
-            )
+            found = self._nodes(mode, roots[0], points)
+            values, scores, root_score, slope, weight = found
             root_scores, by_mode, inverse = [root_score], [slope], {(0, 0): weight}
             rest = [np.zeros_like(slope)]
         loglike = values - groups.by_unit(None, factor.half_log_determinant())
 
         # Through H, which enters as -tr(inverse dH) / 2: by way of W, then of Λ.
-        cov = groups.row_cov(
-            {
-                (s, t): _sandwich(roots[s], v, roots[t].T)
-                for (s, t), v in inverse.items()
-            }
-        )
+        cov = groups.row_cov(_sandwiches(roots, inverse))
 
         def slopes(data: Array, eta: Predictors, rows: slice) -> Array:
-            found = self.family.information_slope(
-                data, eta, cov[..., rows], groups.slots
-            )
-            return np.concatenate(found) / -2
+            given = data, eta, cov[..., rows], groups.slots
+            return np.concatenate(self.family.information_slope(*given)) / -2
 
         by_eta = self._by_block(slopes, mode.eta)
         for (s, t), cells in mode.curvature.items():
             first, second = groups.level_sums[s, t]
-            weighted = _sandwich(None, cells, roots[t])
-            root_scores[s] -= first(times(weighted, inverse[s, t].mT))
+            root_scores[s] -= first(times(_times(cells, roots[t]), inverse[s, t].mT))
             if s != t:
-                weighted = _sandwich(None, cells.mT, roots[s])
-                root_scores[t] -= second(times(weighted, inverse[s, t]))
+                root_scores[t] -= second(
+                    times(_times(cells.mT, roots[s]), inverse[s, t])
+                )
 
         # Through the mode, which moves by H⁻¹ times the change in f's gradient.
-        each = zip(groups.collect(by_eta[groups.active]), roots, by_mode, strict=True)
-        moves = _solve(factor, [total @ root + own for total, root, own in each])
-        moves = [move + own for move, own in zip(moves, rest, strict=True)]
+        sums = groups.collect(by_eta[groups.active])
+        moves = _newton_step(factor, sums, roots, [-slope for slope in by_mode])
+        moves = list(map(np.add, moves, rest))
         by_eta -= np.einsum("an,apn->pn", groups.shift(moves, roots), mode.information)
         for t, total in enumerate(groups.collect(by_eta[groups.active])):
             root_scores[t] += total[:, :, None] * mode.v[t][:, None]
@@ -224,13 +211,15 @@ class Integrand:
         return Integral(loglike, scores + by_eta, root_scores)
 
     def _nodes(self, mode: Mode, root: Array, points: int) -> tuple[Array, ...]:
-        """The quadrature sum's log, and its derivatives with the nodes held still.
+        """The log of the quadrature sum, and its derivatives with the nodes held.
 
-        Those are in η, in Λ and in the mode. Last comes the weight on a change in H.
+        Those are in η, in Λ and in the mode. Last comes the matrix, levels × q × q,
+        that takes H⁻¹'s place in the derivative through H.
         """
-        groups, (centre,), spread = self.groups, mode.v, mode.factor.roots[0].mT
+        groups, (centre,) = self.groups, mode.v
+        posterior_root = mode.factor.roots[0].mT
         nodes, node_weights = hermite_grid(len(root), points)
-        offsets = times(spread, nodes[None])
+        offsets = times(posterior_root, nodes[None])
         v = centre[:, :, None] + offsets  # levels × q × nodes
         loglikes, scores = self._at_nodes(mode.eta, root @ offsets)
         joint = groups.sums[0].last(loglikes) - (v * v).sum(axis=1) / 2
@@ -243,9 +232,9 @@ class Integrand:
         scores *= posterior.T.take(groups.sums[0].codes, axis=1)
         (sums,) = groups.collect(scores[groups.active])
         slope = root.T @ sums - v * posterior[:, None]
-        moved = np.tril(nodes @ slope.mT @ spread)
+        moved = np.tril(nodes @ slope.mT @ posterior_root)
         moved += np.eye(len(root)) + np.tril(moved, -1).mT
-        weight = times(times(spread, moved), spread.mT)
+        weight = times(times(posterior_root, moved), posterior_root.mT)
         values = (top + np.log(total))[:, 0]
         return values, scores.sum(axis=1), sums @ v.mT, slope.sum(axis=2), weight
 
@@ -254,11 +243,10 @@ class Integrand:
         parts = []
         for nodes in row_blocks(offsets.shape[2], self.data.size * self.family.cost):
             shift = self.groups.shift([offsets[:, :, nodes]])
-            own = self.shifted([one[:, None] for one in eta], shift)
-            terms = self.family.terms(self.data[:, None], own, Want.SCORE)
-            each = [
-                np.broadcast_to(s, (len(s), *terms.loglike.shape)) for s in terms.scores
-            ]
+            moved = self.shifted([one[:, None] for one in eta], shift)
+            terms = self.family.terms(self.data[:, None], moved, Want.SCORE)
+            shape = terms.loglike.shape
+            each = [np.broadcast_to(s, (len(s), *shape)) for s in terms.scores]
             parts.append(np.concatenate([terms.loglike[None], *each]))
         found = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
         # A node so far out that it overflows has no weight.
@@ -269,11 +257,25 @@ class Integrand:
         return found[0], found[1:]
 
 
-def _solve(factor: BlockCholesky, right: list[Array]) -> list[Array]:
-    return [v[:, :, 0] for v in factor.solve([v[:, :, None] for v in right])]
+def _newton_step(
+    factor: BlockCholesky, sums: list[Array], roots: list[Array], v: list[Array]
+) -> list[Array]:
+    """H⁻¹ (Λ' sums - v), by grouping as levels × q."""
+    each = zip(sums, roots, v, strict=True)
+    gradients = [(total @ root - one)[:, :, None] for total, root, one in each]
+    return [step[:, :, 0] for step in factor.solve(gradients)]
 
 
-def _sandwich(left: Array | None, cells: Array, right: Array) -> Array:
-    """Left @ cell @ right for every cell, as two large products in place of many."""
-    half = (cells.reshape(-1, len(right)) @ right).reshape(*cells.shape[:2], -1)
-    return half if left is None else _sandwich(None, half.mT, left.T).mT
+def _times(cells: Array, right: Array) -> Array:
+    """Every cell times a matrix, as one large product in place of many."""
+    return (cells.reshape(-1, len(right)) @ right).reshape(*cells.shape[:2], -1)
+
+
+def _sandwiches(
+    outer: list[Array], cells: dict[tuple[int, int], Array]
+) -> dict[tuple[int, int], Array]:
+    """`outer[s] @ cell @ outer[t].T`, for the cells of each pair of groupings."""
+    return {
+        (s, t): _times(_times(v, outer[t].T).mT, outer[s].T).mT
+        for (s, t), v in cells.items()
+    }

@@ -12,7 +12,7 @@ from compreg._checks.messages import count, listing
 from compreg._checks.numbers import in_order
 from compreg._data.design import Design
 from compreg._data.sample import Specification
-from compreg._families.base import Slot
+from compreg._families.terms import Slot
 from compreg._fit.system import System
 from compreg._numerics import Array
 from compreg._terms.random import RandomBlock
@@ -20,7 +20,7 @@ from compreg._terms.random import RandomBlock
 
 @dataclass(frozen=True)
 class Predictor:
-    """One linear predictor's coefficients: its words, design and place."""
+    """One linear predictor's coefficients: its names, its design, its place in θ."""
 
     equation: int
     section: str
@@ -123,8 +123,8 @@ class Layout:
             prefix = f"{predictor.section}:" if predictor.equation else ""
             terms: Mapping[str, list[int]] = getattr(predictor.design, "terms", {})
             for term, columns in terms.items():
-                own = found.setdefault(prefix + term, [])
-                own.extend(predictor.at.start + column for column in columns)
+                positions = found.setdefault(prefix + term, [])
+                positions.extend(predictor.at.start + column for column in columns)
         return found
 
     @cached_property
@@ -162,9 +162,9 @@ class Layout:
 
     def params_slopes(self, theta: Array) -> Array:
         """The derivatives of the parameters in θ."""
-        slopes = (
-            self.to_coefficients.copy() if self.components else self.to_coefficients
-        )
+        if not self.components:
+            return self.to_coefficients
+        slopes = self.to_coefficients.copy()
         for c in self.components:
             slopes[c.at, c.at] = c.block.params_slopes(theta[c.at])
         return slopes

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,8 +28,7 @@ class LeastSquares(RowLikelihood):
 
     family: Any
 
-    def solved(self) -> "LeastSquares":
-        """The same likelihood, with the covariance at its estimate."""
+    def solved(self) -> Self:
         solved = replace(self, family=self._solution.family)
         vars(solved)["_solution"] = self._solution
         return solved
@@ -59,11 +58,8 @@ class LeastSquares(RowLikelihood):
 
         def ratios(rows: slice) -> Array:
             found = link.predictors(self.data[:, rows])
-            return (
-                found
-                if equation.offset is None
-                else found - equation.offset[:, 0, rows]
-            )
+            offset = equation.offset
+            return found if offset is None else found - offset[:, 0, rows]
 
         def moments(rows: slice) -> tuple[Array, ...]:
             x, logs = design(rows), self.data[:, rows]
@@ -74,10 +70,10 @@ class LeastSquares(RowLikelihood):
         sizes, axes = np.linalg.eigh(gram)
         if sizes[0] < 1e-13 * sizes[-1]:
             raise NoMaximumError(np.tile(axes[:, 0], equation.width))
-        weights = np.linalg.solve(gram, cross).T
+        coefficients = np.linalg.solve(gram, cross).T
 
         def scatter(rows: slice) -> tuple[Array]:
-            errors = ratios(rows) - weights @ design(rows)
+            errors = ratios(rows) - coefficients @ design(rows)
             return (weighted(errors, rows) @ errors.T,)
 
         cov = thread_sum(scatter, self.blocks)[0] / total
@@ -87,4 +83,4 @@ class LeastSquares(RowLikelihood):
         family = self.family.with_root(np.linalg.cholesky(cov))
         llf = total * (family.log_normalizer() - len(cov) / 2) - log_sum
         information = np.kron(np.linalg.inv(cov), gram)
-        return Estimate(weights.ravel(), float(llf), information, True, 0, family)
+        return Estimate(coefficients.ravel(), float(llf), information, True, 0, family)

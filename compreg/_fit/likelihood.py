@@ -7,12 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from compreg._families.base import Family, Predictors, Want
+from compreg._families.base import Family
+from compreg._families.terms import Predictors, Want
 from compreg._fit.system import System
 from compreg._numerics import Array
-from compreg._numerics.blocks import row_blocks, thread_map
-from compreg._numerics.newton import TOLERANCE
-from compreg._terms.dense import ALL, Rows
+from compreg._numerics.blocks import ALL, Rows, row_blocks, thread_map
+from compreg._numerics.newton import CONVERGED, TOLERANCE, Maximum
+from compreg._terms.random import RandomBlock
 
 # Some units in; their unweighted scores out, as θ × units.
 UnitScores = Callable[[Rows], Array]
@@ -58,7 +59,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def at(self, theta: Array, want: Want) -> tuple[Array, ...]:
-        """The value, then the gradient and the information as far as wanted."""
+        """The value, then the gradient and the θ × θ information as far as wanted."""
 
     def value(self, theta: Array) -> float:
         return float(self.at(theta, Want.VALUE)[0])
@@ -68,7 +69,8 @@ class Likelihood(ABC):
         """Each unit's log-likelihood, unweighted."""
 
     @abstractmethod
-    def unit_scores(self, theta: Array) -> UnitScores: ...
+    def unit_scores(self, theta: Array) -> UnitScores:
+        """A function that gives any units' unweighted scores, as θ × units."""
 
     @abstractmethod
     def start(self) -> Array:
@@ -85,10 +87,10 @@ class Likelihood(ABC):
 
     @abstractmethod
     def rough_errors(self, theta: Array) -> Array:
-        """About each parameter's standard error, were the others known."""
+        """Roughly each parameter's standard error, were the others known."""
 
     def penalized(self, theta: Array, found: Sequence[Any]) -> tuple[Any, ...]:
-        """A value, gradient and information, as far as `found`, less the penalty."""
+        """Take the penalty from a value, and from any gradient and information."""
         if self.penalty is None:
             return tuple(found)
         root, size = self.penalty, theta @ self.penalty
@@ -96,9 +98,29 @@ class Likelihood(ABC):
         return tuple(a + b for a, b in zip(found, changes, strict=False))
 
     def unpenalized(self, estimate: Estimate) -> Estimate:
-        return replace(
-            estimate, llf=estimate.llf - self.penalized(estimate.theta, [0.0])[0]
-        )
+        """An estimate whose `llf` has the penalty added back."""
+        (penalty,) = self.penalized(estimate.theta, [0.0])
+        return replace(estimate, llf=estimate.llf - penalty)
+
+    def concluded(self, found: Maximum) -> Estimate:
+        """The estimate at which Newton's method ended."""
+        top = found.point[0], float(found.value[0]), found.information[0]
+        outcome = bool(found.status[0] == CONVERGED), int(found.iterations[0])
+        return self.unpenalized(Estimate(*top, *outcome, self.family))
+
+    def solved(self) -> Self:
+        """The likelihood with whatever its family holds outside θ at its estimate."""
+        return self
+
+    @property
+    def pooled(self) -> "Likelihood":
+        """The likelihood without any random effects."""
+        return self
+
+    @property
+    def grouped_blocks(self) -> tuple[RandomBlock, ...]:
+        """The blocks that have effects by level: random ones, or absorbed factors."""
+        return ()
 
     def null(self) -> "Likelihood":
         """The likelihood with just an intercept in each equation."""
@@ -110,19 +132,19 @@ class Likelihood(ABC):
         return null.llf if null.converged else np.nan
 
     def as_rows(self, theta: Array) -> "Likelihood":
-        """The same, with any absorbed effects held where θ puts them."""
+        """The likelihood with any absorbed effects held where θ puts them."""
         return self
 
-    def drift(self, theta: Array, rows: Rows) -> Array | None:
+    def effect_slopes(self, theta: Array, rows: Rows) -> Array | None:
         """How absorbed effects move the mean with θ, as predictors × θ × rows."""
         return None
 
     def absorbed_leverage(self, clusters: Sequence[Array] = ()) -> Array:
-        """For each row, about that of the absorbed levels that cross `clusters`."""
+        """Roughly each row's leverage from absorbed levels that cross `clusters`."""
         return np.zeros(1)
 
     def per_unit(self, values: Array) -> Array:
-        """Values given by row, by unit."""
+        """Each unit's value, from values by row that are constant within units."""
         return values
 
     def conditional_predictors(self, theta: Array) -> Predictors:
@@ -130,6 +152,7 @@ class Likelihood(ABC):
         return self.system.row_predictors(theta, ALL)
 
     def take(self, rows: Array) -> Self:
+        """The likelihood of the rows at these positions."""
         weights = None if self.weights is None else self.weights[rows]
         data, system = self.data[:, rows], self.system.take(rows)
         origin = rows if self.origin is None else self.origin[rows]
@@ -142,7 +165,7 @@ class Likelihood(ABC):
         return replace(self.take(rows), weights=weights[rows])
 
     def subsample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """About `size` rows, favouring rare levels and far values; their chances."""
+        """About `size` rows, favouring those of high leverage, and their chances."""
         designs = [e for e in self.system.equations if len(e.matrix) > 1]
         n, seed = self.system.n_rows, int(rng.integers(2**63))
 

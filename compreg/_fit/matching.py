@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from compreg._checks.messages import listing
+from compreg._fit.integrated import IntegratedLikelihood
 from compreg._fit.record import Fit
 from compreg._fit.regression import Regression
 from compreg._numerics import Array
@@ -60,9 +61,8 @@ def comparable_llfs(fits: Sequence[Fit]) -> list[float]:
     def llf(fit: Fit) -> float:
         if not (needed and fit.regression.random and fit.regression.points != 1):
             return fit.estimate.llf
-        likelihood: Any = replace(
-            fit.regression.own_likelihood, penalty=fit.regression.penalty
-        )
-        return float(replace(likelihood, points=1).estimate(fit.theta).llf)
+        likelihood = cast(IntegratedLikelihood, fit.regression.own_likelihood)
+        laplace = replace(likelihood, penalty=fit.regression.penalty, points=1)
+        return laplace.estimate(fit.theta).llf
 
     return list(map(llf, fits))

@@ -9,7 +9,7 @@ import numpy as np
 from statsmodels.base.model import LikelihoodModel
 
 from compreg._checks.messages import check_option, listing
-from compreg._families.base import Want
+from compreg._families.terms import Want
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.regression import Regression
 from compreg._fit.runaway import NoMaximumError
@@ -32,8 +32,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "minimize": dict.fromkeys(("min_method", "tol", "gtol")),
 }
 _FIRST_STEPS = 30
-# In squared standard errors: a move too small to refine for, and one that is arrival.
-_NEGLIGIBLE_MOVE, _ARRIVED = 0.1, 1e-4
+# Steps in squared standard errors: not worth a finer rule, and as good as converged.
+_NEGLIGIBLE_MOVE, _CONVERGED_BELOW = 0.1, 1e-4
 
 
 def checked_options(
@@ -41,14 +41,14 @@ def checked_options(
 ) -> dict[str, Any]:
     """A method's options; `tol` and `gtol` stand for its first tolerance."""
     check_option("method", method, OPTIONS)
-    own, options = OPTIONS[method], dict(given)
-    for key in {"tol", "gtol"} & given.keys() - own.keys():
+    known, options = OPTIONS[method], dict(given)
+    for key in {"tol", "gtol"} & given.keys() - known.keys():
         tolerance = options.pop(key)
-        options |= {name: tolerance for name in list(own)[:1] if name.endswith("tol")}
-    if unknown := options.keys() - own.keys():
+        options |= {name: tolerance for name in list(known)[:1] if name.endswith("tol")}
+    if unknown := options.keys() - known.keys():
         raise TypeError(
             f"fit() got an unexpected keyword argument {min(unknown)!r}. The options "
-            f"of method={method!r} are {listing(own)}."
+            f"of method={method!r} are {listing(known)}."
         )
     if callback and method == "newton":
         raise TypeError("callback= is for statsmodels' methods, such as 'bfgs'.")
@@ -66,9 +66,8 @@ def maximize_own(
         smoothness, estimate = choose_smoothness(
             regression.own_likelihood, regression.smooths, start, maxiter, tolerance
         )
-        regression = replace(
-            regression, options=regression.options | {"smoothness": smoothness.tolist()}
-        )
+        options = regression.options | {"smoothness": smoothness.tolist()}
+        regression = replace(regression, options=options)
         if not regression.family.refinements():
             return regression, estimate
         points = regression.family.points
@@ -114,12 +113,11 @@ def _distance(likelihood: Likelihood, estimate: Estimate) -> float:
 def estimate_at(likelihood: Likelihood, theta: Array, iterations: int) -> Estimate:
     """The estimate where another optimiser stopped; converged, if that is a maximum."""
     value, _, information = likelihood.at(theta, Want.OBSERVED)
-    found = Estimate(
-        theta, float(value), information, False, iterations, likelihood.family
-    )
+    family = likelihood.family
+    found = Estimate(theta, float(value), information, False, iterations, family)
     # A gradient that has vanished may only mean that an estimate is running away.
     likelihood.estimate(theta)
-    converged = _distance(likelihood, found) < _ARRIVED
+    converged = _distance(likelihood, found) < _CONVERGED_BELOW
     return likelihood.unpenalized(replace(found, converged=converged))
 
 
@@ -148,11 +146,8 @@ class _Whitened(LikelihoodModel):
         return np.nan_to_num(gradient, posinf=0, neginf=0)
 
     def hessian(self, x: Array) -> Array:
-        return (
-            -self.root.T
-            @ self.likelihood.at(self.theta(x), Want.OBSERVED)[2]
-            @ self.root
-        )
+        information = self.likelihood.at(self.theta(x), Want.OBSERVED)[2]
+        return -self.root.T @ information @ self.root
 
 
 def maximize_by(

@@ -139,9 +139,8 @@ def _check_distinct(
     spec: Specification, sample: Sample, a: RandomTerm, b: RandomTerm
 ) -> None:
     first, second = (sample.groups[term.grouping] for term in (a, b))
-    shared = [
-        c for c in spec.designs[a.key].columns if c in spec.designs[b.key].columns
-    ]
+    ours, theirs = (spec.designs[term.key].columns for term in (a, b))
+    shared = [column for column in ours if column in theirs]
     alike = a.section == b.section and first.max() == second.max()
     if shared and alike and is_nested(first, second):
         raise ValueError(

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from compreg._checks.messages import NotAvailableError
 from compreg._families.base import Family
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.effects import Effects
+from compreg._fit.integrated import IntegratedLikelihood
 from compreg._fit.layout import Layout
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.regression import Regression
@@ -43,7 +44,7 @@ class Fit:
     def at_params(cls, regression: Regression, params: Any) -> "Fit":
         """A fit with no covariance, through which a model predicts."""
         theta, family = regression.layout.to_theta(params), regression.family
-        if family.is_least_squares and regression.sample:
+        if family.n_errors_outside and regression.sample:
             family = regression.likelihood.family
         unknown = np.full((len(theta), len(theta)), np.nan)
         estimate = Estimate(theta, np.nan, unknown, False, 0, family)
@@ -64,11 +65,7 @@ class Fit:
     @cached_property
     def family(self) -> Family:
         """The law of a row, as predictions use it."""
-        family: Any = self.estimate.family
-        if not family.is_least_squares:
-            return family
-        unbiased = self.regression.spec.nobs / self.df_resid
-        return family.with_root(family.root * np.sqrt(unbiased))
+        return self.estimate.family.unbiased(self.regression.spec.nobs, self.df_resid)
 
     @cached_property
     def params(self) -> Array:
@@ -91,12 +88,9 @@ class Fit:
     @cached_property
     def shrinkage(self) -> float:
         """By how many the smooths' penalty reduces the count of the parameters."""
-        root = self.regression.penalty
-        return (
-            0
-            if root is None
-            else float((np.linalg.solve(self.estimate.information, root) * root).sum())
-        )
+        if (root := self.regression.penalty) is None:
+            return 0
+        return float((np.linalg.solve(self.estimate.information, root) * root).sum())
 
     def need_likelihood(self, what: str) -> None:
         if not self.family.has_likelihood:
@@ -142,16 +136,15 @@ def lasting(function: Callable[[Fit], Value]) -> Callable[[Fit], Value]:
 def random_effects(fit: Fit) -> Effects | None:
     if not fit.regression.random:
         return None
-    likelihood: Any = fit.regression.own_likelihood
+    likelihood = cast(IntegratedLikelihood, fit.regression.own_likelihood)
     with progress("Random effects"):
         return likelihood.effects(fit.theta)
 
 
 @lasting
 def group_sizes(fit: Fit) -> dict[str, Array]:
+    """By random grouping, the number of rows in each group."""
     if not fit.regression.random:
         return {}
-    sample = fit.regression.rows
-    return {
-        n: np.bincount(codes, sample.freq_weights) for n, codes in sample.groups.items()
-    }
+    groups, weights = fit.regression.rows.groups, fit.regression.rows.freq_weights
+    return {name: np.bincount(codes, weights) for name, codes in groups.items()}

@@ -12,7 +12,7 @@ from compreg._checks.messages import NotAvailableError
 from compreg._data.design import Design
 from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family
-from compreg._fit.absorbed import AbsorbedLikelihood
+from compreg._fit.absorbed import AbsorbedLeastSquares, AbsorbedLikelihood
 from compreg._fit.integrated import IntegratedLikelihood
 from compreg._fit.layout import Layout
 from compreg._fit.least_squares import LeastSquares
@@ -28,6 +28,10 @@ from compreg._terms.smooth import Smooth, penalty_root
 # Adaptive Gauss–Hermite points in each dimension, by the number of dimensions.
 _DEFAULT_POINTS = {1: 15, 2: 7, 3: 3, 4: 3}
 _MOST_NODES = 2_500
+
+# The objectives for independent rows: without absorbed factors, and with them.
+_GENERAL = RowLikelihood, AbsorbedLikelihood
+_LEAST_SQUARES: tuple[Any, Any] = LeastSquares, AbsorbedLeastSquares
 
 
 @dataclass(frozen=True)
@@ -66,11 +70,9 @@ class Regression:
 
     def system_for(self, matrices: Mapping[str, Array], n: int, offset: Any) -> System:
         """The dense blocks on some n rows."""
-        slots = enumerate(self.family.slots)
-        blocks = (
-            self._block(s.section, e, matrices, None if e else offset) for e, s in slots
-        )
-        return System(blocks, n)
+        mean, *others = (slot.section for slot in self.family.slots)
+        blocks = (self._block(key, e, matrices) for e, key in enumerate(others, 1))
+        return System([self._block(mean, 0, matrices, offset), *blocks], n)
 
     def random_for(
         self, matrices: Mapping[str, Array], groups: Mapping[str, Array], n: int
@@ -115,14 +117,8 @@ class Regression:
             prefix = f"{slot.section}:" * bool(e)
             for name, columns in design.smooths.items() if design else ():
                 at = np.add.outer([p.at.start for p in layout.of_equation(e)], columns)
-                found.append(
-                    Smooth.of(
-                        prefix + name,
-                        at,
-                        layout.to_coefficients,
-                        self.family.isotropic_root(e),
-                    )
-                )
+                root = self.family.isotropic_root(e)
+                found.append(Smooth.of(prefix + name, at, layout.to_coefficients, root))
         return found
 
     @cached_property
@@ -147,33 +143,34 @@ class Regression:
         )
 
     @cached_property
-    def own_likelihood(self) -> Likelihood:
-        """The family's likelihood, whatever a subclass has made of it."""
-        pieces = self.data, self.system, self.rows.weights
+    def unsolved_likelihood(self) -> Likelihood:
+        """The objective that suits the family and the blocks."""
+        family, pieces = self.family, (self.data, self.system, self.rows.weights)
         if self.random:
+            points = self.points or 1
             return IntegratedLikelihood(
-                self.family, *pieces, random=self.random, points=self.points or 1
+                family, *pieces, random=self.random, points=points
             )
+        by_row, profile = _LEAST_SQUARES if family.is_least_squares else _GENERAL
         if self.absorbed:
-            found = AbsorbedLikelihood(self.family, *pieces, factors=self.absorbed)
-            return (
-                found.solved()
-                if self.family.is_least_squares and self.n_absorbed
-                else found
-            )
-        if self.family.is_least_squares:
-            return LeastSquares(self.family, *pieces).solved()
-        return RowLikelihood(self.family, *pieces)
+            return profile(family, *pieces, factors=self.absorbed)
+        return by_row(family, *pieces)
+
+    @cached_property
+    def own_likelihood(self) -> Likelihood:
+        """The family's likelihood, with no penalty and none of a subclass's changes."""
+        return self.unsolved_likelihood.solved()
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        own = self.own_likelihood
-        own = own if self.penalty is None else replace(own, penalty=self.penalty)
-        return self.override(own) if self.override else own
+        """What a fit maximises."""
+        found = self.own_likelihood
+        found = found if self.penalty is None else replace(found, penalty=self.penalty)
+        return self.override(found) if self.override else found
 
     @property
     def _dimension(self) -> int:
-        """Of the integral over a group; infinite unless groups stand apart."""
+        """The dimension of a group's integral; vast if there are several groupings."""
         effects = sum(block.q for block in self.random)
         return effects if len(self.spec.groupings) == 1 else 10**9
 
@@ -203,16 +200,13 @@ class Regression:
         flat = Design.of_columns(["Intercept"], [None])
         ones = dict.fromkeys(sections, ONE)
         designs = self.spec.designs | dict.fromkeys(sections, flat)
-        spec, options = replace(self.spec, designs=designs, absorbed=()), self.options
-        options = {
-            k: v
-            for k, v in options.items()
-            if k not in ("smoothness", "absorbed_levels")
-        }
+        spec = replace(self.spec, designs=designs, absorbed=())
+        options = self.options.copy()
+        for key in ("smoothness", "absorbed_levels"):
+            options.pop(key, None)
         sample = replace(self.rows, matrices=self.rows.matrices | ones)
-        return replace(
-            self, spec=spec, sample=sample, options=options, bases=self.bases | ones
-        )
+        bases = self.bases | ones
+        return replace(self, spec=spec, sample=sample, options=options, bases=bases)
 
     @property
     def outer_grouping(self) -> str | None:
@@ -224,7 +218,7 @@ class Regression:
         return None
 
     def with_family(self, family: Family) -> "Regression":
-        """The same, with a refinement of its family."""
+        """The regression with one of its family's `refinements`."""
         key = "family_points" if self.random else "quadrature"
         return replace(self, family=family, options=self.options | {key: family.points})
 
@@ -236,21 +230,21 @@ class Regression:
     @property
     def can_reduce_bias(self) -> bool:
         is_plain = not (self.spec.groupings or self.spec.has_smooths or self.override)
-        return self.family.can_reduce_bias and self.has_likelihood and is_plain
+        return bool(self.family.adjusts_bias_of) and self.has_likelihood and is_plain
 
     @property
     def n_absorbed(self) -> int:
-        """The absorbed levels that are not redundant."""
+        """The number of absorbed levels that are not redundant."""
         return int(self.options.get("absorbed_levels", 0))
 
     @property
     def n_free(self) -> int:
-        """The parameters, with the absorbed effects."""
+        """The number of parameters, with the absorbed effects."""
         return len(self.layout.names) + self.n_absorbed * self.family.slots[0].width
 
     @property
     def n_columns(self) -> int:
-        """Of the mean's design, with the absorbed levels."""
+        """The number of the mean's columns, with the absorbed levels."""
         return len(self.bases["mean"]) + self.n_absorbed
 
     @property
@@ -260,9 +254,14 @@ class Regression:
 
     @property
     def n_estimated(self) -> int:
-        """The parameters that an information criterion counts."""
-        d = self.family.slots[0].width * self.family.is_least_squares
+        """The number of parameters that an information criterion counts."""
+        d = self.family.n_errors_outside
         return self.n_free + d * (d + 1) // 2
+
+    @property
+    def n_spent(self) -> int:
+        """The degrees of freedom spent; least squares counts for one log-ratio."""
+        return self.n_columns if self.family.is_least_squares else self.n_free
 
     @property
     def df_model(self) -> int:
@@ -271,6 +270,10 @@ class Regression:
 
     @property
     def df_resid(self) -> float:
-        if self.family.is_least_squares:
-            return self.spec.nobs - self.n_columns
-        return self.spec.nobs * (self.spec.n_parts - 1) - self.n_free
+        values = 1 if self.family.is_least_squares else self.spec.n_parts - 1
+        return self.spec.nobs * values - self.n_spent
+
+    @property
+    def unbiasing_factor(self) -> float:
+        """What the inverse information is multiplied by, to be the reported one."""
+        return self.spec.nobs / self.df_resid if self.family.is_least_squares else 1.0

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from compreg._families.base import Terms, Want
+from compreg._families.terms import Terms, Want
 from compreg._fit.likelihood import Estimate, Likelihood, UnitScores
 from compreg._fit.runaway import check_maximum
 from compreg._fit.starts import best_start
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows, row_blocks, thread_sum
+from compreg._numerics.blocks import ALL, Rows, fill_rows, row_blocks, thread_sum
 from compreg._numerics.newton import CONVERGED, TOLERANCE, Maximum, maximize
-from compreg._terms.dense import ALL, Rows
 
 _PILOT_ROWS = 10_000
 
@@ -30,14 +29,13 @@ class RowLikelihood(Likelihood):
     def blocks(self) -> list[slice]:
         # A wide design needs tall blocks, or adding up their matrices would dominate.
         width = self.family.n_parts * self.family.cost
-        return row_blocks(
-            self.system.n_rows, min(width, 20_000 // self.system.size + 1)
-        )
+        width = min(width, 20_000 // self.system.size + 1)
+        return row_blocks(self.system.n_rows, width)
 
     def block_sums(
         self, theta: Array, members: Rows, rows: slice, want: Want
     ) -> tuple[Any, ...]:
-        """Some rows' weighted terms, then their sums as `evaluate` has them."""
+        """Some rows' weighted `Terms`, then their part of what `evaluate` sums."""
         columns = self.system.columns(rows)
         eta = self.system.predictors(theta, columns, rows)
         batch = members if self.data.ndim == 3 else None
@@ -53,11 +51,16 @@ class RowLikelihood(Likelihood):
         return tuple(out)
 
     def evaluate(self, theta: Array, members: Rows, want: Want) -> tuple[Array, ...]:
-        """The value, then the gradient and the information if wanted, for a batch."""
-        sums = thread_sum(
-            lambda rows: self.block_sums(theta, members, rows, want)[1:], self.blocks
-        )
-        return self.penalized(theta, sums)
+        """`at` for some `members` of the batch, with `theta` as members × θ."""
+
+        def sums(rows: slice) -> tuple[Any, ...]:
+            return self.block_sums(theta, members, rows, want)[1:]
+
+        return self.penalized(theta, thread_sum(sums, self.blocks))
+
+    def objective(self, theta: Array, members: Array, exact: bool) -> tuple[Array, ...]:
+        """What Newton's method takes: the observed information, or its stand-in."""
+        return self.evaluate(theta, members, Want.OBSERVED if exact else Want.EXPECTED)
 
     def at(self, theta: Array, want: Want) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
@@ -93,15 +96,9 @@ class RowLikelihood(Likelihood):
         tolerance: float = TOLERANCE,
     ) -> Maximum:
         """Run Newton's method for each member of the batch."""
-
-        def objective(theta: Array, members: Array, exact: bool) -> tuple[Array, ...]:
-            return self.evaluate(
-                theta, members, Want.OBSERVED if exact else Want.EXPECTED
-            )
-
         limit = self.family.last_limit
         return maximize(
-            objective,
+            self.objective,
             self._starts() if start is None else start,
             maxiter=maxiter,
             tolerance=tolerance,
@@ -113,39 +110,35 @@ class RowLikelihood(Likelihood):
         return self._starts()[0]
 
     def _starts(self) -> Array:
+        """A start for each member of the batch; with many rows, from a pilot fit."""
         size = max(_PILOT_ROWS, 30 * len(self.system.equations[0].basis))
         if self.data.ndim == 2 and self.system.n_rows > 3 * size:
-            rows, chance = self.subsample(size, np.random.default_rng(0))
-            pilot = self.take(rows).repeated(chance.min() / chance)
-            guess = pilot._guess()
-            found = pilot.maximize(guess, maxiter=25, tolerance=1)
-            # A pilot that is still moving has met a separation that the rest may lack.
-            settled = (
-                found.status == CONVERGED
-                and pilot.system.step_ratio(found.step * 10) <= 1
-            )
-            start = found.point if settled else guess
-            if settled and self.penalty is None:
-                start = self._nearer(start[0], found.information[0] / chance.min())[
-                    None
-                ]
+            start = self._pilot_estimate(size)
             # Under an identity or log link, the other rows may fall out of range.
-            if not self.family.limits() or np.isfinite(self.value(start[0])):
-                return start
+            if not self.family.limits() or np.isfinite(self.value(start)):
+                return start[None]
         return self._guess()
 
-    def _nearer(self, theta: Array, information: Array) -> Array:
-        """A short step on the pilot's information, which is cheaper than Newton's."""
+    def _pilot_estimate(self, size: int) -> Array:
+        rows, chance = self.subsample(size, np.random.default_rng(0))
+        pilot = self.take(rows).repeated(chance.min() / chance)
+        guess = pilot._guess()
+        found = pilot.maximize(guess, maxiter=25, tolerance=1)
+        # A pilot that is still moving has met a separation that the rest may lack.
+        if found.status != CONVERGED or pilot.system.step_ratio(found.step * 10) > 1:
+            return guess[0]
+        theta, information = found.point[0], found.information[0] / chance.min()
+        if self.penalty is not None:
+            return theta
+        # A short step on the pilot's information is cheaper than Newton's.
         step = np.linalg.solve(information, self.at(theta, Want.SCORE)[1])
         return theta + step if step @ step < 0.1 else theta
 
     def _guess(self) -> Array:
-        return best_start(
-            self.family, self.data, self.system, self.weights, self._values
-        )
+        def values(theta: Array, members: Array) -> Array:
+            return self.evaluate(theta, members, Want.VALUE)[0]
 
-    def _values(self, theta: Array, members: Array) -> Array:
-        return self.evaluate(theta, members, Want.VALUE)[0]
+        return best_start(self.family, self.data, self.system, self.weights, values)
 
     def estimate(
         self,
@@ -153,10 +146,7 @@ class RowLikelihood(Likelihood):
         maxiter: int = 100,
         tolerance: float = TOLERANCE,
     ) -> Estimate:
-        found = self.maximize(
-            None if start is None else start[None], maxiter, tolerance
-        )
+        starts = None if start is None else start[None]
+        found = self.maximize(starts, maxiter, tolerance)
         check_maximum(self.family, self.system, found)
-        outcome = bool(found.status[0] == CONVERGED), int(found.iterations[0])
-        top = found.point[0], float(found.value[0]), found.information[0]
-        return self.unpenalized(Estimate(*top, *outcome, self.family))
+        return self.concluded(found)

@@ -8,18 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from compreg._families.base import Want
+from compreg._families.terms import Want
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._numerics import Array
 from compreg._terms.smooth import Smooth, penalty_root
 
-# Smoothness over the information of a smooth's first bend: the start, and the bounds.
+# A smoothness, in units of its smooth's mean information: the start, and the bounds.
 _FIRST, _LEAST, _MOST = 0.02, 1e-12, 1e4
 _MOST_REFITS, _MOST_UPDATES = 30, 100
 # In degrees of freedom.
 _SETTLED = 2e-3
 # The update is slow but never overshoots, so it can be nearly doubled.
-_HASTE = 1.8
+_OVERRELAXATION = 1.8
 
 
 def choose_smoothness(
@@ -30,21 +30,17 @@ def choose_smoothness(
     tolerance: float,
 ) -> tuple[Array, Estimate]:
     """The smoothness of each, and the maximum under that penalty."""
-    rough = np.ones(len(smooths))
-    theta = (
-        replace(likelihood, penalty=penalty_root(smooths, rough)).start()
-        if start is None
-        else start
-    )
-    pooled = getattr(likelihood, "pooled", likelihood)
-    _, _, information = pooled.at(theta[: likelihood.system.size], Want.EXPECTED)
-    scale = np.array(
-        [abs(information.diagonal()[smooth.at]).mean() for smooth in smooths]
-    )
+
+    def penalized(smoothness: Array) -> Likelihood:
+        return replace(likelihood, penalty=penalty_root(smooths, smoothness))
+
+    theta = penalized(np.ones(len(smooths))).start() if start is None else start
+    fixed = theta[: likelihood.system.size]
+    diagonal = abs(likelihood.pooled.at(fixed, Want.EXPECTED)[2].diagonal())
+    scale = np.array([diagonal[smooth.at].mean() for smooth in smooths])
     smoothness, steps = _FIRST * scale, 0
     for refit in range(1, _MOST_REFITS + 1):
-        root = penalty_root(smooths, smoothness)
-        estimate = replace(likelihood, penalty=root).estimate(theta, maxiter, tolerance)
+        estimate = penalized(smoothness).estimate(theta, maxiter, tolerance)
         theta, steps = estimate.theta, steps + estimate.iterations
         if not estimate.converged or refit == _MOST_REFITS:
             break
@@ -52,9 +48,8 @@ def choose_smoothness(
         if moved < _SETTLED:
             break
         # Later moves are damped, lest they go round in a circle.
-        smoothness = (
-            better if refit < _MOST_REFITS // 3 else np.sqrt(better * smoothness)
-        )
+        is_late = refit >= _MOST_REFITS // 3
+        smoothness = np.sqrt(better * smoothness) if is_late else better
     return smoothness, replace(estimate, iterations=steps)
 
 
@@ -65,10 +60,9 @@ def _updated(
     root = penalty_root(smooths, smoothness)
     sizes, axes = np.linalg.eigh(estimate.information - root @ root.T)
     information = (axes * np.maximum(sizes, 1e-9 * np.median(abs(sizes)))) @ axes.T
-    pull = (information + root @ root.T) @ estimate.theta
-    owner = np.repeat(
-        np.arange(len(smooths)), [smooth.root.shape[1] for smooth in smooths]
-    )
+    score_at_zero = (information + root @ root.T) @ estimate.theta
+    widths = [smooth.root.shape[1] for smooth in smooths]
+    owner = np.repeat(np.arange(len(smooths)), widths)
     history: list[Array] = []
     for _ in range(_MOST_UPDATES):
         root = penalty_root(smooths, smoothness)
@@ -76,8 +70,8 @@ def _updated(
         history.append(edf := np.bincount(owner, 1 - (solved * root).sum(axis=0)))
         if len(history) > 1 and abs(edf - history[-2]).max() < _SETTLED / 20:
             break
-        ratio = edf.clip(1e-12) / np.bincount(owner, (pull @ solved) ** 2).clip(1e-100)
-        smoothness = (smoothness * ratio.clip(0.05, 20) ** _HASTE).clip(
-            _LEAST * scale, _MOST * scale
-        )
+        penalties = np.bincount(owner, (score_at_zero @ solved) ** 2)
+        ratio = (edf.clip(1e-12) / penalties.clip(1e-100)).clip(0.05, 20)
+        smoothness = smoothness * ratio**_OVERRELAXATION
+        smoothness = smoothness.clip(_LEAST * scale, _MOST * scale)
     return smoothness, float(abs(history[-1] - history[0]).max())

@@ -7,7 +7,8 @@ import numpy as np
 from compreg._families.base import Family
 from compreg._fit.system import System
 from compreg._numerics import Array
-from compreg._terms.dense import ALL, DenseBlock, sum_over_rows, weighted_gram
+from compreg._numerics.blocks import ALL
+from compreg._terms.dense import DenseBlock, sum_over_rows, weighted_gram
 
 
 def best_start(

@@ -3,23 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
 
 import numpy as np
 
 from compreg._numerics import Array
 from compreg._numerics.basis import tall_blocks
-from compreg._numerics.blocks import thread_map
+from compreg._numerics.blocks import Rows, consecutive, pick, thread_map
 from compreg._numerics.lowrank import Block, LowRank
-from compreg._terms.dense import (
-    ONE,
-    DenseBlock,
-    Rows,
-    pick,
-    row_kron,
-    sum_over_rows,
-    weighted_gram,
-)
+from compreg._terms.dense import ONE, DenseBlock, row_kron, sum_over_rows, weighted_gram
 
 
 class System:
@@ -31,9 +22,8 @@ class System:
 
     def __init__(self, equations: Iterable[DenseBlock], n_rows: int) -> None:
         self.equations, self.n_rows = tuple(equations), n_rows
-        edges = [0, *accumulate(equation.size for equation in self.equations)]
-        self.slices = [slice(*edges[e : e + 2]) for e in range(len(self.equations))]
-        self.size = edges[-1]
+        self.slices = consecutive(equation.size for equation in self.equations)
+        self.size = self.slices[-1].stop
 
     def take(self, rows: Array) -> "System":
         return System((equation.take(rows) for equation in self.equations), len(rows))
@@ -50,15 +40,11 @@ class System:
         return [equation.columns(rows) for equation in self.equations]
 
     def predictors(self, theta: Array, columns: list[Array], rows: Rows) -> list[Array]:
-        """η by equation, as predictors × batch × rows, for a batch of θ."""
+        """η by equation, as predictors × batch × rows, for `theta` as batch × θ."""
         out = []
-        for equation, at, basis in zip(
-            self.equations, self.slices, columns, strict=True
-        ):
-            weights = (
-                theta[:, at].reshape(len(theta), equation.width, -1).swapaxes(0, 1)
-            )
-            eta = np.dot(weights.reshape(-1, len(basis)), basis)
+        for equation, at, x in zip(self.equations, self.slices, columns, strict=True):
+            weights = theta[:, at].reshape(len(theta), equation.width, -1)
+            eta = np.dot(weights.swapaxes(0, 1).reshape(-1, len(x)), x)
             eta = eta.reshape(equation.width, len(theta), -1)
             if equation.offset is not None:
                 eta = eta + pick(equation.offset, rows)
@@ -86,8 +72,7 @@ class System:
 
     def by_equation(self, values: Array) -> list[Array]:
         """Split all the predictors, on the first axis, by equation."""
-        edges = [0, *accumulate(equation.width for equation in self.equations)]
-        return [values[edges[e] : edges[e + 1]] for e in range(len(self.equations))]
+        return [values[at] for at in consecutive(e.width for e in self.equations)]
 
     def information(
         self,
@@ -113,19 +98,19 @@ class System:
     def predictor_cov(self, cov: Array, rows: Rows, slots: Sequence[int]) -> Array:
         """The covariance of the predictors of `slots`, from that of θ: a × a × rows."""
         columns = [self.equations[e].columns(rows) for e in slots]
-        edges = [0, *accumulate(self.equations[e].width for e in slots)]
-        out = np.empty((edges[-1], edges[-1], max(c.shape[1] for c in columns)))
+        places = consecutive(self.equations[e].width for e in slots)
+        size = places[-1].stop
+        out = np.empty((size, size, max(c.shape[1] for c in columns)))
         for i, e in enumerate(slots):
             for j, f in enumerate(slots[: i + 1]):
                 left, right = columns[i], columns[j]
                 half = (
                     cov[self.slices[e], self.slices[f]].reshape(-1, len(right)) @ right
                 )
-                half = half.reshape(
-                    self.equations[e].width, len(left), -1, right.shape[1]
-                )
+                shape = self.equations[e].width, len(left), -1, right.shape[1]
+                half = half.reshape(shape)
                 block = np.einsum("apb...,p...->ab...", half, left)
-                first, second = slice(*edges[i : i + 2]), slice(*edges[j : j + 2])
+                first, second = places[i], places[j]
                 out[first, second], out[second, first] = block, block.swapaxes(0, 1)
         return out
 
@@ -170,6 +155,6 @@ def _low_rank_information(
         a, b = (_in_full(v, shape).swapaxes(0, 1) for v in (a, b))
         out += row_kron(a, columns) @ row_kron(b, columns).swapaxes(1, 2)
     out += out.swapaxes(1, 2)
-    own = np.einsum("bipiq->ibpq", out.reshape(batch, width, p, width, p))
-    own += weighted_gram(_in_full(block.diagonal, shape), columns, columns)
+    diagonal = np.einsum("bipiq->ibpq", out.reshape(batch, width, p, width, p))
+    diagonal += weighted_gram(_in_full(block.diagonal, shape), columns, columns)
     return out

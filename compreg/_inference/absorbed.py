@@ -5,20 +5,21 @@ The effects of all the factors stand in one array, as levels × predictors.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from compreg._checks.messages import NotAvailableError
-from compreg._families.base import Want
+from compreg._families.terms import Want
+from compreg._fit.absorbed import AbsorbedLikelihood
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.record import Fit, lasting
 from compreg._inference.fitting import bread_of
 from compreg._inference.sandwich import sandwich_of
 from compreg._inference.small_sample.fits import correction_of
 from compreg._numerics import Array
-from compreg._terms.dense import Rows
+from compreg._numerics.blocks import Rows, consecutive
 
 # The effects' whole covariance is kept up to this many, if it takes at most so many
 # products. Otherwise each predicted value costs a pass, up to the same total.
@@ -28,8 +29,16 @@ _AT_ONCE = 256
 
 def _by_factor(fit: Fit, by_grouping: list[Array]) -> Array:
     """Join arrays in the likelihood's order of groupings, in the order of `absorb`."""
-    groups = fit.likelihood.groups  # type: ignore[attr-defined]
-    return np.concatenate([by_grouping[t] for t, _ in groups.places])
+    return np.concatenate([by_grouping[t] for t, _ in _profile_of(fit).groups.places])
+
+
+def _profile_of(fit: Fit) -> AbsorbedLikelihood:
+    return cast(AbsorbedLikelihood, fit.likelihood)
+
+
+def _places(fit: Fit) -> list[slice]:
+    """Where each factor's levels stand among all the levels."""
+    return consecutive(map(len, level_shares(fit)))
 
 
 @lasting
@@ -37,51 +46,48 @@ def absorbed_effects(fit: Fit) -> Array | None:
     """The effects. Those of each factor but the first average 0 over the rows."""
     if not fit.regression.spec.absorbed:
         return None
-    likelihood: Any = fit.likelihood
+    likelihood = _profile_of(fit)
     slopes = fit.params[fit.layout.positions(0)].reshape(fit.family.slots[0].width, -1)
-    each = zip(likelihood.profile(fit.theta).effects, likelihood.within[1], strict=True)
-    effects = _by_factor(fit, [own - means[:, 0] @ slopes.T for own, means in each])
-    first, *others = np.split(
-        effects, np.cumsum([len(v) for v in level_shares(fit)])[:-1]
+    each = zip(
+        likelihood.profile(fit.theta).effects, likelihood.within.means, strict=True
     )
-    for own, shares in zip(others, level_shares(fit)[1:], strict=True):
-        first += (centre := shares @ own)
-        own -= centre
+    effects = _by_factor(
+        fit, [within - means[:, 0] @ slopes.T for within, means in each]
+    )
+    first, *others = _places(fit)
+    for at, shares in zip(others, level_shares(fit)[1:], strict=True):
+        effects[first] += (centre := shares @ effects[at])
+        effects[at] -= centre
     return effects
 
 
 @lasting
 def level_shares(fit: Fit) -> list[Array]:
     """For each factor, its levels' shares of the rows' weight."""
-    each = (
-        np.bincount(b.codes, fit.regression.rows.weights)
-        for b in fit.regression.absorbed
-    )
+    regression = fit.regression
+    each = (np.bincount(b.codes, regression.rows.weights) for b in regression.absorbed)
     return [sizes / sizes.sum() for sizes in each]
 
 
 @lasting
 def effects_error(fit: Fit) -> tuple[Array, Array] | None:
-    """`_solved_error` for the effects themselves, unless they are too many."""
+    """What `error_of` gives for the effects themselves, unless they are too many."""
     effects = absorbed_effects(fit)
     if effects is None or effects.size > _MOST_KEPT:
         return None
-    if (
-        fit.errors.is_sandwich
-        and fit.regression.spec.n_rows * effects.size**2 > _MOST_WORK
-    ):
+    work = fit.regression.spec.n_rows * effects.size**2
+    if fit.errors.is_sandwich and work > _MOST_WORK:
         return None
     return _solved_error(fit, np.eye(effects.size))
 
 
 def error_of(fit: Fit, weights: Array) -> tuple[Array, Array]:
-    """For sums of the effects, sums × effects: slopes in θ, and covariance given θ."""
-    is_kept = (
-        fit.memo.get("effects_error")
-        or len(weights) > _AT_ONCE // 8
-        or not fit.regression.sample
-    )
-    if is_kept and (kept := effects_error(fit)):
+    """The error of weighted sums of the effects, for `weights` as sums × effects.
+
+    Returns their slopes in θ, as sums × θ, and their covariance given θ.
+    """
+    is_kept = fit.memo.get("effects_error") or not fit.regression.sample
+    if (is_kept or len(weights) > _AT_ONCE // 8) and (kept := effects_error(fit)):
         return weights @ kept[0], weights @ kept[1] @ weights.T
     return _solved_error(fit, weights)
 
@@ -96,41 +102,32 @@ def hidden_root(fit: Fit, weights: Array) -> Array:
 
 
 def _solved_error(fit: Fit, weights: Array) -> tuple[Array, Array]:
-    likelihood: Any = fit.likelihood
-    point = likelihood.profile(fit.theta)
-    groups = likelihood.groups
-    mean = fit.regression.system.equations[0]
-    if fit.errors.kind == "eim":
-        point = likelihood.expected(fit.theta)
-    edges = np.cumsum([len(v) for v in level_shares(fit)])[:-1]
-    by_factor = np.split(weights.T.reshape(-1, mean.width, len(weights)), edges)
-    right = [by_factor[own[0]] for own in groups.members]
-    solved = point.levels.solve(right)
-    slopes = -weights @ _by_factor(fit, point.drift).reshape(weights.shape[1], -1)
-    means = _by_factor(fit, likelihood.within[1])[:, 0] @ mean.basis
-    by_level = weights.reshape(len(weights), -1, mean.width)
-    slopes[:, : mean.size] -= (by_level.mT @ means).reshape(len(weights), -1)
+    """`error_of`, worked out from the rows."""
+    likelihood, mean = _profile_of(fit), fit.regression.system.equations[0]
+    find = likelihood.expected if fit.errors.kind == "eim" else likelihood.profile
+    point, groups, m = find(fit.theta), likelihood.groups, len(weights)
+    by_level = weights.reshape(m, -1, mean.width)
+    by_factor = [by_level[:, at].transpose(1, 2, 0) for at in _places(fit)]
+    solved = point.levels.solve([by_factor[members[0]] for members in groups.members])
+    slopes = -weights @ _by_factor(fit, point.effect_slopes).reshape(
+        weights.shape[1], -1
+    )
+    means = _by_factor(fit, likelihood.within.means)[:, 0] @ mean.basis
+    slopes[:, : mean.size] -= (by_level.mT @ means).reshape(m, -1)
     if not fit.errors.is_sandwich:
-        scale = (
-            fit.regression.spec.nobs / fit.df_resid
-            if fit.family.is_least_squares
-            else 1
-        )
-        return slopes, scale * weights @ _by_factor(fit, solved).reshape(
-            weights.T.shape
-        )
+        cov = weights @ _by_factor(fit, solved).reshape(-1, m)
+        return slopes, fit.regression.unbiasing_factor * cov
 
-    own, of_theta = likelihood.as_rows(fit.theta), likelihood.unit_scores(fit.theta)
+    given, of_theta = likelihood.as_rows(fit.theta), likelihood.unit_scores(fit.theta)
     bread, k = bread_of(fit.regression, fit.estimate, fit.errors)[0], len(fit.theta)
 
     def influence(rows: Rows) -> Array:
-        reach = sum(
-            u[one.codes[rows]] for u, one in zip(solved, groups.sums, strict=True)
-        )
-        scores = own.row_terms(fit.theta, rows, Want.SCORE).scores[0]
-        return np.vstack(
-            [bread @ of_theta(rows), np.einsum("an,nar->rn", scores, reach)]
-        )
+        """Each row's influence on θ, then on the sums: (θ + sums) × rows."""
+        pairs = zip(solved, groups.sums, strict=True)
+        by_score = sum(u[sums.codes[rows]] for u, sums in pairs)
+        scores = given.row_terms(fit.theta, rows, Want.SCORE).scores[0]
+        on_sums = np.einsum("an,nar->rn", scores, by_score)
+        return np.vstack([bread @ of_theta(rows), on_sums])
 
     cov = sandwich_of(fit.regression, fit.errors).meat(influence, k + len(weights))
     shared = np.linalg.lstsq(cov[:k, :k], cov[:k, k:], 1e-12)[0].T
@@ -154,26 +151,18 @@ class GivenLevels:
         shares = level_shares(fit)
         if not groups:
             return cls(fit, sparse.csr_array(np.concatenate(shares)[None]), True)
-        edges = np.cumsum([0, *map(len, shares)])
-        codes = (
-            np.column_stack([groups[name] for name in fit.regression.spec.absorbed])
-            + edges[:-1]
-        )
-        entries = (
-            np.ones(codes.size),
-            codes.ravel(),
-            np.arange(0, codes.size + 1, len(shares)),
-        )
-        return cls(fit, sparse.csr_array(entries, (n, edges[-1])), False)
+        places = _places(fit)
+        each = zip(fit.regression.spec.absorbed, places, strict=True)
+        codes = np.column_stack([groups[name] + at.start for name, at in each]).ravel()
+        entries = np.ones(len(codes)), codes, np.arange(n + 1) * len(places)
+        return cls(fit, sparse.csr_array(entries, (n, places[-1].stop)), False)
 
     def take(self, rows: Rows) -> "GivenLevels":
         return self if self.is_average else replace(self, loadings=self.loadings[rows])
 
     def add_to(self, eta: Sequence[Array], rows: Rows) -> list[Array]:
-        return [
-            eta[0] + (self.take(rows).loadings @ absorbed_effects(self.fit)).T,
-            *eta[1:],
-        ]
+        shift = self.take(rows).loadings @ absorbed_effects(self.fit)
+        return [eta[0] + shift.T, *eta[1:]]
 
     def collect(self, by_eta: Array, rows: Rows) -> Array:
         """Sum derivatives, m × predictors × rows, into m × effects."""
@@ -186,25 +175,21 @@ class GivenLevels:
         if 0 not in by_eta:
             return np.zeros(()), np.zeros(())
         fit, (_, width, _) = self.fit, by_eta[0].shape
-        cost = (
-            fit.regression.spec.n_rows
-            if fit.errors.is_sandwich
-            else self.loadings.shape[1]
-        )
-        work = self.loadings.shape[0] * cost * width**2
-        if work > _MOST_WORK / 20 and not effects_error(fit):
+        n_rows, n_levels = self.loadings.shape
+        cost = fit.regression.spec.n_rows if fit.errors.is_sandwich else n_levels
+        if n_rows * cost * width**2 > _MOST_WORK / 20 and not effects_error(fit):
             raise NotAvailableError(
                 "With so many absorbed levels, each row's error takes a pass of its "
                 "own. Ask for fewer rows, or use predict or get_margeff."
             )
-        own, slopes, cov = self.take(rows).loadings, [], []
-        size = max(1, min(_AT_ONCE // width, int(2e7 // (own.shape[1] * width**2))))
-        for start in range(0, own.shape[0], size):
-            some = own[start : start + size].toarray()
-            found = error_of(fit, np.kron(some, np.eye(width)))
-            slopes.append(found[0].reshape(len(some), width, -1))
+        loadings, slopes, cov = self.take(rows).loadings, [], []
+        size = max(1, min(_AT_ONCE // width, int(2e7 // (n_levels * width**2))))
+        for start in range(0, loadings.shape[0], size):
+            some = loadings[start : start + size].toarray()
+            by_theta, whole = error_of(fit, np.kron(some, np.eye(width)))
+            slopes.append(by_theta.reshape(len(some), width, -1))
             cov.append(
-                np.einsum("nanb->nab", found[1].reshape(len(some), width, -1, width))
+                np.einsum("nanb->nab", whole.reshape(len(some), width, -1, width))
             )
         by_row = by_eta[0].transpose(2, 0, 1)
         variance = ((by_row @ np.concatenate(cov)) * by_row).sum(axis=2)

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from compreg._families.base import Family, Want
+from compreg._families.base import Family
+from compreg._families.terms import Want
 from compreg._fit.rows import RowLikelihood
 from compreg._fit.runaway import fitted_exactly
 from compreg._fit.system import System
@@ -13,9 +14,8 @@ from compreg._inference.small_sample.correction import stretch
 from compreg._inference.small_sample.laws import JointLaw
 from compreg._inference.small_sample.reweighted import Reweighted
 from compreg._numerics import Array
-from compreg._numerics.blocks import row_blocks, thread_map
+from compreg._numerics.blocks import ALL, row_blocks, thread_map
 from compreg._numerics.newton import CONVERGED, Maximum, solve_definite
-from compreg._terms.dense import ALL
 
 STATUSES = (
     "ok",
@@ -53,16 +53,11 @@ class BatchTest:
         """The basis is triangular, so dropping the last columns drops the last of θ."""
         mean, precision = self.system.equations
         p = self._tested.start
-        return System(
-            [
-                replace(mean, matrix=mean.matrix[:, :p], basis=mean.basis[:p, :p]),
-                precision,
-            ],
-            self.system.n_rows,
-        )
+        mean = replace(mean, matrix=mean.matrix[:, :p], basis=mean.basis[:p, :p])
+        return System([mean, precision], self.system.n_rows)
 
     def run(self, y: Array, totals: Array | None = None) -> Array:
-        """A row a response: coefficients, their errors, F, p, rows used and status."""
+        """For each response: coefficients, their errors, F, p, rows used and status."""
 
         def batch(rows: slice) -> Array:
             return self._batch(y[rows], None if totals is None else totals[rows])
@@ -79,11 +74,8 @@ class BatchTest:
         out[:, -2], out[:, -1] = nobs, self._screen(flaws, present, nobs)
         usable = np.flatnonzero(out[:, -1] == 0)
         if usable.size:
-            response = (
-                y[None, usable]
-                if totals is None
-                else np.array([y[usable], (totals - y)[usable]])
-            )
+            parts = [y] if totals is None else [y, totals - y]
+            response = np.array([part[usable] for part in parts])
             with np.errstate(all="ignore"):
                 found, status = self._fit(response, present[usable], nobs[usable])
             out[usable, :-2] = np.where(status[:, None] == 0, found, np.nan)
@@ -99,7 +91,7 @@ class BatchTest:
                 gram = (columns * present[gappy, None]) @ columns.T / n
                 sizes, axes = np.linalg.eigh(gram)
                 collinear[gappy] |= sizes[:, 0] < 1e-12
-                if e == self.family.precision_slot and not self.family.takes_counts:
+                if e == 1 and not self.family.allows_infinite_precision:
                     squares = (axes.mT @ columns) ** 2 * present[gappy, None]
                     leverage = (squares / sizes.clip(1e-12)[..., None]).sum(axis=1)
                     lone[gappy] = leverage.max(axis=1) > (1 - 1e-9) * n
@@ -112,62 +104,26 @@ class BatchTest:
         return np.select(list(reasons.values()), list(map(STATUSES.index, reasons)), 0)
 
     def _fit(self, response: Array, present: Array, nobs: Array) -> tuple[Array, Array]:
-        weights = None if present.all() else present.astype(float)
-        filled = (
-            response
-            if weights is None
-            else np.where(present, response, len(response) / 2)
-        )
-        likelihood = RowLikelihood(
-            self.family, self.family.encode(filled), self.system, weights
-        )
+        """The table and the statuses, for `response` as parts × responses × rows."""
+        family, system, at, weights = self.family, self.system, self._tested, None
+        if not present.all():
+            weights = present.astype(float)
+            response = np.where(present, response, len(response) / 2)
+        likelihood = RowLikelihood(family, family.encode(response), system, weights)
         full = likelihood.maximize(maxiter=_MOST_STEPS, tolerance=1e-13)
-        converged, at = full.status == CONVERGED, self._tested
-        eta = self.system.predictors(full.point, self.system.columns(ALL), ALL)
-        exact = (fitted_exactly(self.family, eta, converged[:, None]) & present).any(
-            axis=1
-        )
+        converged = full.status == CONVERGED
+        eta = system.predictors(full.point, system.columns(ALL), ALL)
+        exact = (fitted_exactly(family, eta, converged[:, None]) & present).any(axis=1)
 
-        units = np.broadcast_to(
-            np.eye(self.system.size)[at, None], (self.n_tested, *full.point.shape)
-        )
-        cov = np.stack(
-            [solve_definite(full.information, unit)[0] for unit in units], axis=2
-        )
-        to_params = self.system.equations[0].basis[at, at]
+        # The covariance of all of θ with what is tested, as responses × θ × tested.
+        units = np.eye(system.size)[at, None] + np.zeros_like(full.point)
+        cov = np.stack([solve_definite(full.information, v)[0] for v in units], axis=2)
+        to_params = system.equations[0].basis[at, at]
         se = np.sqrt(np.einsum("ia,nab,ib->ni", to_params, cov[:, at], to_params))
 
-        # Under a true null, the Wald step lands almost on the restricted maximum.
-        multipliers = solve_definite(cov[:, at], full.point[:, at])[0]
-        start = np.delete(
-            full.point - (cov @ multipliers[:, :, None])[:, :, 0], at, axis=1
-        )
-        far = (multipliers * full.point[:, at]).sum(axis=1) > nobs / 2
-        # From an infinite precision, a search cannot find its way back.
-        far |= self.family.takes_counts
-        null_value = np.full(len(nobs), np.nan)
-        for rows, first in ((~far, start), (None, None)):
-            rows = np.flatnonzero(
-                converged & ~exact & (np.isnan(null_value) if rows is None else rows)
-            )
-            if rows.size:
-                own = replace(
-                    likelihood,
-                    data=likelihood.data[:, rows],
-                    system=self._restricted,
-                    weights=None if weights is None else weights[rows],
-                )
-                null = own.maximize(
-                    None if first is None else first[rows], _MOST_STEPS, 1e-7
-                )
-                null_value[rows] = np.where(
-                    null.status == CONVERGED, null.value, np.nan
-                )
-
-        ratio = 2 * (full.value - null_value)
-        tests = np.full((2, len(nobs)), np.nan)
-        fitted = np.flatnonzero(np.isfinite(ratio))
-        if fitted.size:
+        null = self._null_values(likelihood, full.point, cov, nobs, converged & ~exact)
+        ratio, tests = 2 * (full.value - null), np.full((2, len(nobs)), np.nan)
+        if (fitted := np.flatnonzero(np.isfinite(ratio))).size:
             law = self._law(likelihood, full, present, fitted)
             tests[:, fitted] = law.ratio(ratio[fitted])
         failed = np.where(ratio > -1e-6, 0, STATUSES.index("not converged"))
@@ -178,6 +134,37 @@ class BatchTest:
         coefficients[apart], se[apart] = coefficients[apart] * np.inf, np.nan
         return np.column_stack([coefficients, se, *tests]), status
 
+    def _null_values(
+        self,
+        likelihood: RowLikelihood,
+        theta: Array,
+        cov: Array,
+        nobs: Array,
+        wanted: Array,
+    ) -> Array:
+        """The restricted maxima of the responses that are `wanted`; else NaN."""
+        at, values = self._tested, np.full(len(theta), np.nan)
+
+        def search(chosen: Array, start: Array | None) -> None:
+            if not chosen.any():
+                return
+            weights = None if likelihood.weights is None else likelihood.weights[chosen]
+            data = likelihood.data[:, chosen]
+            restricted = RowLikelihood(self.family, data, self._restricted, weights)
+            found = restricted.maximize(start, _MOST_STEPS, 1e-7)
+            values[chosen] = np.where(found.status == CONVERGED, found.value, np.nan)
+
+        if self.family.takes_warm_starts:
+            # Under a true null, the Wald step lands almost on the restricted maximum.
+            multipliers = solve_definite(cov[:, at], theta[:, at])[0]
+            start = np.delete(
+                theta - (cov @ multipliers[:, :, None])[:, :, 0], at, axis=1
+            )
+            near = wanted & ~((multipliers * theta[:, at]).sum(axis=1) > nobs / 2)
+            search(near, start[near])
+        search(wanted & np.isnan(values), None)
+        return values
+
     def _law(
         self, likelihood: RowLikelihood, full: Maximum, present: Array, members: Array
     ) -> JointLaw:
@@ -186,16 +173,13 @@ class BatchTest:
         x, z = columns = self.system.columns(ALL)
         data = likelihood.data[:, members]
         eta = self.system.predictors(full.point[members], columns, ALL)
-        values = (
-            self.family.free_values(data) if self.family.takes_counts else np.ones(1)
-        )
+        values = self.family.free_values(data)
         if z.size == 1:
             df = np.maximum((total := (values * counts).sum(axis=1)) - at.stop, 1)
-            shortfall = self.family.shortfall(data, eta)
-            spread = (
-                1 if shortfall is None else 1 - (shortfall * counts).sum(axis=1) / total
-            )
-            return JointLaw(q, df, 1, spread * (df + at.stop) / df)
+            scale = (df + at.stop) / df
+            if (shortfall := self.family.underdispersion(data, eta)) is not None:
+                scale = scale * (1 - (shortfall * counts).sum(axis=1) / total)
+            return JointLaw(q, df, 1, scale)
         terms = self.family.terms(data, eta, Want.EXPECTED)
         design = np.sqrt(terms.matrix([0])[0, 0])[:, None, None] * x
         slopes = np.asarray(self.family.link_precision.slopes(eta[1][0, :, None])[0])
@@ -203,15 +187,11 @@ class BatchTest:
         _, changes, unbiased = found.kenward_roger()
         cov = np.linalg.inv(full.information[members])[:, : at.stop, : at.stop]
         grow = stretch(found.plain, unbiased)[:, at]
-        scale = (
-            np.linalg.solve(cov[:, at, at], grow @ cov @ grow.mT).trace(
-                axis1=1, axis2=2
-            )
-            / q
-        )
+        ratios = np.linalg.solve(cov[:, at, at], grow @ cov @ grow.mT)
+        scale = np.linalg.trace(ratios) / q
         unit = np.linalg.qr(found.root[:, at].mT)[0][:, None]
         each = unit.mT @ changes @ unit
-        trace = (each.trace(axis1=2, axis2=3) ** 2).sum(axis=1)
+        trace = (np.linalg.trace(each) ** 2).sum(axis=1)
         return JointLaw.from_moments(q, trace, (each**2).sum(axis=(1, 2, 3)), scale)
 
 
@@ -224,10 +204,9 @@ def _flaws(y: Array, shares: Array, totals: Array | None) -> dict[str, Array]:
             "constant": low == high,
             "exact 0 or 1": (low == 0) | (high == 1),
         }
+    is_invalid = (y % 1 > 0) | (totals % 1 > 0) | (y < 0) | (y > totals)
     return {
-        "not counts": ((y % 1 > 0) | (totals % 1 > 0) | (y < 0) | (y > totals)).any(
-            axis=1
-        ),
+        "not counts": is_invalid.any(axis=1),
         "constant": (high == 0) | (low == 1),
         "exact 0 or 1": ~((shares > 0) & (shares < 1)).any(axis=1),
     }

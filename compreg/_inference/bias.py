@@ -1,12 +1,12 @@
 """Bias correction and reduction (Firth 1993; Kosmidis and Firth 2009)."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
-from compreg._families.base import Want
-from compreg._fit.likelihood import Estimate
+from compreg._families.terms import Want
+from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.rows import RowLikelihood
 from compreg._fit.runaway import NoEstimateError, check_maximum
 from compreg._numerics import Array
@@ -18,7 +18,7 @@ _TOLERANCE = 1e-12
 
 
 def _adjustment(likelihood: RowLikelihood, theta: Array, cov: Array) -> Array:
-    """Firth's A, which is added to the score."""
+    """Firth's A, which is added to the score, given θ's covariance `cov`."""
     family, system, weights = likelihood.family, likelihood.system, likelihood.weights
 
     def block(rows: slice) -> tuple[Array]:
@@ -62,67 +62,63 @@ def _reduce(
             break
         change, direction = inverse @ (step - new_step), information @ move
         if direction @ change > 0.05 * direction @ move:
-            inverse += np.outer(move - change, direction @ inverse) / (
-                direction @ change
-            )
+            update = np.outer(move - change, direction @ inverse)
+            inverse += update / (direction @ change)
         else:
             inverse = np.eye(len(theta))
         theta, step, information = theta + move, new_step, new_information
     return theta, bool(step @ information @ step < 1e-10), maxiter
 
 
-def reduce_mean_bias(likelihood: Any, start: Array | None, maxiter: int) -> Estimate:
+def _reduce_mean_bias(
+    likelihood: RowLikelihood, start: Array | None, maxiter: int
+) -> Estimate:
     """Firth's estimate of the mean's terms, which is finite even under separation.
 
     Each round maximises the likelihood as tilted by the last round's adjustment.
     """
-    system, mean, steps = likelihood.system, likelihood.system.slices[0], 0
+    family, system, steps = likelihood.family, likelihood.system, 0
     theta = first = likelihood.start() if start is None else start
-    tilt = np.zeros(system.size)
+    tilt, mean = np.zeros(system.size), system.slices[0]
 
     def tilted(point: Array, members: Array, exact: bool) -> tuple[Array, ...]:
-        value, gradient, information = likelihood.evaluate(
-            point, members, Want.OBSERVED if exact else Want.EXPECTED
-        )
+        value, gradient, information = likelihood.objective(point, members, exact)
         return value + point @ tilt, gradient + tilt, information
 
     for rounds in range(maxiter + 1):
-        cov = np.zeros((system.size, system.size))
-        cov[mean, mean] = np.linalg.pinv(
-            likelihood.at(theta, Want.EXPECTED)[2][mean, mean], 1e-12
-        )
+        information = likelihood.at(theta, Want.EXPECTED)[2]
+        cov = np.zeros_like(information)
+        cov[mean, mean] = np.linalg.pinv(information[mean, mean], 1e-12)
         change = _adjustment(likelihood, theta, cov) - tilt
         if is_settled := rounds > 0 and change @ cov @ change < _TOLERANCE:
             break
         tilt += change * (0.6 if rounds else 1)
-        # From an infinite precision, a search cannot find its way back.
         eta = likelihood.conditional_predictors(theta)
-        theta = (
-            theta
-            if likelihood.family.shortfall(likelihood.data, eta) is None
-            else first
-        )
-        found = maximize(
-            tilted, theta[None], maxiter=maxiter, step_ratio=system.step_ratio
-        )
+        is_infinite = family.underdispersion(likelihood.data, eta) is not None
+        starts = (first if is_infinite else theta)[None]
+        found = maximize(tilted, starts, maxiter=maxiter, step_ratio=system.step_ratio)
         theta, steps = found.point[0], steps + int(found.iterations[0])
-    check_maximum(likelihood.family, system, found)
-    converged = bool(is_settled and found.status[0] == CONVERGED)
-    return Estimate(
-        theta,
+    check_maximum(family, system, found)
+    converged, llf = (
+        bool(is_settled and found.status[0] == CONVERGED),
         likelihood.value(theta),
-        found.information[0],
-        converged,
-        steps,
-        likelihood.family,
     )
+    return Estimate(theta, llf, found.information[0], converged, steps, family)
 
 
-def adjust_bias(
-    likelihood: Any, estimate: Estimate, kind: str, maxiter: int
+def estimate_with_bias(
+    likelihood: Likelihood,
+    kind: str,
+    start: Array | None,
+    maxiter: int,
+    maximum: Callable[[], Estimate],
 ) -> Estimate:
-    """Move a maximum-likelihood estimate to its "corrected" or "reduced" version."""
-    theta, converged, steps = estimate.theta, True, 0
+    """The "corrected" or "reduced" estimate. `maximum` finds that of the likelihood."""
+    likelihood = cast(RowLikelihood, likelihood)
+    if likelihood.family.adjusts_bias_of == "mean":
+        return _reduce_mean_bias(likelihood, start, maxiter)
+    found = maximum()
+    theta, converged, steps = found.theta, True, 0
     if kind == "corrected":
         theta = theta + _adjusted_step(likelihood, theta)[0]
     else:
@@ -133,11 +129,5 @@ def adjust_bias(
             f"The bias-{kind} estimate gives some rows an impossible mean or "
             "precision. Use the default links, or fit without bias=."
         )
-    return replace(
-        estimate,
-        theta=theta,
-        llf=float(value),
-        information=information,
-        converged=estimate.converged and converged,
-        iterations=estimate.iterations + steps,
-    )
+    outcome = found.converged and converged, found.iterations + steps
+    return Estimate(theta, float(value), information, *outcome, found.family)

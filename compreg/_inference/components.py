@@ -13,7 +13,7 @@ _AT_BOUNDARY = 1e-3
 
 
 def spread_limits(fit: Fit, component: Component, alpha: float) -> tuple[Array, bool]:
-    """Each SD and correlation with its two limits; and whether on the boundary."""
+    """Each SD and correlation, in a row with its limits; and whether Λ is singular."""
     block, at, d = component.block, component.at, len(component.spreads)
     table = contrast_table(fit, fit.params[at], fit.slopes[at], alpha)[:, [0, 4, 5]]
     with np.errstate(over="ignore"):
@@ -22,8 +22,8 @@ def spread_limits(fit: Fit, component: Component, alpha: float) -> tuple[Array, 
     entries = fit.layout.to_coefficients[at]
     rows = np.tril_indices(d)[0] if block.shape is None else np.arange(d)
     errors = se_of(entries @ fit.root) * law_of(fit, entries).reach(alpha)[1]
-    reach, weak = np.sqrt(np.bincount(rows, errors**2)), fit.se[at][:d] > 1
-    table[:d][weak, 1], table[:d][weak, 2] = 0, (table[:d, 0] + reach)[weak]
-    table[:d, 0] *= table[:d, 0] > _AT_BOUNDARY * reach
+    margin, weak = np.sqrt(np.bincount(rows, errors**2)), fit.se[at][:d] > 1
+    table[:d][weak, 1], table[:d][weak, 2] = 0, (table[:d, 0] + margin)[weak]
+    table[:d, 0] *= table[:d, 0] > _AT_BOUNDARY * margin
     least = np.linalg.svd(block.root(fit.theta[at]), compute_uv=False)[-1]
     return table, bool(least < _AT_BOUNDARY * 2 * se_of(fit.root[at]).min())

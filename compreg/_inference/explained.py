@@ -4,7 +4,7 @@ import numpy as np
 
 from compreg._fit.record import Fit, lasting
 from compreg._numerics import Array
-from compreg._terms.dense import ALL
+from compreg._numerics.blocks import ALL
 
 
 @lasting
@@ -21,8 +21,8 @@ def variance_shares(fit: Fit) -> Array | None:
     to_logs = np.eye(1) if to_logs is None else to_logs - to_logs.mean(axis=0)
 
     def average(values: Array) -> Array:
-        own = weights if values.shape[-1] > 1 else None
-        return np.average(values, axis=-1, weights=own, keepdims=True)
+        by_row = weights if values.shape[-1] > 1 else None
+        return np.average(values, axis=-1, weights=by_row, keepdims=True)
 
     eta = regression.system.row_predictors(fit.theta, ALL)
     centre, random = list(map(average, eta)), 0.0

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from compreg._checks.messages import listing, warn
-from compreg._families.base import Want
+from compreg._families.terms import Want
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.likelihood import Estimate
 from compreg._fit.record import Fit
@@ -28,10 +28,10 @@ def record(
     df_resid = regression.df_resid
     # A likelihood of the user's own has no working model from which to correct it.
     small_sample = bool(small_sample) and use_t is None and not regression.override
-    is_exact = regression.family.is_least_squares and not errors.is_sandwich
-    if is_exact:
-        cov *= regression.spec.nobs / df_resid
-    use_t = is_exact if use_t is None else use_t
+    if not errors.is_sandwich:
+        cov *= regression.unbiasing_factor
+    if use_t is None:
+        use_t = regression.family.is_least_squares and not errors.is_sandwich
     fit = Fit(regression, estimate, errors, cov, df_resid, bias, use_t, small_sample)
     if errors.is_sandwich:
         middle = score_variance(fit, errors)
@@ -54,13 +54,12 @@ def record(
 def bread_of(
     regression: Regression, estimate: Estimate, errors: CovarianceType
 ) -> tuple[Array, CovarianceType]:
-    """The inverse of the information, or NaN; and the errors that it makes."""
+    """The inverse of the information, or NaN; and the kind of errors that it gives."""
     cov = None if errors.kind == "eim" else invert_definite(estimate.information)
     if cov is None and regression.has_expected_information:
         # Away from the maximum, the observed information may not be definite.
-        cov = invert_definite(
-            regression.likelihood.at(estimate.theta, Want.EXPECTED)[2]
-        )
+        expected = regression.likelihood.at(estimate.theta, Want.EXPECTED)[2]
+        cov = invert_definite(expected)
         errors = errors if errors.is_sandwich else CovarianceType("eim")
     return np.full(estimate.information.shape, np.nan) if cov is None else cov, errors
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from compreg._families.base import Want
+from compreg._families.terms import Want
 from compreg._fit.likelihood import UnitScores
 from compreg._fit.record import Fit
 from compreg._inference.predictors import fitted_on
@@ -16,9 +16,10 @@ from compreg._numerics.progress import progress
 
 
 def has_leverage(fit: Fit) -> bool:
+    """Whether the mean's terms have a hat matrix: no groups, and no precision in it."""
     family, regression = fit.family, fit.regression
-    own_equation = family.precision_slot not in family.mean_slots[1:]
-    return own_equation and not regression.spec.groupings and not regression.override
+    is_apart = family.precision_slot not in family.mean_slots[1:]
+    return is_apart and not regression.spec.groupings and not regression.override
 
 
 def leverage(fit: Fit) -> Array:
@@ -53,19 +54,18 @@ def _group_scores(fit: Fit, grouping: str) -> UnitScores:
 
 def deletion_effects(fit: Fit, grouping: str | None, count: int) -> Array:
     """By row or group: s' I⁻¹ s, then the one-step changes I⁻¹ s in standard errors."""
-    scores = (
-        _group_scores(fit, grouping)
-        if grouping
-        else fit.likelihood.unit_scores(fit.theta)
-    )
+    if grouping:
+        scores = _group_scores(fit, grouping)
+    else:
+        scores = fit.likelihood.unit_scores(fit.theta)
     inverse = np.linalg.inv(fit.estimate.information)
     weights = fit.regression.rows.prob_weights
     scaled = fit.slopes / fit.se[:, None]
 
     def block(rows: slice) -> Array:
-        own = scores(rows) if weights is None else scores(rows) * weights[rows]
-        steps = inverse @ own
-        return np.vstack([(own * steps).sum(axis=0), scaled @ steps])
+        weighted = scores(rows) if weights is None else scores(rows) * weights[rows]
+        steps = inverse @ weighted
+        return np.vstack([(weighted * steps).sum(axis=0), scaled @ steps])
 
     return fill_rows(block, count, max(2, len(inverse) // 6), axis=1)
 

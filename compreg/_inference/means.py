@@ -1,7 +1,7 @@
 """Marginal means: the mean shares with some variables set, and the rest averaged."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import combinations, product
 from typing import Any
 
@@ -45,13 +45,34 @@ def grid_of(fit: Fit, names: list[str], at: Mapping[str, Any]) -> dict[str, list
 def _values(fit: Fit, name: str, column: pd.Series, is_wanted: bool) -> list[Any]:
     """A factor's levels, or a number's mean. One of just two values is a factor too."""
     designs = fit.regression.spec.designs
-    if changes.is_discrete(name, column, designs) or (
-        is_wanted and column.nunique() == 2
-    ):
+    is_binary = is_wanted and column.nunique() == 2
+    if is_binary or changes.is_discrete(name, column, designs):
         return pd.factorize(column, sort=True)[1].tolist()
     if steps := changes.steps_of(name, column, designs):
         return sorted(value for _, _, value in steps)
     return [changes.typical(name, column, designs, fit.regression.rows.weights)]
+
+
+def _balanced_rows(
+    fit: Fit, named: Collection[str]
+) -> tuple[pd.DataFrame, dict[str, Array]]:
+    """Every combination of the other variables' values, and of the absorbed levels."""
+    spec = fit.regression.spec
+    others = {
+        name: _values(fit, name, column, column.isin([0, 1]).all())
+        for name, column in fit.regression.rows.variables(spec.designs).items()
+        if name not in named
+    }
+    absorbed = (spec.groupings[name] for name in spec.absorbed)
+    axes = [*others.values(), *(range(len(g.levels) - g.n_left_out) for g in absorbed)]
+    if math.prod(map(len, axes)) > _MOST_BALANCED:
+        raise ValueError(
+            f"The other factors have over {_MOST_BALANCED:,} combinations. Fix some "
+            "with at=, or use average='observed'."
+        )
+    rows = pd.DataFrame(product(*axes))
+    codes = {n: rows[j].to_numpy() for j, n in enumerate(spec.absorbed, len(others))}
+    return rows.iloc[:, : len(others)].set_axis(list(others), axis=1), codes
 
 
 def marginal_means(
@@ -61,35 +82,14 @@ def marginal_means(
 
     A mean is NaN if it needs a combination of levels that the data lack.
     """
-    base: Any = "overall"
-    codes = None
-    spec, designs = fit.regression.spec, fit.regression.spec.designs
+    base, codes = _balanced_rows(fit, grid) if is_balanced else ("overall", None)
+    designs = fit.regression.spec.designs
     observed = fit.regression.rows.variables(designs)
-    if is_balanced:
-        others = {
-            n: _values(fit, n, v, v.isin([0, 1]).all())
-            for n, v in observed.items()
-            if n not in grid
-        }
-        levels = {
-            n: range(len(spec.groupings[n].levels) - spec.groupings[n].n_left_out)
-            for n in spec.absorbed
-        }
-        sizes = [len(v) for v in (*others.values(), *levels.values())]
-        if np.prod(sizes, dtype=float) > _MOST_BALANCED:
-            raise ValueError(
-                f"The other factors have over {_MOST_BALANCED:,} combinations. Fix "
-                "some with at=, or use average='observed'."
-            )
-        rows = pd.DataFrame(product(*others.values(), *levels.values()))
-        base = rows.iloc[:, : len(others)].set_axis(list(others), axis=1)
-        codes = {n: rows[j].to_numpy() for j, n in enumerate(levels, len(others))}
     # The variable with the most levels is set without building the designs anew.
     factors = [n for n in grid if changes.is_discrete(n, observed[n], designs)]
-    is_aliased = any(design.aliases for design in designs.values())
-    inner = (
-        None if is_aliased else max(factors, key=lambda n: len(grid[n]), default=None)
-    )
+    if any(design.aliases for design in designs.values()):
+        factors = []
+    inner = max(factors, key=lambda name: len(grid[name]), default=None)
     by_cell, refusal, scenario = dict[tuple[int, ...], Effect](), None, None
     for cell in product(*(range(1 if n == inner else len(v)) for n, v in grid.items())):
         values = {name: grid[name][j] for name, j in zip(grid, cell, strict=True)}
@@ -112,8 +112,8 @@ def marginal_means(
     found = scenario.with_errors([effect for effect in effects if effect])
     known = np.tile(known, len(found[0]) // known.sum())
     filled = [np.full((len(known), *v.shape[1:]), np.nan, v.dtype) for v in found]
-    for whole, own in zip(filled, found, strict=True):
-        whole[known] = own
+    for whole, of_known in zip(filled, found, strict=True):
+        whole[known] = of_known
     return filled
 
 
@@ -130,9 +130,8 @@ def pairs(labels: list[str]) -> tuple[list[str], Array]:
 
 def against(labels: list[str], control: int) -> tuple[list[str], Array]:
     """Each level less the control."""
-    return _differences(
-        labels, [(j, control) for j in range(len(labels)) if j != control]
-    )
+    others = (j for j in range(len(labels)) if j != control)
+    return _differences(labels, [(j, control) for j in others])
 
 
 def _differences(
@@ -151,7 +150,7 @@ def interactions(levels: list[list[str]]) -> tuple[list[str], Array]:
     """Differences of differences, over the cells of two or more variables."""
     names = [""]
     matrix: Array = np.ones((1, 1))
-    for own, weights in map(pairs, levels):
-        names = [f"{a} × ({b})".removeprefix(" × ") for a in names for b in own]
+    for labels, weights in map(pairs, levels):
+        names = [f"{a} × ({b})".removeprefix(" × ") for a in names for b in labels]
         matrix = np.kron(matrix, weights)
     return names, matrix

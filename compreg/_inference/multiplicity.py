@@ -23,7 +23,7 @@ _MOST_SOLVED = 24
 
 @lru_cache(maxsize=8)
 def range_tail(n_means: int) -> Tail:
-    """Tukey's, for all the pairs of some means: the studentized range."""
+    """Tukey's `Tail`, for all the pairs of some means: the studentized range."""
     # Given the largest mean z, all the others must lie within the range below it.
     z, ranges = np.linspace(-9, 16, 201)[:, None], np.linspace(0, _WIDEST_RANGE, 1001)
     below = special.ndtr(z)
@@ -36,9 +36,9 @@ def range_tail(n_means: int) -> Tail:
     def tail(t: Array, df: Array) -> Array:
         def block(rows: slice) -> Array:
             # The log of the estimated sd, over an even grid in its own standard errors.
-            own = np.minimum(df[rows, None], 1e9)
-            logs = scores / np.sqrt(2 * own)
-            weights = np.exp(own * (logs - np.expm1(2 * logs) / 2))
+            nu = np.minimum(df[rows, None], 1e9)
+            logs = scores / np.sqrt(2 * nu)
+            weights = np.exp(nu * (logs - np.expm1(2 * logs) / 2))
             sizes = np.sqrt(2) * t[rows, None] * np.exp(logs)
             found = np.exp(log_tail(np.minimum(sizes, _WIDEST_RANGE)))
             return (found * weights).sum(axis=1) / weights.sum(axis=1)
@@ -56,34 +56,29 @@ def _directions(rank: int) -> Array:
 
 
 def largest_tail(root: Array) -> Tail:
-    """For contrasts with this root of their covariance; with a control, Dunnett's.
+    """The `Tail` of contrasts with this root of their covariance, as Dunnett's.
 
     Their errors are a length, whose law is F, times a direction, which is averaged
     over.
     """
-    axes, sizes, _ = np.linalg.svd(
-        root / np.linalg.norm(root, axis=1, keepdims=True), full_matrices=False
-    )
+    unit = root / np.linalg.norm(root, axis=1, keepdims=True)
+    axes, sizes, _ = np.linalg.svd(unit, full_matrices=False)
     loadings = (axes * sizes)[:, sizes > 1e-8]
-    rank = loadings.shape[1]
-    directions = _directions(rank)
-    largest = fill_rows(
-        lambda at: abs(loadings @ directions[:, at]).max(axis=0),
-        _DIRECTIONS,
-        len(loadings) / 8,
-    )
-    # Only the law of that largest loading matters, and some of its quantiles give it.
+    rank, directions = loadings.shape[1], _directions(loadings.shape[1])
+
+    def block(at: slice) -> Array:
+        return abs(loadings @ directions[:, at]).max(axis=0)
+
+    # Only the law of the largest loading matters, and a histogram gives it.
+    largest = fill_rows(block, _DIRECTIONS, len(loadings) / 8)
     counts, edges = np.histogram(largest, 256)
-    nodes = (
-        np.histogram(largest, edges, weights=largest)[0][counts > 0]
-        / counts[counts > 0]
-    )
+    sums = np.histogram(largest, edges, weights=largest)[0]
+    nodes, weights = sums[counts > 0] / counts[counts > 0], counts[counts > 0]
 
     def tail(t: Array, df: Array) -> Array:
-        each = special.fdtrc(
-            rank, np.minimum(df, 1e9)[..., None], (t[..., None] / nodes) ** 2 / rank
-        )
-        return each @ counts[counts > 0] / _DIRECTIONS
+        f = (t[..., None] / nodes) ** 2 / rank
+        each = special.fdtrc(rank, np.minimum(df, 1e9)[..., None], f)
+        return each @ weights / _DIRECTIONS
 
     return tail
 
@@ -96,22 +91,18 @@ def adjusted(tail: Tail, pvalues: Array, df: Array) -> Array:
 
 def single_level(tail: Tail, alpha: float, df: Array) -> Array:
     """The level at which single intervals hold together with chance 1 - `alpha`."""
-    each = np.unique(inverse := (1 / df).round(9))
-    if len(each) > _MOST_SOLVED:
-        each = np.linspace(each[0], each[-1], _MOST_SOLVED)
+    knots = np.unique(inverse := (1 / df).round(9))
+    if len(knots) > _MOST_SOLVED:
+        knots = np.linspace(knots[0], knots[-1], _MOST_SOLVED)
     with np.errstate(divide="ignore"):
-        each, known = 1 / each, each
-    ends = [
-        -special.stdtrit(each, level / 2)
-        for level in (1.01 * alpha, alpha / len(df) / 2)
-    ]
+        nu = 1 / knots
+    bracket = [-special.stdtrit(nu, p / 2) for p in (1.01 * alpha, alpha / len(df) / 2)]
     found = find_root(
-        lambda t, own: tail(t, own) - alpha,
-        ends,
-        args=(each,),
+        lambda t, nu: tail(t, nu) - alpha,
+        bracket,
+        args=(nu,),
         tolerances={"xrtol": 1e-7},
     )
-    logs = np.log(2 * special.stdtr(each, -found.x))
-    return np.exp(
-        CubicSpline(known, logs)(inverse) if len(logs) > 1 else logs + 0 * inverse
-    )
+    logs = np.log(2 * special.stdtr(nu, -found.x))
+    logs = CubicSpline(knots, logs)(inverse) if len(logs) > 1 else logs + 0 * inverse
+    return np.exp(logs)

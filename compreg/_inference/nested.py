@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compreg._checks.messages import NotAvailableError, listing, warn
-from compreg._families.base import CONSTANT
+from compreg._families.terms import CONSTANT
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.explanations import explained
 from compreg._fit.matching import check_same_data, comparable_llfs
@@ -44,8 +44,10 @@ def null_model(fit: Fit) -> tuple[float, bool]:
         with contextlib.suppress(NoEstimateError), progress("Null model"):
             llnull = regression.own_likelihood.null_value(fit.estimate)
     nested = all(
-        spans(own, DenseBlock(ONE, ONE, 1, 1, own.offset), regression.spec.n_rows)
-        for own, slot in zip(regression.system.equations, fit.family.slots, strict=True)
+        spans(block, DenseBlock(ONE, ONE, 1, 1, block.offset), regression.spec.n_rows)
+        for block, slot in zip(
+            regression.system.equations, fit.family.slots, strict=True
+        )
         if slot.section != CONSTANT
         and regression.spec.designs[slot.section].intercept is None
     )
@@ -53,16 +55,11 @@ def null_model(fit: Fit) -> tuple[float, bool]:
 
 
 def overall_pvalue(fit: Fit, llnull: float) -> float:
-    """Of the likelihood ratio against intercepts alone; NaN unless that is nested."""
+    """The p-value of the likelihood ratio against intercepts; NaN unless nested."""
     ratio, df = max(2 * (fit.estimate.llf - llnull), 0), fit.regression.df_model
     spec = fit.regression.spec
-    if (
-        not df
-        or spec.has_smooths
-        or spec.absorbed
-        or not null_model(fit)[1]
-        or np.isnan(ratio)
-    ):
+    has_test = df and not (spec.has_smooths or spec.absorbed) and null_model(fit)[1]
+    if not has_test or np.isnan(ratio):
         return np.nan
     return float(JointLaw(df, *overall_law(fit)).ratio(ratio)[1])
 
@@ -86,10 +83,12 @@ def _ratio_law(fit: Fit, gradients: Array, df: int) -> JointLaw:
 
 
 def law_at(fit: Fit, found: Correction, gradients: Array, root: Array) -> JointLaw:
+    """`joint_law`, for a statistic of the likelihood rather than of its covariance."""
     law = joint_law(found, gradients, root)
     # Least squares reports the unbiased covariance, but its likelihood has the other.
-    is_exact = fit.family.is_least_squares
-    return replace(law, scale=fit.regression.spec.nobs / law.df) if is_exact else law
+    if fit.family.is_least_squares:
+        return replace(law, scale=fit.regression.spec.nobs / law.df)
+    return law
 
 
 def likelihood_ratio_test(fit: Fit, restricted: Fit, small_sample: bool | None) -> Test:
@@ -102,14 +101,13 @@ def likelihood_ratio_test(fit: Fit, restricted: Fit, small_sample: bool | None) 
         return Test(ratio, boundary_pvalue(ratio, added, df), df)
     system, gradients = fit.regression.system, [np.zeros((0, len(fit.theta)))]
     others = restricted.regression.system.equations
-    for own, at, other in zip(system.equations, system.slices, others, strict=False):
-        fixed: Any = restrictions(own, other, system.n_rows)
+    for block, at, other in zip(system.equations, system.slices, others, strict=False):
+        fixed: Any = restrictions(block, other, system.n_rows)
         gradients.append(fixed @ np.eye(len(fit.theta))[at])
     tested, law = np.vstack(gradients), JointLaw(df)
     if small_sample is not None and small_sample != fit.small_sample:
-        fit = replace(
-            fit, small_sample=small_sample and not fit.regression.override, memo={}
-        )
+        is_corrected = small_sample and not fit.regression.override
+        fit = replace(fit, small_sample=is_corrected, memo={})
     law = _ratio_law(fit, tested, df) if len(tested) == df else law
     f, pvalue = law.ratio(ratio)
     return Test(float(f) if small_sample else ratio, float(pvalue), df)
@@ -147,8 +145,8 @@ def _likelihood_ratio(fit: Fit, restricted: Fit) -> tuple[float, int]:
             "differ in kind, link or parametrization. Rank them with compreg.compare."
         )
     equations = full.system.equations, small.system.equations
-    for slot, own, other in zip(small.family.slots, *equations, strict=False):
-        if not spans(own, other, full.spec.n_rows):
+    for slot, block, other in zip(small.family.slots, *equations, strict=False):
+        if not spans(block, other, full.spec.n_rows):
             terms = listing(small.spec.designs[slot.section].terms)
             raise ValueError(
                 f"The models are not nested: this one's {slot.section} cannot "
@@ -167,27 +165,24 @@ def _likelihood_ratio(fit: Fit, restricted: Fit) -> tuple[float, int]:
 def _added_effects(fit: Fit, restricted: Fit) -> list[int]:
     """The sizes of the covariance matrices that are 0 in the restricted model."""
     full, small = fit.regression, restricted.regression
-    sizes = {
-        b: [block.q] if block.shape is None else [1] * block.size
-        for b, block in enumerate(full.random)
-    }
+    sizes = [block.covariance_sizes for block in full.random]
     for other, term in zip(small.random, small.spec.random, strict=True):
         holders = [
             b
-            for b, own in enumerate(full.random)
-            if own.equation == other.equation
-            and own.has_groups_of(other)
-            and own.size >= other.size
-            and spans(own.design, other.design, full.spec.n_rows)
+            for b, block in enumerate(full.random)
+            if block.equation == other.equation
+            and block.has_groups_of(other)
+            and block.size >= other.size
+            and spans(block.design, other.design, full.spec.n_rows)
         ]
         if not holders:
             raise ValueError(
                 f"The models are not nested: this one cannot reproduce {term.text}. "
                 "Give both the same groups, or rank them with compreg.compare."
             )
-        own, left = full.random[holders[0]], sizes[holders[0]]
-        left[:] = [left[0] - other.q] if own.shape is None else left[other.size :]
-    added = [size for left in sizes.values() for size in left if size > 0]
+        block, left = full.random[holders[0]], sizes[holders[0]]
+        left[:] = [left[0] - other.q] if block.shape is None else left[other.size :]
+    added = [size for left in sizes for size in left if size > 0]
     if small.random and not added and full.points != small.points:
         raise ValueError(
             "The models are not nested: they need the same groups and quadrature."
@@ -197,10 +192,9 @@ def _added_effects(fit: Fit, restricted: Fit) -> list[int]:
 
 def pooled_test(fit: Fit) -> Test:
     """Test all the random effects at once, against the model without them."""
-    likelihood: Any = fit.likelihood
     with explained(fit.regression):
-        ratio = max(2 * (fit.estimate.llf - likelihood.pooled.estimate().llf), 0.0)
+        ratio = max(2 * (fit.estimate.llf - fit.likelihood.pooled.estimate().llf), 0.0)
     blocks = fit.regression.random
-    sizes = [q for b in blocks for q in ([b.q] if b.shape is None else [1] * b.size)]
+    sizes = [size for block in blocks for size in block.covariance_sizes]
     df = sum(block.size for block in blocks)
     return Test(ratio, boundary_pvalue(ratio, sizes, df), df)

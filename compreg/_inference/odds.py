@@ -16,8 +16,8 @@ Steps = Mapping[str, float] | float | None
 
 
 def reference_part(fit: Fit, chosen: Any = None) -> int:
-    own = fit.regression.options.get("reference")
-    return fit.regression.spec.reference(own if chosen is None else chosen)
+    fitted = fit.regression.options.get("reference")
+    return fit.regression.spec.reference(fitted if chosen is None else chosen)
 
 
 def column_steps(design: Design, per: Steps) -> Array:
@@ -50,12 +50,11 @@ def log_odds_ratios(
             f"{fit.family.link.name} link. Use get_margeff, or refit."
         )
     design = spec.designs["mean"]
-    skipped = {design.intercept, *(j for own in design.smooths.values() for j in own)}
+    skipped = {design.intercept, *(j for at in design.smooths.values() for j in at)}
     columns = [j for j in range(len(steps)) if j not in skipped]
     parts = [j for j in range(spec.n_parts) if j != base]
     contrasts = np.kron(embedding[parts] - embedding[base], np.diag(steps)[columns])
     mean = fit.layout.positions(0)
-    table = contrast_table(
-        fit, contrasts @ fit.params[mean], contrasts @ fit.slopes[mean], alpha
-    )
+    values, gradients = contrasts @ fit.params[mean], contrasts @ fit.slopes[mean]
+    table = contrast_table(fit, values, gradients, alpha)
     return [(j, c) for j in parts for c in columns], table

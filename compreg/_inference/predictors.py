@@ -1,6 +1,6 @@
 """A fit on some rows: their predictors, and whatever follows from those."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from compreg._data.new_rows import NewRows
-from compreg._families.base import Family, Predictors
+from compreg._families.base import Family
+from compreg._families.terms import Predictors
 from compreg._fit.effects import GivenEffects
 from compreg._fit.record import Fit, random_effects
 from compreg._fit.system import System
@@ -16,8 +17,8 @@ from compreg._inference.absorbed import GivenLevels
 from compreg._inference.quantities import Quantity, mean_shares
 from compreg._inference.softmax import has_many_softmax_parts, share_variances
 from compreg._numerics import Array
-from compreg._numerics.blocks import fill_rows, thread_map
-from compreg._terms.dense import ALL, ONE, DenseBlock, Rows
+from compreg._numerics.blocks import ALL, Rows, fill_rows, thread_map
+from compreg._terms.dense import ONE, DenseBlock
 from compreg._terms.random import RandomBlock
 
 # Blocks for draws have their own size, so that a seed always gives the same values.
@@ -46,9 +47,8 @@ class Fitted:
 
     def family_on(self, rows: Rows) -> Family:
         """The family, with these rows' total counts if they have any."""
-        return self.family.with_totals(
-            None if self.totals is None else self.totals[rows]
-        )
+        totals = None if self.totals is None else self.totals[rows]
+        return self.family.with_totals(totals)
 
     def take(self, rows: Any) -> "Fitted":
         totals = None if self.totals is None else self.totals[rows]
@@ -75,6 +75,7 @@ class Fitted:
         return fill_rows(block, self.system.n_rows, self.width * width, axis=-1)
 
     def each(self, function: Callable[[Family, Predictors], Array]) -> Array:
+        """`function(family, eta)` over all the rows, with their totals."""
         return self.rows(lambda eta, rows: function(self.family_on(rows), eta))
 
     def mean(self) -> Array:
@@ -87,18 +88,18 @@ class Fitted:
     def gradients(self, by_eta: dict[int, Array], rows: slice) -> tuple[Array, Array]:
         """A quantity's gradients in the fit's θ, m × rows × θ, and its variance."""
         m, _, n = next(iter(by_eta.values())).shape
-        own = np.zeros((m, n, self.system.size))
+        by_theta = np.zeros((m, n, self.system.size))
         for e, slopes in by_eta.items():
             columns = self.system.equations[e].columns(rows).T
             product = slopes.swapaxes(1, 2)[..., None] * columns[:, None]
-            own[:, :, self.system.slices[e]] = product.reshape(m, n, -1)
+            by_theta[:, :, self.system.slices[e]] = product.reshape(m, n, -1)
         if not self.given:
-            return self.in_fit(own), _variances(own, self.cov)
+            return self.in_fit(by_theta), _variances(by_theta, self.cov)
         slopes, variance = self.given.error(by_eta, rows)
-        direct = self.in_fit(own)
+        direct = self.in_fit(by_theta)
         total = direct + slopes
         # An added constant equation has an error of its own, beside that of θ.
-        apart = _variances(own, self.cov) - _variances(direct, self.fit.cov)
+        apart = _variances(by_theta, self.cov) - _variances(direct, self.fit.cov)
         return total, _variances(total, self.fit.cov) + variance + apart
 
     def with_se(self, quantity: Quantity) -> Array:
@@ -126,7 +127,7 @@ class Fitted:
         return self.rows(block, width if is_plain else 1 + len(self.theta) // 8)
 
     def quantile(self, q: float | Array, count: int) -> Array:
-        """For the first `count` parts; `q` is one level, or count × rows of them."""
+        """The first `count` parts' quantiles, at one level or count × rows of them."""
 
         def block(rows: slice) -> Array:
             level = q[:, rows] if isinstance(q, np.ndarray) and q.ndim else q
@@ -139,43 +140,20 @@ class Fitted:
         return fill_rows(block, self.system.n_rows, width, axis=-1)
 
     def draw(self, rng: np.random.Generator) -> Array:
-        """Shares or counts for each row. Rounding puts no density's draw on 0 or 1."""
+        """Shares or counts for each row, as parts × rows."""
         n, seed = self.system.n_rows, int(rng.integers(2**63))
 
         def block(start: int) -> Array:
             rows = slice(start, min(n, start + _DRAWN_AT_ONCE))
+            stream = np.random.default_rng([seed, start])
             with np.errstate(all="ignore"):
-                logs = self.family_on(rows).draw(
-                    self.eta(rows), np.random.default_rng([seed, start])
-                )
-            if self.family.takes_counts:
-                return logs
-            inside = np.clip(
-                np.exp(logs), np.finfo(float).tiny, 1 - np.finfo(float).epsneg
-            )
-            if not self.family.has_point_masses:
-                return inside
-            present = np.isfinite(logs)
-            return np.where(present & (present.sum(axis=0) > 1), inside, present)
+                return self.family_on(rows).simulate(self.eta(rows), stream)
 
         return np.hstack(list(thread_map(block, range(0, n, _DRAWN_AT_ONCE))))
 
 
 def _variances(gradients: Array, cov: Array) -> Array:
     return ((gradients @ cov) * gradients).sum(axis=-1)
-
-
-def blocks_on(fit: Fit, rows: NewRows | None) -> tuple[System, tuple[RandomBlock, ...]]:
-    """The dense and the random blocks on new rows, or else on the fitted ones."""
-    regression = fit.regression
-    if rows is None:
-        regression.rows  # noqa: B018
-        return regression.system, regression.random
-    n = len(rows.source.used)
-    return (
-        regression.system_for(rows.matrices, n, rows.offset),
-        regression.random_for(rows.matrices, rows.groups, n),
-    )
 
 
 def fitted_on(
@@ -196,11 +174,11 @@ def fitted_on(
     pieces, found = [], np.flatnonzero(np.bincount(patterns))
     for pattern in found:
         at = ALL if len(found) == 1 else np.flatnonzero(patterns == pattern)
-        own = plain if at is ALL else plain.take(at)
+        piece = plain if at is ALL else plain.take(at)
         known = [b for b in range(len(blocks)) if pattern >> b & 1]
         others = [b for b in range(len(blocks)) if b not in known]
         taken = [block.take(at) for block in blocks]
-        pieces.append((at, _with_effects(own, taken, known, others, which)))
+        pieces.append((at, _with_effects(piece, taken, known, others, which)))
     return pieces
 
 
@@ -208,27 +186,25 @@ def _without_random(
     fit: Fit, rows: NewRows | None, random: str
 ) -> tuple[Fitted, tuple[RandomBlock, ...]]:
     """The fit with its absorbed effects and totals, and the random blocks to add."""
-    (system, blocks), regression = blocks_on(fit, rows), fit.regression
-    given, totals = None, rows.totals if rows else None
+    regression, given = fit.regression, None
+    if rows is None:
+        sample, system, blocks = regression.rows, regression.system, regression.random
+        groups = {} if random == "averaged" else sample.groups
+        totals = fit.family.totals_of(sample.response)
+    else:
+        n, groups, totals = len(rows.source.used), rows.groups, rows.totals
+        system = regression.system_for(rows.matrices, n, rows.offset)
+        blocks = regression.random_for(rows.matrices, groups, n)
     if regression.spec.absorbed:
-        groups = rows.groups if rows else regression.rows.groups
-        groups = {} if random == "averaged" and not rows else groups
         given = GivenLevels.on(fit, groups, system.n_rows)
-    if fit.family.takes_counts and not rows:
-        totals = regression.rows.response.sum(axis=0)
+    theta = fit.theta[: system.size]
     return Fitted(
-        fit,
-        fit.family,
-        system,
-        fit.theta[: system.size],
-        fit.cov,
-        given=given,
-        totals=totals,
+        fit, fit.family, system, theta, fit.cov, given=given, totals=totals
     ), blocks
 
 
 def _expected(fitted: Fitted) -> Fitted:
-    """The same rows, with a family whose mean is the expected share."""
+    """The fit on the same rows, with a family whose mean is the expected share."""
     family, variance = fitted.family.expectation(fitted.fit.df_resid)
     if not variance.size:
         return fitted
@@ -244,8 +220,13 @@ def _expected(fitted: Fitted) -> Fitted:
 
 
 def _with_effects(
-    plain: Fitted, blocks: Any, known: Any, unknown: Any, which: str | None
+    plain: Fitted,
+    blocks: Sequence[RandomBlock],
+    known: Sequence[int],
+    unknown: Sequence[int],
+    which: str | None,
 ) -> Fitted:
+    """Add the effects of the `known` blocks, and average over the `unknown` ones."""
     fit, family = plain.fit, plain.family
     equations, thetas = list(plain.system.equations), [plain.theta]
     to_fit, squares = [np.eye(plain.system.size, len(fit.theta))], {}

@@ -1,12 +1,13 @@
 """What can be predicted with an error: values, and their slopes in the predictors."""
 
-from collections.abc import Callable
-from itertools import accumulate
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from compreg._families.base import Family, Predictors, shifted
+from compreg._families.base import Family
+from compreg._families.terms import Predictors, shifted
 from compreg._numerics import Array
+from compreg._numerics.blocks import consecutive
 
 _STEP = 1e-5
 
@@ -18,26 +19,24 @@ Quantity = Callable[[Family, Predictors], tuple[Array, dict[int, Array]]]
 def mean_shares(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
     """The mean, as a `Quantity`."""
     mean, jacobian = family.mean_jacobian(eta)
-    edges = [0, *accumulate(len(eta[e]) for e in family.mean_slots)]
-    slots = enumerate(family.mean_slots)
-    return mean, {e: jacobian[:, edges[i] : edges[i + 1]] for i, e in slots}
+    slots = family.mean_slots
+    places = zip(slots, consecutive(len(eta[e]) for e in slots), strict=True)
+    return mean, {e: jacobian[:, at] for e, at in places}
 
 
 def chance_of(one: bool) -> Quantity:
     """Each share's chance of being exactly 1, or else exactly 0, as a `Quantity`."""
 
     def quantity(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
-        def slope(e: int, k: int) -> Array:
-            up, down = (
-                family.boundary(shifted(eta, e, k, h))[one] for h in (_STEP, -_STEP)
-            )
-            return (up - down) / (2 * _STEP)
+        def slopes(e: int) -> Iterator[Array]:
+            for k in range(len(eta[e])):
+                up = family.boundary(shifted(eta, e, k, _STEP))[one]
+                down = family.boundary(shifted(eta, e, k, -_STEP))[one]
+                yield (up - down) / (2 * _STEP)
 
-        used = (e for e, own in enumerate(eta) if not np.isnan(own).all())
-        slopes = {
-            e: np.stack([slope(e, k) for k in range(len(eta[e]))], axis=1) for e in used
-        }
-        return family.boundary(eta)[one], slopes
+        used = (e for e, values in enumerate(eta) if not np.isnan(values).all())
+        by_eta = {e: np.stack(list(slopes(e)), axis=1) for e in used}
+        return family.boundary(eta)[one], by_eta
 
     return quantity
 

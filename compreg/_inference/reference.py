@@ -32,8 +32,10 @@ def df_inference(fit: Fit) -> float:
     return min(clusters) - 1 if clusters else fit.df_resid
 
 
-def _squares(gradients: Array, root: Array) -> Array:
-    return ((own := gradients @ root) * own).sum(axis=1).real
+def _variances(gradients: Array, root: Array) -> Array:
+    """Each contrast's variance, under the covariance that has this root."""
+    loadings = gradients @ root
+    return (loadings * loadings).sum(axis=1).real
 
 
 def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
@@ -47,34 +49,39 @@ def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
     if (found := correction_of(fit)) is None:
         return Law(df_inference(fit) if fit.use_t else np.inf)
     with np.errstate(all="ignore"):
-        plain = _squares(gradients, fit.root) + extra + 1e-300
-        working = _squares(gradients, found.working) + extra + 1e-300
+        plain = _variances(gradients, fit.root) + extra + 1e-300
+        working = _variances(gradients, found.working) + extra + 1e-300
         unit = gradients / np.sqrt(working)[:, None]
-        error = np.max(
-            [np.zeros(len(unit)), *(s.variance(unit) for s in found.sources)], axis=0
-        )
-        ratio = (_squares(gradients, found.root) + extra + 1e-300) / plain
+        errors = (source.variance(unit) for source in found.sources)
+        error = np.max([np.zeros(len(unit)), *errors], axis=0)
+        ratio = (_variances(gradients, found.root) + extra + 1e-300) / plain
 
         # The law s ln F has the variance 2 s² (up + down) and the bias s (up - down).
         bias = unit @ found.bias
-        both = np.sqrt(np.maximum(2 * _squares(unit, found.excess) - bias**2, bias**2))
+        both = np.sqrt(
+            np.maximum(2 * _variances(unit, found.excess) - bias**2, bias**2)
+        )
         up, down = both * (both + bias), both * (both - bias)
-        bend = 2 * bias * np.sqrt(plain / working) / found.power if found.power else 0
-        lost = (_squares(gradients, found.lost) + hidden) / (working + hidden)
+        bend = found.power and 2 * bias * np.sqrt(plain / working) / found.power
+        lost = (_variances(gradients, found.lost) + hidden) / (working + hidden)
         law = student_law(fit, ratio, lost, error)
         shift = gradients @ found.shift / np.sqrt(plain)
         return replace(law, shift=shift, up=up, down=down, bend=bend)
 
 
 def student_law(fit: Fit, ratio: Array, lost: Array, error: Array) -> Law:
-    """From the unbiased variances' `ratio` to the reported ones, and their `error`."""
+    """Student's law, from the unbiased variances' `ratio` to the reported ones.
+
+    `error` is the relative variance of each estimated variance, and `lost` is the share
+    of it that no residual shows.
+    """
     seen = np.where(lost < _MOST_LOST, 1 - lost, np.nan)
     df, scale = np.maximum(2 * seen**2 / error, 1), np.sqrt(ratio / seen)
     return Law(df, scale, is_floored=not fit.errors.is_sandwich)
 
 
 def coefficient_law(fit: Fit, gradients: Array) -> Law:
-    """`law_of` for sums of the coefficients. Unlike margins, those may be inflated."""
+    """`law_of` for sums of the coefficients, which absorbed levels may inflate."""
     law, found = law_of(fit, gradients), correction_of(fit)
     if not (found and found.inflation):
         return law
@@ -94,13 +101,12 @@ def wald_table(values: Array, se: Array, law: Law, alpha: float) -> Array:
 
 def contrast_table(fit: Fit, values: Array, gradients: Array, alpha: float) -> Array:
     """`wald_table` for sums of the coefficients, with these values and gradients."""
-    return wald_table(
-        values, se_of(gradients @ fit.root), coefficient_law(fit, gradients), alpha
-    )
+    se, law = se_of(gradients @ fit.root), coefficient_law(fit, gradients)
+    return wald_table(values, se, law, alpha)
 
 
 def wald_statistic(gaps: Array, root: Array) -> tuple[float, int]:
-    """Gaps' (root root')⁻¹ gaps, and its degrees of freedom.
+    """The statistic g' (root root')⁻¹ g for the `gaps` g, and its degrees of freedom.
 
     Working from the root keeps the digits that raw-scale covariates would cost.
     """
@@ -120,7 +126,7 @@ def joint_law(found: Correction, gradients: Array, root: Array) -> JointLaw:
     unit = found.whitened(gradients)
     moments = [(0.0, 0.0), *(source.moments(unit) for source in found.sources)]
     # A precision's excess of variance counts as that of Student's t.
-    excess = 2 * _squares(unit, found.excess).sum()
+    excess = 2 * _variances(unit, found.excess).sum()
     trace, entries = np.add(max(moments, key=lambda pair: pair[1]), excess)
     plain, moved = unit @ root, unit @ (found.shift + found.bias)
     unbiased = np.column_stack([unit @ found.root, moved])
@@ -161,9 +167,8 @@ def _why_no_test(fit: Fit, gradients: Array, statistic: float, df: int) -> str |
     """What keeps a sandwich from testing these contrasts together."""
     if not fit.errors.is_sandwich:
         return None
-    rank = np.linalg.matrix_rank(
-        gradients / (np.linalg.norm(gradients, axis=1, keepdims=True) + 1e-300)
-    )
+    lengths = np.linalg.norm(gradients, axis=1, keepdims=True) + 1e-300
+    rank = np.linalg.matrix_rank(gradients / lengths)
     # G clusters span only G - 1 directions.
     if fit.errors.cluster_counts and rank > df_inference(fit):
         clusters = df_inference(fit) + 1
@@ -173,6 +178,6 @@ def _why_no_test(fit: Fit, gradients: Array, statistic: float, df: int) -> str |
         df *= bool(lost < _MOST_LOST)
     if df < rank:
         return f"it rests on {lone_unit(fit)}"
-    return (
-        "two-way clustering gives a negative variance" if np.isnan(statistic) else None
-    )
+    if np.isnan(statistic):
+        return "two-way clustering gives a negative variance"
+    return None

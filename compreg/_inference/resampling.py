@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from compreg._fit.cov_types import choose_errors, read_clusters
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._fit.record import Fit
 from compreg._fit.runaway import NoEstimateError
-from compreg._inference.bias import adjust_bias, reduce_mean_bias
+from compreg._inference.bias import estimate_with_bias
 from compreg._inference.fitting import record
 from compreg._numerics import Array
+from compreg._numerics.blocks import pick
 from compreg._numerics.jobs import run_jobs
-from compreg._terms.dense import pick
 
 _MOST_EXPANDED = 20_000_000
 _ROWS_A_JOB = 100_000
@@ -46,37 +47,28 @@ class Resampler:
             total = self.frequency.sum()
             copies = rng.multinomial(round(total), self.frequency / total)
             return self.likelihood.repeated(copies / self.frequency)
-        size = (
-            self.likelihood.n_units
-            if self.clusters is None
-            else self.clusters.max() + 1
-        )
+        units = np.arange(self.likelihood.n_units)
+        clusters = units if self.clusters is None else self.clusters
+        size = clusters.max() + 1
         times = np.bincount(rng.integers(size, size=size), minlength=size)
-        return self.likelihood.repeated(
-            times if self.clusters is None else times[self.clusters]
-        )
+        return self.likelihood.repeated(times[clusters])
 
     def refit(self, likelihood: Likelihood) -> Estimate | None:
         """The estimate for other data, or None where there is none to be found."""
+        start = self.estimate.theta if likelihood.family.takes_warm_starts else None
+        maximum = partial(likelihood.estimate, start, tolerance=_TOLERANCE)
         try:
-            if self.bias and likelihood.family.takes_counts:
-                estimate = reduce_mean_bias(likelihood, None, 100)
+            if self.bias:
+                found = estimate_with_bias(likelihood, self.bias, start, 100, maximum)
             else:
-                # From an infinite precision, a search cannot find its way back.
-                start = None if likelihood.family.takes_counts else self.estimate.theta
-                estimate = likelihood.estimate(start, tolerance=_TOLERANCE)
-                estimate = (
-                    adjust_bias(likelihood, estimate, self.bias, 100)
-                    if self.bias
-                    else estimate
-                )
+                found = maximum()
         except NoEstimateError:
             return None
-        return estimate if estimate.converged else None
+        return found if found.converged else None
 
 
 def simulator(fit: Fit) -> Resampler:
-    """Draws data from the fitted law, and refits them."""
+    """What draws data from the fitted law, and refits them."""
     if not fit.family.has_likelihood:
         raise fit.family.lacks("distribution to draw from")
     likelihood = expand(fit.likelihood, fit.regression.rows.freq_weights)
@@ -85,7 +77,7 @@ def simulator(fit: Fit) -> Resampler:
 
 
 def resampler_of(fit: Fit, groups: Any) -> tuple[Resampler, str]:
-    """Draws the fit's own clusters, `groups` or units; and which of those it is."""
+    """What draws the fit's own clusters, `groups` or units; and which it draws."""
     likelihood, sample = fit.likelihood, fit.regression.rows
     ways = fit.errors.clusters
     if groups is not None:
@@ -103,8 +95,10 @@ def resampler_of(fit: Fit, groups: Any) -> tuple[Resampler, str]:
     clusters = likelihood.per_unit(ways[0]) if ways else None
     by_row = likelihood.units_are_rows
     frequency = sample.freq_weights if by_row else None
-    own = Resampler(likelihood, fit.estimate, fit.bias, False, clusters, frequency)
-    return own, "cluster" if ways else "row" if by_row else "group"
+    resampler = Resampler(
+        likelihood, fit.estimate, fit.bias, False, clusters, frequency
+    )
+    return resampler, "cluster" if ways else "row" if by_row else "group"
 
 
 Statistic = Callable[[Likelihood, Estimate, np.random.Generator], Array]
@@ -165,26 +159,22 @@ def expand(likelihood: Likelihood, frequency: Array | None) -> Likelihood:
     return replace(expanded, weights=None if (weights == 1).all() else weights)
 
 
-def refitted(fit: Fit, likelihood: Any, estimate: Estimate) -> Fit:
+def refitted(fit: Fit, likelihood: Likelihood, estimate: Estimate) -> Fit:
     """The record of a refit, on the rows of its own `likelihood`, with plain errors."""
     regression, sample = fit.regression, fit.regression.rows
-    rows = (
-        np.arange(regression.spec.n_rows)
-        if likelihood.origin is None
-        else likelihood.origin
-    )
-    blocks = getattr(likelihood, "random", ()) or getattr(likelihood, "factors", ())
+    origin = likelihood.origin
+    rows = np.arange(regression.spec.n_rows) if origin is None else origin
     groups, groupings = {}, dict(regression.spec.groupings)
-    for block in blocks:
-        _, first, groups[block.grouping] = np.unique(
-            block.codes, return_index=True, return_inverse=True
-        )
+    for block in likelihood.grouped_blocks:
+        found = np.unique(block.codes, return_index=True, return_inverse=True)
+        _, first, groups[block.grouping] = found
         fitted = regression.spec.groupings[block.grouping]
         levels = [fitted.levels[j] for j in sample.groups[block.grouping][rows[first]]]
         groupings[block.grouping] = Grouping(fitted.variables, levels)
     probability = None if sample.prob_weights is None else sample.prob_weights[rows]
-    weights = likelihood.weights
-    frequency = weights if probability is None else weights / probability
+    frequency = likelihood.weights
+    if frequency is not None and probability is not None:
+        frequency = frequency / probability
     index = sample.index[rows]
     taken = Sample(
         Source(index),
@@ -200,11 +190,5 @@ def refitted(fit: Fit, likelihood: Any, estimate: Estimate) -> Fit:
     nobs = len(rows) if frequency is None else float(frequency.sum())
     spec = replace(regression.spec, groupings=groupings, n_rows=len(rows), nobs=nobs)
     regression = replace(regression, spec=spec, sample=taken)
-    return record(
-        regression,
-        estimate,
-        choose_errors(regression, "nonrobust", None),
-        fit.bias,
-        None,
-        fit.small_sample,
-    )
+    errors = choose_errors(regression, "nonrobust", None)
+    return record(regression, estimate, errors, fit.bias, None, fit.small_sample)

@@ -41,9 +41,7 @@ def _features(
     if count < 3:
         return distances
     pairs = np.corrcoef(residuals)[np.triu_indices(count, 1)]
-    return np.concatenate(
-        [distances, np.arctanh(np.clip(pairs, -1 + 1e-12, 1 - 1e-12))]
-    )
+    return np.concatenate([distances, np.arctanh(pairs.clip(-1 + 1e-12, 1 - 1e-12))])
 
 
 @dataclass(frozen=True)
@@ -90,9 +88,8 @@ def check_residuals(
         dependence = (pairs**2 / pairs.var(axis=0)).mean(axis=1)
         statistics = np.column_stack([statistics, dependence])
     pvalues = (statistics >= statistics[0]).mean(axis=0)
-    return ResidualTests(
-        statistics[0], pvalues, likelihood.system.n_rows, len(table) - 1
-    )
+    n_rows = likelihood.system.n_rows
+    return ResidualTests(statistics[0], pvalues, n_rows, len(table) - 1)
 
 
 def qq_points(
@@ -110,8 +107,8 @@ def qq_points(
         shown = np.sort(residuals, axis=1)[:, ranks]
     else:
         picks = [
-            own[np.searchsorted(np.cumsum(frequency[own])[:-1], ranks + 0.5)]
-            for own in np.argsort(residuals, axis=1)
+            order[np.searchsorted(np.cumsum(frequency[order])[:-1], ranks + 0.5)]
+            for order in np.argsort(residuals, axis=1)
         ]
         shown = np.take_along_axis(residuals, np.array(picks), axis=1)
     ends, band = np.array([alpha / 2, 1 - alpha / 2]), None

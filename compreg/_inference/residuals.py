@@ -1,9 +1,8 @@
 """Residuals of the fitted rows, as parts × rows, and the variation explained."""
 
-from typing import Any
-
 import numpy as np
 
+from compreg._families.terms import Predictors
 from compreg._fit.record import Fit
 from compreg._inference.predictors import fitted_on
 from compreg._numerics import Array, Seed
@@ -20,7 +19,7 @@ def pearson_residuals(fit: Fit) -> Array:
     sample, count = fit.regression.rows, len(fit.family.parts)
     fitted = fitted_on(fit, None, "mean")[0][1]
 
-    def block(eta: Any, at: slice) -> Array:
+    def block(eta: Predictors, at: slice) -> Array:
         gaps = sample.shares(at)[:count] - fitted.family.mean(eta)[:count]
         return gaps / np.sqrt(fitted.family_on(at).residual_variance(eta)[:count])
 
@@ -32,7 +31,7 @@ def pseudo_residuals(fit: Fit, rng: Seed = FIXED_SEED) -> Array:
     if fit.family.has_point_masses:
         uniform = 1 - np.random.default_rng(rng).random((count, data.shape[1]))
 
-    def block(eta: Any, at: slice) -> Array:
+    def block(eta: Predictors, at: slice) -> Array:
         places = None if uniform is None else uniform[:, at]
         return fit.family.normal_scores(data[:, at], eta, count, places)
 
@@ -51,7 +50,7 @@ def standardized_residuals(fit: Fit) -> Array:
 
 
 def squared_correlation(fit: Fit) -> float:
-    """Of observed and fitted values: on the link's scale, unless some are 0 or 1."""
+    """Between observed and fitted values: on the link's scale, unless some are 0."""
     sample, spec = fit.regression.rows, fit.regression.spec
     pair = np.array([sample.shares(), fitted_shares(fit, "zero")])
     if not spec.parts_with_zeros:
@@ -60,11 +59,9 @@ def squared_correlation(fit: Fit) -> float:
             pair = np.array([fit.family.link.predictors(logs) for logs in pair])
         else:
             pair -= pair.mean(axis=1, keepdims=True)
-    weights = sample.weights
-    pair -= np.average(pair, axis=2, weights=weights, keepdims=True)
-    moments = np.einsum(
-        "ajn,bjn->ab", pair if weights is None else pair * weights, pair
-    )
+    pair -= np.average(pair, axis=2, weights=sample.weights, keepdims=True)
+    weighted = pair if sample.weights is None else pair * sample.weights
+    moments = np.einsum("ajn,bjn->ab", weighted, pair)
     if moments[1, 1] <= 1e-20 * moments[0, 0]:
         return 0.0
     return float(moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1]))

@@ -68,6 +68,7 @@ class Sandwich:
     def _clustered(
         self, scores: UnitScores, codes: Array, blocks: list[slice], size: int
     ) -> Array:
+        """The sum of squares of the clusters' total scores, with its factor."""
         if size * self.n_units <= _MOST_HELD and codes.max() < self.n_units:
             every = np.hstack(list(thread_map(scores, blocks)))
             sums = CodeSum(codes, codes.max() + 1).last(every).T
@@ -93,9 +94,7 @@ class Sandwich:
 
 def sandwich_of(regression: Regression, errors: CovarianceType) -> Sandwich:
     likelihood, sample = regression.likelihood, regression.rows
-    n_params, by_row = regression.n_free, likelihood.units_are_rows
-    if regression.family.is_least_squares:
-        n_params = regression.n_columns
+    n_params, by_row = regression.n_spent, likelihood.units_are_rows
     units = regression.spec.nobs if by_row or errors.clusters else likelihood.n_units
     if likelihood.n_units < 2:
         raise NotAvailableError(

@@ -10,7 +10,7 @@ from compreg._checks.messages import check_option, first_at, listing, show, sugg
 from compreg._data import changes
 from compreg._data.absorbed import fitted_levels
 from compreg._data.columns import tidy
-from compreg._data.design import EmptyCellError
+from compreg._data.design import Design, EmptyCellError
 from compreg._data.new_rows import NewRows
 from compreg._data.source import Source
 from compreg._fit.record import Fit
@@ -18,8 +18,8 @@ from compreg._inference.absorbed import error_of, hidden_root
 from compreg._inference.margins import Change, Effect, Margins
 from compreg._inference.predictors import fitted_on
 from compreg._numerics import Array
+from compreg._numerics.blocks import ALL, Rows, pick
 from compreg._numerics.roots import root_of
-from compreg._terms.dense import ALL, Rows, pick
 from compreg._terms.random import column_products
 
 
@@ -44,9 +44,8 @@ class Scenario:
         keys = sections + [t.key for t in spec.random if t.section in sections]
         self._designs = {key: spec.designs[key] for key in keys if key in spec.designs}
         self._observed = sample.variables(spec.designs)
-        self._names = list(
-            dict.fromkeys(n for d in self._designs.values() for n in d.variables)
-        )
+        names = (name for design in self._designs.values() for name in design.variables)
+        self._names = list(dict.fromkeys(names))
         self._variables = {n: self._observed[n].iloc[rows] for n in self._names}
         self._index = sample.index[rows]
         self._groups = {n: sample.groups[n][rows] for n in spec.absorbed}
@@ -66,9 +65,8 @@ class Scenario:
         else:
             self.description = "given rows"
             source = Source.of_frame(at, "at")
-            self._use_frame(
-                source, self._offset_name if levels is None else None, fixed
-            )
+            offset_name = self._offset_name if levels is None else None
+            self._use_frame(source, offset_name, fixed)
             if levels is None:
                 levels = fitted_levels(spec, source) if spec.absorbed else {}
             self._groups = levels
@@ -85,12 +83,8 @@ class Scenario:
         offset = self._offset
         offset = None if offset is None else self._pool(offset[:, None])[:, 0]
         n = 1 if self._pooled else len(self._index)
-        self._rows = NewRows(
-            Source(pd.RangeIndex(n)),
-            self._matrices,
-            offset,
-            {} if self._pooled else self._groups,
-        )
+        groups = {} if self._pooled else self._groups
+        self._rows = NewRows(Source(pd.RangeIndex(n)), self._matrices, offset, groups)
         self.fitted = fitted_on(fit, self._rows, which, "averaged")[0][1]
         family = self.fitted.family
         self._sections = {
@@ -102,6 +96,8 @@ class Scenario:
         return changes.steps_of(name, self._observed[name], self._designs, dummy)
 
     def _centres(self, at: str) -> dict[str, float]:
+        """Each number's "mean", "median" or "zero"."""
+
         def centre(column: pd.Series) -> float:
             if at == "mean":
                 return changes.weighted_mean(column, self._weights)
@@ -110,11 +106,8 @@ class Scenario:
             lower, upper = (np.nanquantile(v, 0.5, **how) for v in (values, -values))
             return float(lower - upper) / 2
 
-        numbers = (
-            n
-            for n in self._names
-            if self._observed[n].dtype.kind in "fiu" and not self._steps(n)
-        )
+        numeric = (n for n in self._names if self._observed[n].dtype.kind in "fiu")
+        numbers = (n for n in numeric if not self._steps(n))
         return {n: 0.0 if at == "zero" else centre(self._variables[n]) for n in numbers}
 
     def _use_frame(
@@ -132,17 +125,14 @@ class Scenario:
                     f"at lacks a value of {name} "
                     f"({first_at(column.isna().to_numpy(), self._index)})."
                 )
-        if self._offset is not None:
-            self._offset = (
-                columns[offset].to_numpy(float)
-                if offset in columns
-                else self._offset.mean(keepdims=True)
-            )
-        self._variables = {
-            name: columns[name] for name in self._names if name in columns
-        }
+        if offset in columns and self._offset is not None:
+            self._offset = columns[offset].to_numpy(float)
+        elif self._offset is not None:
+            self._offset = self._offset.mean(keepdims=True)
+        self._variables = {n: columns[n] for n in self._names if n in columns}
 
     def _fix(self, values: Mapping[str, Any]) -> None:
+        """Set some variables to one value in every row."""
         for name, value in values.items():
             if name not in self._observed:
                 raise ValueError(
@@ -154,11 +144,8 @@ class Scenario:
                     f"at needs one value for {name}; for several, call it once for "
                     "each."
                 )
-        if (
-            set(values) >= set(self._names)
-            and self._offset is None
-            and not self._groups
-        ):
+        are_all_set = set(values) >= set(self._names)
+        if are_all_set and self._offset is None and not self._groups:
             self._index, self._weights = pd.RangeIndex(1), None
         before = self._variables
         self._variables = self._variables | {
@@ -167,9 +154,8 @@ class Scenario:
         for name in values.keys() & before.keys():
             free = {n: v for n, v in before.items() if n not in values}
             for other, share in changes.giving_way(name, free, self._designs).items():
-                self._variables[other] = self._variables[other] - share * (
-                    values[name] - before[name]
-                )
+                rise = values[name] - before[name]
+                self._variables[other] = self._variables[other] - share * rise
         if self._offset_name and self._offset_name in values:
             self._offset = self._variables[self._offset_name].to_numpy(float)
 
@@ -184,6 +170,7 @@ class Scenario:
         return None if self._pooled else self._weights
 
     def _entered(self, name: str) -> Iterator[tuple[int, str, Array]]:
+        """Each equation that a variable enters, with its section and those columns."""
         for e, section in self._sections.items():
             if section in self._designs and name in self._designs[section].variables:
                 yield e, section, np.array(self._designs[section].variables[name])
@@ -200,22 +187,20 @@ class Scenario:
         design = self._matrices[self._sections[e]]
         full = np.zeros((max(len(design), len(change)), design.shape[1]))
         full[:, at] = change
-        products = column_products(full, design + size * full) + column_products(
-            design, full
-        )
+        products = column_products(full, design + size * full)
+        products = products + column_products(design, full)
         return np.arange(products.shape[1]), products.T
 
     def _setting(self, name: str, value: Any) -> Change:
+        """The change in the designs when a variable is set to a value."""
         variables = self._variables | {name: changes.filled(value, self._index)}
         columns = {}
         for e, section, at in self._entered(name):
-            built = self._pool(
-                self._designs[section].build(variables, self._index, name)
-            )
-            columns[e] = self._change(e, at, built - self._matrices[section][:, at], 1)
-        return Change(
-            columns, value - self._rows.offset if name == self._offset_name else None
-        )
+            built = self._designs[section].build(variables, self._index, name)
+            change = self._pool(built) - self._matrices[section][:, at]
+            columns[e] = self._change(e, at, change, 1)
+        offset = value - self._rows.offset if name == self._offset_name else None
+        return Change(columns, offset)
 
     def _level(self, margins: Margins, name: str, value: Any) -> Effect:
         try:
@@ -245,19 +230,23 @@ class Scenario:
             for j in each.index
         ]
 
-    def _nudging(self, name: str, in_logs: bool) -> Change:
+    def _slopes(self, design: Design, name: str) -> Array:
+        return changes.slopes(design, self._variables, name, self._observed[name])
+
+    def _derivative(self, name: str, in_logs: bool) -> Change:
+        """The designs' derivatives in a variable, or in its log."""
         x, columns = self._variables[name].to_numpy(float)[:, None], {}
         for e, section, at in self._entered(name):
             design = self._designs[section]
-            slopes = changes.slopes(design, self._variables, name, self._observed[name])
+            slopes = self._slopes(design, name)
             if others := changes.giving_way(name, self._variables, self._designs):
                 full = np.zeros((len(x), len(design.columns)))
                 full[:, at], at = slopes, np.arange(len(design.columns))
                 for other in others.keys() & design.variables.keys():
-                    own = changes.slopes(
-                        design, self._variables, other, self._observed[other]
+                    of_other = self._slopes(design, other)
+                    full[:, design.variables[other]] -= (
+                        of_other * others[other][:, None]
                     )
-                    full[:, design.variables[other]] -= own * others[other][:, None]
                 slopes = full
             slopes = np.where(abs(x) > 0, slopes * x, 0) if in_logs else slopes
             if np.isnan(slopes).any():
@@ -305,23 +294,23 @@ class Scenario:
                     self.notes.append(
                         f"{name} enters in steps, whose jumps a slope leaves out."
                     )
-                yield name, margins.slope(self._nudging(name, in_logs))
+                yield name, margins.slope(self._derivative(name, in_logs))
 
     def with_errors(self, effects: Sequence[Effect]) -> tuple[Array, Array, Array]:
         """By part, then effect: values, a root of their covariance, gradients in θ."""
         fitted, values = self.fitted, np.array([e.value for e in effects]).T.ravel()
-        stacked = np.stack([e.gradient for e in effects], axis=1).reshape(
-            len(values), -1
-        )
-        own, by_level = np.split(stacked, [fitted.system.size], axis=1)
+        stacked = np.stack([e.gradient for e in effects], axis=1)
+        stacked = stacked.reshape(len(values), -1)
+        by_theta, by_level = np.split(stacked, [fitted.system.size], axis=1)
         if not by_level.size:
-            return values, own @ root_of(fitted.cov), fitted.in_fit(own)
+            return values, by_theta @ root_of(fitted.cov), fitted.in_fit(by_theta)
         by_level = np.nan_to_num(by_level)
         slopes, cov = error_of(fitted.fit, by_level)
-        own[:, : slopes.shape[1]] += slopes
+        by_theta[:, : slopes.shape[1]] += slopes
         sizes, axes = np.linalg.eigh(cov)
-        apart = axes * np.emath.sqrt(
-            np.where(abs(sizes) < 1e-9 * abs(sizes).max() + 1e-20, 0, sizes)
+        sizes[abs(sizes) < 1e-9 * abs(sizes).max() + 1e-20] = 0
+        apart = axes * np.emath.sqrt(sizes)
+        gradients = np.hstack(
+            [fitted.in_fit(by_theta), hidden_root(fitted.fit, by_level)]
         )
-        gradients = np.hstack([fitted.in_fit(own), hidden_root(fitted.fit, by_level)])
-        return values, np.hstack([own @ root_of(fitted.cov), apart]), gradients
+        return values, np.hstack([by_theta @ root_of(fitted.cov), apart]), gradients

@@ -8,7 +8,7 @@ from scipy import special
 from scipy.linalg import block_diag
 
 from compreg._checks.messages import NotAvailableError
-from compreg._families.base import Want
+from compreg._families.terms import Want
 from compreg._fit.likelihood import Likelihood
 from compreg._fit.record import Fit
 from compreg._fit.system import System
@@ -18,10 +18,10 @@ from compreg._inference.sandwich import Sandwich, sandwich_of
 from compreg._inference.small_sample.fits import model_correction
 from compreg._numerics import Array
 from compreg._numerics.basis import DependentColumnError, orthonormalizer
+from compreg._numerics.blocks import ALL
 from compreg._numerics.newton import invert_definite
 from compreg._numerics.progress import progress
 from compreg._numerics.roots import root_of
-from compreg._terms.dense import ALL
 
 
 def score_test_of_columns(fit: Fit, extra: dict[int, Array], observed: bool) -> Test:
@@ -54,8 +54,8 @@ def _widen(
     for e, equation in enumerate(system.equations):
         old, p = system.coefficients(theta, e), len(equation.basis)
         if e in extra:
-            own = np.broadcast_to(equation.columns(ALL).T, (n, p))
-            matrix = np.hstack([own, extra[e]])
+            columns = np.broadcast_to(equation.columns(ALL).T, (n, p))
+            matrix = np.hstack([columns, extra[e]])
             equation = replace(equation, matrix=matrix, basis=orthonormalizer(matrix))
             # The basis is triangular, so the old columns keep their coefficients.
             old = np.linalg.solve(equation.basis[:p, :p], old.T).T
@@ -73,9 +73,8 @@ def _widen(
             else np.kron(np.eye(old.width), new.basis[: len(old.basis)])
             for new, old in each
         ]
-        wider = replace(
-            wider, penalty=block_diag(*back, np.eye(len(theta) - system.size)).T @ root
-        )
+        to_old = block_diag(*back, np.eye(len(theta) - system.size))
+        wider = replace(wider, penalty=to_old.T @ root)
     return wider, np.concatenate([*padded, theta[system.size :]]), flags
 
 
@@ -85,14 +84,11 @@ def score_test(
 ) -> Test:
     """Rao's test of some contrasts, at a restricted θ; robust, if the fit is."""
     _, score, information = likelihood.at(theta, Want.OBSERVED)
-    is_observed = not fit.regression.has_expected_information or (
-        observed and fit.errors.kind != "eim"
-    )
+    has_expected = fit.regression.has_expected_information
+    is_observed = not has_expected or (observed and fit.errors.kind != "eim")
     inverse = invert_definite(information) if is_observed else None
     expected, q = None, len(tested)
-    if fit.regression.has_expected_information and (
-        inverse is None or fit.small_sample
-    ):
+    if has_expected and (inverse is None or fit.small_sample):
         expected = invert_definite(likelihood.at(theta, Want.EXPECTED)[2])
     inverse = expected if inverse is None else inverse
     if inverse is None and fit.regression.random:
@@ -102,42 +98,40 @@ def score_test(
         # Far from the maximum, only the scores' own scatter is sure to be definite.
         units = likelihood.n_units
         scatter = Sandwich(units, units, likelihood.unit_weights)
-        inverse = np.linalg.pinv(
-            scatter.meat(likelihood.unit_scores(theta), len(theta))
-        )
+        scores = likelihood.unit_scores(theta)
+        inverse = np.linalg.pinv(scatter.meat(scores, len(theta)))
     if fit.errors.is_sandwich:
         return _robust_score_test(fit, likelihood, theta, tested @ inverse, score)
     statistic = float(score @ inverse @ score)
     cov = inverse if expected is None else expected
     if fit.small_sample:
         with contextlib.suppress(np.linalg.LinAlgError):
-            law = law_at(
-                fit, model_correction(likelihood, theta, cov), tested, root_of(cov)
-            )
-            return Test(
-                statistic, law.score(float(score @ cov @ score), expected is None), q
-            )
+            correction = model_correction(likelihood, theta, cov)
+            law = law_at(fit, correction, tested, root_of(cov))
+            pvalue = law.score(float(score @ cov @ score), expected is None)
+            return Test(statistic, pvalue, q)
     return Test(statistic, float(special.chdtrc(q, statistic)), q)
 
 
 def _inverse_by_equation(system: System, information: Array) -> Array:
-    """Without the information across equations, whose expectation is about 0."""
+    """The inverse, without the information across equations, whose mean is near 0."""
     blocks = [invert_definite(information[at, at]) for at in system.slices]
     if any(block is None for block in blocks):
         raise NotAvailableError(
             "The larger model is too far from this one for a score test. Fit it, and "
             "use compare_lr_test."
         )
-    spreads = information[system.size :, system.size :]
-    return block_diag(*blocks, np.linalg.pinv(spreads))
+    of_random = information[system.size :, system.size :]
+    return block_diag(*blocks, np.linalg.pinv(of_random))
 
 
 def _robust_score_test(
     fit: Fit, likelihood: Likelihood, theta: Array, steps: Array, score: Array
 ) -> Test:
-    """The scores are scaled by their own scatter under the null, which is wary enough.
+    """The score test for a sandwich, whose `steps` take the score to the contrasts.
 
-    Only the shrinkage of the residuals is left to correct.
+    The scores' own scatter under the null is conservative enough for few units, so only
+    the shrinkage of the residuals is left to correct.
     """
     sandwich, q = sandwich_of(fit.regression, fit.errors), len(steps)
     meat = sandwich.meat(likelihood.unit_scores(theta), len(theta))

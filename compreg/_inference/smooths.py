@@ -1,4 +1,4 @@
-"""How much each smooth bends, and the test that it is flat (Wood 2013)."""
+"""Each smooth's degrees of freedom, and the test that it is flat (Wood 2013)."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,24 +23,16 @@ class Shapes(NamedTuple):
 
 
 def shapes_of(fit: Fit, smooths: Sequence[Smooth]) -> Shapes:
-    """Some smooths' lines and bends, the least penalised first."""
-    regression = fit.regression
+    """The independent shapes of some smooths together, the least penalised first."""
     at = np.concatenate([smooth.at.ravel() for smooth in smooths])
-    own = fit.layout.to_coefficients[at]
-    own = np.linalg.qr(own.T)[0].T
-    white = np.linalg.solve(
-        np.linalg.cholesky(own @ np.linalg.solve(fit.estimate.information, own.T)), own
-    )
-    chosen = dict(
-        zip(
-            (s.name for s in regression.smooths),
-            regression.options["smoothness"],
-            strict=True,
-        )
-    )
-    penalty = penalty_root(smooths, [chosen[s.name] for s in smooths])
-    reach = np.linalg.lstsq(white.T, penalty)[0]
-    shrinkage, axes = np.linalg.eigh(reach @ reach.T)
+    span = np.linalg.qr(fit.layout.to_coefficients[at].T)[0].T
+    cov = span @ np.linalg.solve(fit.estimate.information, span.T)
+    white = np.linalg.solve(np.linalg.cholesky(cov), span)
+    names = [smooth.name for smooth in fit.regression.smooths]
+    chosen = dict(zip(names, fit.regression.options["smoothness"], strict=True))
+    penalty = penalty_root(smooths, [chosen[smooth.name] for smooth in smooths])
+    white_penalty = np.linalg.lstsq(white.T, penalty)[0]
+    shrinkage, axes = np.linalg.eigh(white_penalty @ white_penalty.T)
     return Shapes(axes.T @ white, (1 - shrinkage).clip(0, 1))
 
 

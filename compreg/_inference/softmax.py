@@ -39,21 +39,21 @@ class SoftmaxJacobian:
         return np.sum([a * (logs - (m * shift).sum(axis=0)) for a, m in self.terms], 0)
 
     def summed(self, columns: Array) -> Array:
-        """As `sum_over_rows` would give it: parts × predictors × columns."""
-        own = sum_over_rows(np.sum([a for a, _ in self.terms], axis=0), columns)
-        total = self.embedding[:, :, None] * own[:, None]
+        """Its products with columns, summed over rows: parts × predictors × columns."""
+        by_part = sum_over_rows(np.sum([a for a, _ in self.terms], axis=0), columns)
+        total = self.embedding[:, :, None] * by_part[:, None]
         for a, m in self.terms:
             total -= (a @ row_kron(m, columns).T).reshape(total.shape)
         return total
 
 
 def share_variances(embedding: Array, mean: Array, columns: Array, cov: Array) -> Array:
-    """By the delta method, from the covariance of the mean's θ; parts × rows."""
+    """The shares' variances, parts × rows, given that of the mean's θ, `cov`."""
     (_, d), p = embedding.shape, len(columns)
     centres = row_kron(embedding.T @ mean, columns)
-    pulls = cov @ centres
-    across = embedding @ (pulls.reshape(d, p, -1) * columns).sum(axis=1)
+    cov_centres = cov @ centres
+    across = embedding @ (cov_centres.reshape(d, p, -1) * columns).sum(axis=1)
     half = (embedding @ cov.reshape(d, -1)).reshape(-1, p, d, p)
-    own = np.einsum("jpbq,jb->jpq", half, embedding).reshape(-1, p * p)
-    squares = own @ row_kron(columns, columns)
-    return mean**2 * (squares - 2 * across + (centres * pulls).sum(axis=0))
+    by_part = np.einsum("jpbq,jb->jpq", half, embedding).reshape(-1, p * p)
+    squares = by_part @ row_kron(columns, columns)
+    return mean**2 * (squares - 2 * across + (centres * cov_centres).sum(axis=0))

@@ -18,9 +18,9 @@ from compreg._numerics.roots import cov_of
 
 def predictors_with(fit: Fit, term: str) -> list[Predictor]:
     """The linear predictors that have a term, as `Layout.terms` names it."""
-    at = fit.layout.terms[term]
+    first, last = fit.layout.terms[term][0], fit.layout.terms[term][-1]
     return [
-        p for p in fit.layout.predictors if p.at.start <= at[-1] and at[0] < p.at.stop
+        p for p in fit.layout.predictors if p.at.start <= last and first < p.at.stop
     ]
 
 
@@ -29,23 +29,22 @@ def factors_of(fit: Fit, term: str) -> tuple[Design, list[int]]:
     first = predictors_with(fit, term)[0]
     assert first.design
     name = term.removeprefix(f"{first.section}:") if first.equation else term
-    each = (members for own, members in first.design.products if own == name)
-    return first.design, list(
-        dict.fromkeys(at for members in each for at, _ in members)
-    )
+    products = (members for label, members in first.design.products if label == name)
+    factors = (at for members in products for at, _ in members)
+    return first.design, list(dict.fromkeys(factors))
 
 
 def term_test(fit: Fit, term: str) -> JointTest:
     """Wald's test of type II: given the other terms, but for those that contain it."""
-    at, (design, own) = fit.layout.terms[term], factors_of(fit, term)
+    at, (design, factors) = fit.layout.terms[term], factors_of(fit, term)
     if smooths := [s for s in fit.regression.smooths if s.at[0, 0] in at]:
         return smooth_test(fit, *smooths)[1]
     higher = [
         j
         for name, others in fit.layout.terms.items()
-        if own
+        if factors
         and factors_of(fit, name)[0] is design
-        and set(own) < set(factors_of(fit, name)[1])
+        and set(factors) < set(factors_of(fit, name)[1])
         for j in others
     ]
     weights = np.eye(len(fit.params))[at]
@@ -54,10 +53,8 @@ def term_test(fit: Fit, term: str) -> JointTest:
         root = fit.slopes @ fit.root
         scale = np.linalg.norm(root[higher], axis=1)
         if np.iscomplexobj(root):
-            pair = (
-                cov_of(root)[np.ix_(higher, higher)] / scale,
-                cov_of(root)[np.ix_(higher, at)],
-            )
+            cov = cov_of(root)[higher]
+            pair = cov[:, higher] / scale, cov[:, at]
         else:
             pair = root[higher].T / scale, root[at].T
         weights[:, higher] = -np.linalg.lstsq(*pair)[0].T / scale
@@ -71,9 +68,9 @@ def numeric_means(fit: Fit) -> dict[str, list[float]]:
     each = (
         d.factors[at]
         for d in designs.values()
-        for _, own in d.products
-        if len(own) > 1
-        for at, _ in own
+        for _, members in d.products
+        if len(members) > 1
+        for at, _ in members
     )
     numbers = {f.text: f for f in each if f.levels is None and f.rowwise}
     variables = sample.variables(designs) if numbers else {}
@@ -88,14 +85,16 @@ def cells_of(fit: Fit, term: str) -> tuple[list[tuple[Any, ...]], Array, Array]:
     weight, and numbers are at their mean. Last come its weights on the aliases: two
     combinations can be compared only if those agree.
     """
-    design, own = factors_of(fit, term)
-    numbers = {at for at in own if design.factors[at].levels is None}
-    if any(len(design.factors[at].names) > 1 for at in numbers) or not own:
+    design, in_term = factors_of(fit, term)
+    numbers = {at for at in in_term if design.factors[at].levels is None}
+    if any(len(design.factors[at].names) > 1 for at in numbers) or not in_term:
         raise ValueError(
             f"{term} is not a factor on its own, so it has no pairs to compare. Use "
             "t_test."
         )
-    levels = {at: design.factors[at].levels or [] for at in own if at not in numbers}
+    levels = {
+        at: design.factors[at].levels or [] for at in in_term if at not in numbers
+    }
 
     def weights(at: int, reduced: bool, cell: dict[int, int]) -> Array:
         factor = design.factors[at]
@@ -116,12 +115,12 @@ def cells_of(fit: Fit, term: str) -> tuple[list[tuple[Any, ...]], Array, Array]:
     ]
     rows = np.zeros((len(cells), len(design.columns) + len(design.dropped)))
     for (_, members), span in zip(design.products, design.whole.spans, strict=True):
-        factors = {at for at, _ in members}
-        if factors >= numbers and factors & set(own):
+        in_product = {at for at, _ in members}
+        if in_product >= numbers and in_product & set(in_term):
             for row, cell in zip(rows, cells, strict=True):
                 each = [weights(*one, cell) for one in members[::-1]]
                 row[span] = reduce(np.kron, each)
     names = [tuple(levels[at][code] for at, code in cell.items()) for cell in cells]
-    gaps = [rows[:, list(own)] @ list(own.values()) for own in design.aliases.values()]
+    gaps = [rows[:, list(v)] @ list(v.values()) for v in design.aliases.values()]
     kept = np.delete(rows, list(design.dropped), axis=1)
     return names, kept, np.reshape(gaps, (-1, len(cells))).T

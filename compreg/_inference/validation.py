@@ -9,7 +9,7 @@ from compreg._checks.messages import NotAvailableError
 from compreg._fit.likelihood import Estimate, Likelihood
 from compreg._inference.resampling import Resampler
 from compreg._numerics import Array
-from compreg._terms.dense import ALL
+from compreg._numerics.blocks import ALL
 
 
 def held_out(
@@ -42,14 +42,13 @@ def held_out(
                 "of a rare level. Use more folds, or merge rare levels."
             )
         means[:, out] = _means(training, fit, out)
-        llf += (
-            replace(likelihood, family=fit.family, penalty=None).value(fit.theta)
-            - fit.llf
-        )
+        whole = replace(likelihood, family=fit.family, penalty=None)
+        llf += whole.value(fit.theta) - fit.llf
     return means, llf
 
 
 def _means(training: Any, fit: Estimate, out: Array) -> Array:
+    """The mean shares of the rows that are `out`, as parts × rows."""
     eta = [one[:, out] for one in training.conditional_predictors(fit.theta)]
     if training.units_are_rows or fit.family.default_prediction != "mean":
         return fit.family.mean(eta)

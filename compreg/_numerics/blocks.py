@@ -4,11 +4,12 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -149,3 +150,19 @@ def copied(matrix: Array) -> Array:
     blocks = row_blocks(len(matrix), matrix.shape[1] / 10)
     deque(thread_map(lambda rows: np.copyto(out[rows], matrix[rows]), blocks), maxlen=0)
     return out
+
+
+Rows = slice | Array
+
+
+ALL = slice(None)
+
+
+def pick(values: Array, rows: Rows) -> Array:
+    """Select along the last axis, unless it has one entry that serves every row."""
+    return values if values.shape[-1] == 1 else values[..., rows]
+
+
+def consecutive(sizes: Iterable[int], start: int = 0) -> list[slice]:
+    """Slices of these sizes, laid end to end from `start`."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=start))]

@@ -1,8 +1,7 @@
 """The maximum of a function that has an exact gradient but no Hessian."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,15 +9,16 @@ from scipy.optimize import minimize
 from compreg._numerics import Array
 
 # A point in; the value and the gradient out.
-Smooth = Callable[[Array], tuple[float, Array]]
+WithGradient = Callable[[Array], tuple[float, Array]]
 
 _RESTARTS = 6
 # With fewer steps allowed than this, running out of them ends the search.
 _PATIENCE = 50
 
 
-@dataclass(frozen=True)
-class Peak:
+class Peak(NamedTuple):
+    """Where a search ended. `information` is the negated Hessian there."""
+
     point: Array
     value: float
     information: Array
@@ -27,7 +27,7 @@ class Peak:
 
 
 def difference_information(
-    objective: Smooth, point: Array, gradient: Array, steps: Array
+    objective: WithGradient, point: Array, gradient: Array, steps: Array
 ) -> Array:
     """The negated Hessian, by forward differences of the gradient."""
     rows = np.array([gradient - objective(point + h)[1] for h in np.diag(steps)])
@@ -36,7 +36,10 @@ def difference_information(
 
 
 def _definite(matrix: Array) -> tuple[Array, float, Array]:
-    """The matrix with positive eigenvalues; its least, scaled; and that one's axis."""
+    """The matrix with its eigenvalues made positive; the least, and its axis.
+
+    That eigenvalue is of the matrix scaled to a unit diagonal.
+    """
     scale = np.sqrt(abs(matrix.diagonal())) + 1e-150
     sizes, axes = np.linalg.eigh(matrix / scale / scale[:, None])
     scaled = axes * scale[:, None]
@@ -45,7 +48,7 @@ def _definite(matrix: Array) -> tuple[Array, float, Array]:
 
 
 def _climb(
-    objective: Smooth,
+    objective: WithGradient,
     point: Array,
     root: Array,
     tolerance: float,
@@ -58,9 +61,8 @@ def _climb(
     size = max(1.0, float(np.linalg.norm(slope @ root)))
 
     def cost(x: Array) -> tuple[float, Array]:
-        value, gradient = (
-            objective(point + size * root @ x) if x.any() else (first, slope)
-        )
+        trial = point + size * root @ x
+        value, gradient = objective(trial) if x.any() else (first, slope)
         if not np.isfinite(value + gradient.sum()):
             return 10 + x @ x, 2 * x
         return (first - value) / size**2, gradient @ root / -size
@@ -77,7 +79,9 @@ def _climb(
     return point + size * root @ found.x, root @ axes * np.sqrt(abs(sizes)), found.nit
 
 
-def _polish(objective: Smooth, point: Array, root: Array) -> tuple[Array, float, Array]:
+def _polish(
+    objective: WithGradient, point: Array, root: Array
+) -> tuple[Array, float, Array]:
     """Go on by the gradient alone, which stays exact once values stop rising."""
     value, gradient = objective(point)
     for _ in range(8):
@@ -98,7 +102,7 @@ def _inverse_root(information: Array, units: Array) -> Array:
 
 
 def peak_value(
-    objectives: Sequence[Smooth], start: Array, information: Array, units: Array
+    objectives: Sequence[WithGradient], start: Array, information: Array, units: Array
 ) -> float:
     """The maximum's value alone, from a guess at the curvature; NaN if not reached."""
     point, root = start, _inverse_root(information, units)
@@ -111,7 +115,7 @@ def peak_value(
 
 
 def find_peak(
-    objectives: Sequence[Smooth],
+    objectives: Sequence[WithGradient],
     start: Array,
     units: Callable[[Array], Array],
     step: float,
@@ -124,29 +128,24 @@ def find_peak(
     fraction for differences. `escaped` says when to give up. A point counts as a peak
     only once the curvature measured there confirms it.
     """
+
+    def curvature(objective: WithGradient, point: Array, gradient: Array) -> Array:
+        return difference_information(objective, point, gradient, step * units(point))
+
     point, iterations, before = start, 0, -np.inf
     value, gradient = objectives[0](point)
-    measured = difference_information(
-        objectives[0], point, gradient, step * units(point)
-    )
-    for restart in range(_RESTARTS):
-        if not np.isfinite(measured).all():
-            break
+    measured = curvature(objectives[0], point, gradient)
+    for restart in range(_RESTARTS if np.isfinite(measured).all() else 0):
         root = _inverse_root(measured, units(point))
         for objective in objectives[-1:] if restart else objectives:
             # A restart is most often in a curved valley, where slopes are slight.
-            tolerance = 1e-5 if restart else 1e-3
-            tolerance = tolerance if objective is objectives[-1] else 3e-2
-            point, root, taken = _climb(
-                objective, point, root, tolerance, maxiter, escaped
-            )
+            gtol = 1e-5 if restart else 1e-3 if objective is objectives[-1] else 3e-2
+            point, root, taken = _climb(objective, point, root, gtol, maxiter, escaped)
             iterations += taken
         point, value, gradient = _polish(objective, point, root)
         if escaped(point):
             break
-        measured = difference_information(
-            objective, point, gradient, step * units(point)
-        )
+        measured = curvature(objective, point, gradient)
         if not np.isfinite(measured).all():
             break
         matrix, least, weakest = _definite(measured)

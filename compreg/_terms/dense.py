@@ -6,18 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from compreg._numerics import Array
+from compreg._numerics.blocks import (
+    ALL,  # noqa: F401
+    Rows,
+    pick,
+)
 
-Rows = slice | Array
-ALL = slice(None)
 ONE = np.ones((1, 1))
 
 _MOST_VALUES_KEPT = 2_000_000
 _WIDE = 40
-
-
-def pick(values: Array, rows: Rows) -> Array:
-    """Select along the last axis, unless it has one entry that serves every row."""
-    return values if values.shape[-1] == 1 else values[..., rows]
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,9 @@ class DenseBlock:
     @property
     def to_coefficients(self) -> Array:
         """The matrix that takes its θ to the coefficients of its own columns."""
-        return (
-            self.basis if self.width == 1 else np.kron(np.eye(self.width), self.basis)
-        )
+        if self.width == 1:
+            return self.basis
+        return np.kron(np.eye(self.width), self.basis)
 
     @cached_property
     def _kept(self) -> Array:
@@ -61,6 +59,12 @@ class DenseBlock:
     def take(self, rows: Rows) -> "DenseBlock":
         offset = None if self.offset is None else pick(self.offset, rows)
         return replace(self, matrix=pick(self.matrix.T, rows).T, offset=offset)
+
+    def with_offset(self, offset: Array) -> "DenseBlock":
+        """The block with another offset, which need not find its columns again."""
+        twin = replace(self, offset=offset)
+        vars(twin)["_kept"] = self._kept
+        return twin
 
     def leverage(self, rows: Rows) -> Array:
         """These rows' leverage in the design, times the number of rows."""

@@ -11,8 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from compreg._numerics import Array
+from compreg._numerics.blocks import Rows, pick
 from compreg._numerics.lowrank import lower_triangle
-from compreg._terms.dense import DenseBlock, Rows, pick
+from compreg._terms.dense import DenseBlock
 
 # An estimate on the boundary is reported just inside it, so that it stays finite.
 _LEAST_SD, _MOST_CORRELATION = 1e-10, 1 - 1e-12
@@ -43,6 +44,11 @@ class RandomBlock:
     def size(self) -> int:
         is_full = self.shape is None
         return self.q * (self.q + 1) // 2 if is_full else len(self.design.basis)
+
+    @property
+    def covariance_sizes(self) -> list[int]:
+        """The size of each unstructured covariance matrix that its θ stand for."""
+        return [self.q] if self.shape is None else [1] * self.size
 
     def take(self, rows: Rows) -> "RandomBlock":
         return replace(self, design=self.design.take(rows), codes=self.codes[rows])
@@ -75,10 +81,10 @@ class RandomBlock:
         return self.design.to_coefficients @ self.root(theta)
 
     def shift(self, effects: Array, rows: Rows) -> Array:
-        """What levels × q effects of the own columns add: predictors × rows."""
-        own = effects[self.codes[rows]].T
-        own = own.reshape(self.design.width, -1, own.shape[-1])
-        return (own * pick(self.design.matrix.T, rows)).sum(axis=1)
+        """What effects of the design's columns, levels × q, add: predictors × rows."""
+        by_row = effects[self.codes[rows]].T
+        by_row = by_row.reshape(self.design.width, -1, by_row.shape[-1])
+        return (by_row * pick(self.design.matrix.T, rows)).sum(axis=1)
 
     @cached_property
     def to_coefficients(self) -> Array:

@@ -22,9 +22,10 @@ from compreg._fit.building import build_regression
 from compreg._fit.cov_types import choose_errors
 from compreg._fit.custom import CustomLikelihood
 from compreg._fit.explanations import explained
+from compreg._fit.likelihood import Estimate
 from compreg._fit.record import Fit
 from compreg._fit.regression import Regression
-from compreg._inference.bias import adjust_bias, reduce_mean_bias
+from compreg._inference.bias import estimate_with_bias
 from compreg._inference.fitting import record
 from compreg._inference.smooths import warn_of_small_bases
 from compreg._numerics import Array
@@ -32,7 +33,7 @@ from compreg._numerics.blocks import threads_for
 from compreg._numerics.progress import progress
 from compreg.models.derivatives import AnalyticLikelihood
 from compreg.models.keywords import completed_docstring
-from compreg.results.results import LogRatioResults, MixedResults, ShareResults
+from compreg.results.results import MixedResults, ShareResults
 
 _OWN_ATTRIBUTES = {
     *("_regression", "nobs", "nparams", "k_constant", "k_extra", "df_model"),
@@ -58,6 +59,7 @@ class ShareModel(AnalyticLikelihood):
     # The model to use instead, if this one does not take one share, or parts.
     _model_for_share: ClassVar[str | None] = None
     _model_for_parts: ClassVar[str | None] = None
+    _results_class: ClassVar[type[ShareResults]] = ShareResults
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -127,12 +129,7 @@ class ShareModel(AnalyticLikelihood):
         """What `fit` returns."""
         if self._regression.random:
             return MixedResults
-        family = self._regression.family
-        return (
-            LogRatioResults
-            if family.is_least_squares or family.has_normal_errors
-            else ShareResults
-        )
+        return self._results_class
 
     def _check_response(self, table: Table) -> None:
         width, name = len(table.columns), type(self).__name__
@@ -288,23 +285,26 @@ class ShareModel(AnalyticLikelihood):
         check_count("maxiter", maxiter, least=0)
         start = vars(self).get("start_params") if start_params is None else start_params
         start = None if start is None else regression.layout.to_theta(start)
+
+        def search() -> tuple[Regression, Estimate]:
+            if method == "newton":
+                return optimizers.maximize_own(
+                    regression, start, maxiter, options.get("tol")
+                )
+            return optimizers.maximize_by(
+                method, regression, start, maxiter, options, callback
+            )
+
         with (
             progress("Fitting"),
             explained(regression, start is not None),
             regression.threads(),
         ):
-            if bias and regression.family.takes_counts:
-                estimate = reduce_mean_bias(regression.likelihood, start, maxiter)
-            elif method == "newton":
-                regression, estimate = optimizers.maximize_own(
-                    regression, start, maxiter, options.get("tol")
-                )
+            if bias:
+                given = regression.likelihood, bias, start, maxiter
+                estimate = estimate_with_bias(*given, lambda: search()[1])
             else:
-                regression, estimate = optimizers.maximize_by(
-                    method, regression, start, maxiter, options, callback
-                )
-        if bias and not regression.family.takes_counts:
-            estimate = adjust_bias(regression.likelihood, estimate, bias, maxiter)
+                regression, estimate = search()
         if warn_convergence and not estimate.converged:
             way_out = "simplify the model" if method == "newton" else "leave method out"
             warn(
@@ -430,7 +430,7 @@ def _check_request(regression: Regression, bias: str | None) -> None:
             "prob_weights, random effects, smooths or absorb=. Elsewhere, bootstrap() "
             "shows the bias."
         )
-    if bias == "corrected" and regression.family.takes_counts:
+    if bias == "corrected" and regression.family.adjusts_bias_of == "mean":
         raise NotAvailableError("For counts, use bias='reduced'.")
     if regression.override and (regression.smooths or regression.absorbed):
         raise NotAvailableError(

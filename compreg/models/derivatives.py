@@ -7,11 +7,11 @@ import numpy as np
 from statsmodels.base.model import GenericLikelihoodModel
 
 from compreg._checks.messages import NotAvailableError
-from compreg._families.base import Terms, Want
+from compreg._families.terms import Terms, Want
 from compreg._fit.custom import central_differences
 from compreg._fit.regression import Regression
 from compreg._numerics import Array
-from compreg._terms.dense import ALL
+from compreg._numerics.blocks import ALL
 
 # Each method that follows from another, in the order in which they build on each other.
 _DERIVED_FROM = {

@@ -13,6 +13,7 @@ from compreg._families.logistic_normal import LogisticNormal, LogRatioLink
 from compreg._families.normal_errors import NormalErrors
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
 from compreg.models.base import ShareModel
+from compreg.results.results import LogRatioResults
 
 
 class LogRatioModel(ShareModel):
@@ -45,6 +46,7 @@ class LogRatioModel(ShareModel):
     """
 
     _family = LogisticNormal
+    _results_class = LogRatioResults
 
     def __init__(
         self,
@@ -61,9 +63,8 @@ class LogRatioModel(ShareModel):
         missing: str = "raise",
     ) -> None:
         transform = transform or ("alr" if basis is None else "ilr")
-        check_option(
-            "transform", transform, ("alr", "ilr") if basis is None else ["ilr"]
-        )
+        known = ("alr", "ilr") if basis is None else ("ilr",)
+        check_option("transform", transform, known)
         options = {"transform": transform, "reference": reference}
         if basis is not None:
             is_frame = isinstance(basis, pd.DataFrame)

@@ -23,6 +23,7 @@ from compreg._inference.small_sample.correction import (
 from compreg._inference.small_sample.working import ALL_UP_TO, total, working_design
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows, row_blocks
+from compreg._numerics.roots import cov_of
 
 # Up to this many parameters, the sandwich's own error is found exactly.
 _MOST_EXACT = 24
@@ -36,10 +37,11 @@ Factors = Callable[[Array, Array], Array]
 
 @dataclass(frozen=True)
 class _Units:
-    """Clusters' shares, as `sizes`, G × s, along `axes`, G × s × θ; and their scores.
+    """Clusters' shares of the information, as eigenvalues `sizes` along `axes`.
 
-    Each stands for `counts` like it, and its score's variance is its share, times
-    `scale` and its own one of `weights`, whose mean is 1.
+    Those are G × s and G × s × θ, and `scores` is G × θ. Each cluster stands for
+    `counts` like it. Its score's variance is its share, times `scale` and its one of
+    `weights`, whose mean is 1.
     """
 
     sizes: Array
@@ -54,6 +56,7 @@ class _Units:
         return (self.axes.mT * values[:, None]) @ self.axes
 
     def total(self, values: Array) -> Array:
+        """The sum of those matrices over all the clusters, as θ × θ."""
         flat = self.axes.reshape(-1, self.axes.shape[2])
         return (flat.T * (values * self.counts[:, None]).ravel()) @ flat
 
@@ -84,9 +87,8 @@ def for_sandwich(
     """The correction of the sandwich `cov`, which keeps the precision's shift."""
     root, size = np.linalg.cholesky(information), len(theta)
     whiten, scores = np.linalg.inv(root), likelihood.unit_scores(theta)
-    ways = list(sandwich.clusters) or [
-        np.arange(sandwich.n_units) // (1 + (sandwich.maxlags or 0))
-    ]
+    run = 1 + (sandwich.maxlags or 0)
+    ways = list(sandwich.clusters) or [np.arange(sandwich.n_units) // run]
     importance = _importance(likelihood, sandwich)
     columns = sum(len(equation.basis) for equation in likelihood.system.equations)
     most = max(256, min(30 * columns, 2000), 3 * columns)
@@ -101,16 +103,12 @@ def for_sandwich(
     else:
         # Neither way may take from the variance, as in the plain sum it can.
         cells = ways[0] * (ways[1].max() + 1) + ways[1]
-        both, *each = (
-            whiten
-            @ replace(sandwich, clusters=(c,), n_params=None).meat(scores, size)
-            @ whiten.T
-            for c in (cells, *ways)
+        plain = (
+            replace(sandwich, clusters=(c,), n_params=None) for c in (cells, *ways)
         )
-        added = (
-            _root(own + one.gain - both) for own, one in zip(each, units, strict=True)
-        )
-        meat = both + sum(own @ own.T for own in added)
+        both, *each = (whiten @ one.meat(scores, size) @ whiten.T for one in plain)
+        added = (v + one.gain - both for v, one in zip(each, units, strict=True))
+        meat = both + sum(cov_of(_root(matrix)) for matrix in added)
 
     true, expected, lost = _expectations(units[0])
     lost = lost + sum(_expectations(one)[2] for one in units[1:])
@@ -152,9 +150,8 @@ def _importance(likelihood: Likelihood, sandwich: Sandwich) -> Array:
         return sum(each, np.zeros(rows.stop - rows.start))
 
     weights = (w for w in (sandwich.frequency, sandwich.probability) if w is not None)
-    return fill_rows(leverage, system.n_rows, 2) * (
-        1 + sum(w / w.mean() for w in weights)
-    )
+    relative_weight = 1 + sum(w / w.mean() for w in weights)
+    return fill_rows(leverage, system.n_rows, 2) * relative_weight
 
 
 def _units_of(
@@ -167,11 +164,11 @@ def _units_of(
     whiten: Array,
 ) -> _Units:
     """The clusters; or about `size` of them, with all that have much leverage."""
-    stakes = np.bincount(codes, importance)
-    chance, chosen = np.ones(len(stakes)), np.ones(len(stakes), bool)
-    if len(stakes) > max(size, ALL_UP_TO):
-        chance = np.minimum(stakes * (size / stakes.sum()), 1)
-        chosen = np.random.default_rng(0).random(len(stakes)) < chance
+    by_cluster = np.bincount(codes, importance)
+    chance, chosen = np.ones(len(by_cluster)), np.ones(len(by_cluster), bool)
+    if len(by_cluster) > max(size, ALL_UP_TO):
+        chance = np.minimum(by_cluster * (size / by_cluster.sum()), 1)
+        chosen = np.random.default_rng(0).random(len(by_cluster)) < chance
     members = np.flatnonzero(chosen[codes])
     members = members[np.argsort(codes[members], kind="stable")]
     starts = np.flatnonzero(np.diff(codes[members], prepend=-1))
@@ -181,28 +178,31 @@ def _units_of(
         ones if w is None else w[members]
         for w in (sandwich.frequency, sandwich.probability)
     )
-    own, weights = factors(members, starts) @ whiten.T, frequency * probability
+    white, weights = factors(members, starts) @ whiten.T, frequency * probability
     if not sandwich.clusters and sandwich.frequency is not None:
         # A row's copies are units of their own.
-        own = own / np.sqrt(frequency)[:, None, None]
+        white = white / np.sqrt(frequency)[:, None, None]
         counts = counts * frequency
         weights = probability
     blocks = row_blocks(len(members), len(whiten) // 4 + 2)
     summed = np.zeros((len(starts), len(whiten)))
     for at in blocks:
         first = np.searchsorted(starts, at.start, "right") - 1
-        inside = np.maximum(
-            starts[first : np.searchsorted(starts, at.stop)] - at.start, 0
-        )
+        inside = (starts[first : np.searchsorted(starts, at.stop)] - at.start).clip(0)
         each = scores(members[at]) * weights[at]
         summed[first : first + len(inside)] += np.add.reduceat(each, inside, axis=1).T
-    sizes, turn = np.linalg.eigh(own @ own.mT)
-    axes = turn.mT @ own / np.sqrt(np.where(sizes > 1e-14, sizes, np.inf))[:, :, None]
-    spread = np.add.reduceat(weights * probability, starts) / np.add.reduceat(
-        weights, starts
+    sizes, rotation = np.linalg.eigh(white @ white.mT)
+    axes = (
+        rotation.mT
+        @ white
+        / np.sqrt(np.where(sizes > 1e-14, sizes, np.inf))[:, :, None]
     )
-    scale = np.average(spread, weights=counts * sizes.sum(axis=1))
-    return _Units(sizes.clip(0), axes, summed @ whiten.T, counts, spread / scale, scale)
+    squares, sums = np.add.reduceat([weights * probability, weights], starts, axis=1)
+    variance = squares / sums
+    scale = np.average(variance, weights=counts * sizes.sum(axis=1))
+    return _Units(
+        sizes.clip(0), axes, summed @ whiten.T, counts, variance / scale, scale
+    )
 
 
 def row_factors(likelihood: Likelihood, theta: Array) -> Factors:
@@ -216,15 +216,14 @@ def row_factors(likelihood: Likelihood, theta: Array) -> Factors:
         if len(starts) == len(rows):
             return design(rows)
         size, edges = len(theta), np.append(starts, len(rows))
-        out = np.zeros(
-            (len(starts), min(size, np.diff(edges).max() * sum(widths)), size)
-        )
+        height = min(size, np.diff(edges).max() * sum(widths))
+        out = np.zeros((len(starts), height, size))
         is_wide = out.shape[1] < size
         for at in row_blocks(len(rows), sum(widths) * size // 8 + 1):
-            own, inside = design(rows[at]), np.clip(edges, at.start, at.stop)
+            in_block, inside = design(rows[at]), np.clip(edges, at.start, at.stop)
             for g, (a, b) in enumerate(pairwise(inside.tolist())):
                 if b > a:
-                    flat = own[a - at.start : b - at.start].reshape(-1, size)
+                    flat = in_block[a - at.start : b - at.start].reshape(-1, size)
                     first = (a - edges[g]) * sum(widths)
                     if is_wide:
                         out[g, first : first + len(flat)] = flat
@@ -253,11 +252,11 @@ def _expectations(units: _Units) -> tuple[Array, Array, Array]:
     if np.ptp(weights) < 1e-12:
         return identity, identity, lost
     # What a sample of the clusters has too little of is taken to be of usual weight.
-    unsampled, pulls = identity - units.total(sizes), sizes * units.growth
+    unsampled, hat = identity - units.total(sizes), sizes * units.growth
     true = units.total(weights * sizes)
     expected = units.total(weights * sizes * (1 - 2 * sizes) * units.growth**2) + lost
-    flat = (units.axes * pulls[:, :, None]).reshape(-1, len(identity))
-    inner = (units.axes @ true @ units.axes.mT) * pulls[:, :, None] * pulls[:, None]
+    flat = (units.axes * hat[:, :, None]).reshape(-1, len(identity))
+    inner = (units.axes @ true @ units.axes.mT) * hat[:, :, None] * hat[:, None]
     back = (inner @ units.axes * units.counts[:, None, None]).reshape(flat.shape)
     expected += units.axes.reshape(flat.shape).T @ back
     missing = _root(unsampled) @ _root(unsampled).T
@@ -272,34 +271,32 @@ def _error(units: _Units, axes: Array, true: Array, steadiness: float) -> Source
     """
     size, weights, counts = len(true), units.weights[:, None], units.counts / steadiness
     if size > _MOST_EXACT:
-        # Exact for a level's mean, where residuals sum to 0; otherwise a little wary.
+        # Exact for a level's mean, whose residuals sum to 0; otherwise conservative.
         growth = np.minimum(units.growth, np.sqrt(2))
         scale = weights * units.sizes * growth * np.sqrt(2 * counts[:, None])
         return UnitVariations(axes, units.axes * np.sqrt(scale)[:, :, None])
-    own = units.each(weights * units.sizes * units.growth**2)
-    left = pulls = units.each(units.sizes * units.growth)
-    right = pulls
+    variances = units.each(weights * units.sizes * units.growth**2)
+    left = hat = units.each(units.sizes * units.growth)
+    right = hat
     if np.ptp(weights) >= 1e-12:
-        weighted = pulls * weights[:, :, None]
-        left = np.concatenate([pulls, weighted], axis=2)
-        right = np.concatenate([weighted - pulls @ true, pulls], axis=2)
+        weighted = hat * weights[:, :, None]
+        left = np.concatenate([hat, weighted], axis=2)
+        right = np.concatenate([weighted - hat @ true, hat], axis=2)
 
     def products(first: Array, second: Array) -> Array:
         """Σ_g first_g ⊗ second_g."""
-        summed = (first.reshape(len(first), -1).T * units.counts) @ second.reshape(
-            len(first), -1
-        )
+        g = len(first)
+        summed = (first.reshape(g, -1).T * units.counts) @ second.reshape(g, -1)
         split = summed.reshape(*first.shape[1:], *second.shape[1:])
         return split.swapaxes(1, 2).reshape(size**2, -1)
 
     cross = left @ right.mT
-    tensor = products(own, own - cross) - products(cross, own)
+    tensor = products(variances, variances - cross) - products(cross, variances)
     tensor += products(left, left) @ products(right, right).T
     a, b = np.tril_indices(size)
     paired = tensor[a * size + b]
-    root = _root(
-        (paired[:, a * size + b] + paired[:, b * size + a]) / steadiness, 1e-15
-    )
+    symmetric = paired[:, a * size + b] + paired[:, b * size + a]
+    root = _root(symmetric / steadiness, 1e-15)
     changes = np.zeros((root.shape[1], size, size))
     changes[:, a, b] = changes[:, b, a] = root.T
     return Variations(axes, changes)

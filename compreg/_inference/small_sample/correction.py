@@ -30,10 +30,9 @@ class Wishart:
         return 2 * ((contrasts @ self.axes) ** 2).sum(axis=1) ** 2 / self.df
 
     def moments(self, contrasts: Array) -> tuple[float, float]:
-        own = contrasts @ self.axes
-        split = (own.T @ own).reshape(
-            self.size, -1, self.size, own.shape[1] // self.size
-        )
+        loadings = contrasts @ self.axes
+        d, p = self.size, loadings.shape[1] // self.size
+        split = (loadings.T @ loadings).reshape(d, p, d, p)
         across, within = np.einsum("apbp->ab", split), np.einsum("apar->pr", split)
         turned = np.einsum("bpar,brap->", split, split)
         return 2 * (across**2).sum() / self.df, (turned + (within**2).sum()) / self.df
@@ -51,12 +50,14 @@ class Variations:
     changes: Array
 
     def variance(self, contrasts: Array) -> Array:
-        own = contrasts @ self.axes
-        return (np.einsum("jnr,nr->jn", own @ self.changes, own) ** 2).sum(axis=0)
+        loadings = contrasts @ self.axes
+        return (np.einsum("jnr,nr->jn", loadings @ self.changes, loadings) ** 2).sum(
+            axis=0
+        )
 
     def moments(self, contrasts: Array) -> tuple[float, float]:
-        own = contrasts @ self.axes
-        each = own @ self.changes @ own.T
+        loadings = contrasts @ self.axes
+        each = loadings @ self.changes @ loadings.T
         return (np.einsum("jaa->j", each) ** 2).sum(), (each**2).sum()
 
     @cached_property
@@ -83,17 +84,16 @@ class UnitVariations:
         return ((self._projected(contrasts) ** 2).sum(axis=1) ** 2).sum(axis=0)
 
     def moments(self, contrasts: Array) -> tuple[float, float]:
-        own = self._projected(contrasts)
-        each = own @ own.mT
+        loadings = self._projected(contrasts)
+        each = loadings @ loadings.mT
         squares = (each**2).sum()
         return squares, (squares + (np.einsum("gaa->g", each) ** 2).sum()) / 2
 
     @cached_property
     def bound(self) -> Array:
-        shape, factors = (-1, self.axes.shape[1]), self.factors
-        return factors.reshape(shape).T @ (factors @ factors.mT @ factors).reshape(
-            shape
-        )
+        factors, r = self.factors, self.axes.shape[1]
+        cubes = factors @ factors.mT @ factors
+        return factors.reshape(-1, r).T @ cubes.reshape(-1, r)
 
 
 @dataclass(frozen=True)
@@ -131,13 +131,13 @@ Source = Wishart | Variations | UnitVariations | Listed
 
 @dataclass(frozen=True)
 class Correction:
-    """Each matrix is the root of a covariance in θ, as θ × anything.
+    """A fit's covariance as small samples leave it. Matrices are roots, θ × anything.
 
     `root` is the covariance without its bias. The `sources` of its error are measured
     against the `working` one, and a contrast takes the largest. `lost` is the part of
     that which no residual can show.
 
-    The precision's estimate wants a `shift`. What is then left of its `bias`, and the
+    The precision's estimate needs a `shift`. What is then left of its `bias`, and the
     `excess` of its variance, set the skew and the tails of its law; `power` is its
     link's. `method` is for the summary. Absorbed levels make the mean's coefficients
     too large by the share `inflation`; within clusters, their error is hidden.
@@ -159,15 +159,14 @@ class Correction:
     def is_slight(self) -> bool:
         """Whether every contrast has ample degrees of freedom."""
         bounds = (source.bound for source in self.sources)
-        most = max(
-            (min(b.trace(), abs(b).sum(axis=1).max()) for b in bounds), default=0
-        )
+        norms = (min(b.trace(), abs(b).sum(axis=1).max()) for b in bounds)
+        most = max(norms, default=0)
         # An excess e in a variance v comes from about v / (2 e) degrees of freedom.
         excess = np.linalg.solve(self.working, self.excess)
         return max(most, 4 * (excess**2).sum()) < 2 / _AMPLE and not self.lost.size
 
     def without_rows(self, slopes: Array, sets: list[list[int]]) -> "Correction":
-        """With only what the parameters, of these `slopes` in θ, and `sets` need."""
+        """Keep only what the parameters, with these `slopes`, and their `sets` need."""
         sizes = np.linalg.norm(slopes @ self.working, axis=1)
 
         def listed(source: Source) -> Source:
@@ -177,16 +176,16 @@ class Correction:
             return Listed(
                 np.linalg.pinv(slopes / sizes[:, None]),
                 source.variance(slopes / sizes[:, None]),
-                {at: source.moments(own) for at, own in each.items()},
+                {at: source.moments(contrasts) for at, contrasts in each.items()},
             )
 
         return replace(self, sources=tuple(map(listed, self.sources)))
 
     def whitened(self, gradients: Array) -> Array:
         """Contrasts that span the same, with a working covariance of I."""
-        own = gradients @ self.working
-        lengths = np.linalg.norm(own, axis=1, keepdims=True) + 1e-300
-        _, sizes, axes = np.linalg.svd(own / lengths, full_matrices=False)
+        loadings = gradients @ self.working
+        lengths = np.linalg.norm(loadings, axis=1, keepdims=True) + 1e-300
+        _, sizes, axes = np.linalg.svd(loadings / lengths, full_matrices=False)
         return np.linalg.solve(self.working.T, axes[sizes > 1e-12 * sizes[0]].T).T
 
 

@@ -34,11 +34,9 @@ def correction_of(fit: Fit) -> Correction | None:
             found = None
         if found and fit.regression.absorbed:
             pairs = product(fit.regression.absorbed, fit.errors.clusters)
-            found = replace(
-                found,
-                inflation=relative_bias(fit.likelihood, fit.theta),
-                hides_levels=any(is_nested(own.codes, codes) for own, codes in pairs),
-            )
+            hidden = any(is_nested(block.codes, codes) for block, codes in pairs)
+            inflation = relative_bias(fit.likelihood, fit.theta)
+            found = replace(found, inflation=inflation, hides_levels=hidden)
         fit.memo["correction"] = found
     return fit.memo["correction"]
 
@@ -52,62 +50,56 @@ def kept_correction(fit: Fit) -> Correction | None:
 
 
 def model_correction(likelihood: Likelihood, theta: Array, cov: Array) -> Correction:
-    """For `cov`, an inverse of the information."""
+    """The correction of `cov`, an inverse of the information."""
     found, mean = for_precision(likelihood, theta, cov), likelihood.system.equations[0]
     if isinstance(likelihood, IntegratedLikelihood):
         return for_groups(found, likelihood, theta, cov)
-    family = likelihood.family
-    if not (family.is_least_squares or family.has_normal_errors):
+    if not likelihood.family.has_normal_errors:
         return found
-    own, n = found.working[:, : mean.size], total(likelihood, np.ones(1))
-    df = n - fitted_values(likelihood, own[: mean.size]) / mean.width
-    root = found.root.copy()
+    axes, n = found.working[:, : mean.size], total(likelihood, np.ones(1))
+    df = n - fitted_values(likelihood, axes[: mean.size]) / mean.width
+    root, source = found.root.copy(), Wishart(axes, df, mean.width)
     # Least squares has the unbiased covariance already.
-    root[: mean.size] *= np.sqrt(n / df) if family.has_normal_errors else 1
+    root[: mean.size] *= 1 if likelihood.family.is_least_squares else np.sqrt(n / df)
     method = "the errors' estimated covariance (Hotelling)"
-    return replace(
-        found, root=root, sources=(Wishart(own, df, mean.width),), method=method
-    )
+    return replace(found, root=root, sources=(source,), method=method)
 
 
 def _worked_out(fit: Fit) -> Correction | None:
-    if fit.bias and not fit.family.takes_counts:
+    if fit.bias and fit.family.adjusts_bias_of == "all":
         return _of_adjusted(fit)
-    likelihood, theta, sandwich = fit.likelihood, fit.theta, fit.errors.is_sandwich
-    bread = (
-        bread_of(fit.regression, fit.estimate, fit.errors)[0] if sandwich else fit.cov
-    )
+    if fit.errors.is_sandwich:
+        return _of_sandwich(fit)
+    if not np.isfinite(fit.cov).all():
+        return None
+    return model_correction(fit.likelihood, fit.theta, fit.cov)
+
+
+def _of_sandwich(fit: Fit) -> Correction | None:
+    likelihood, theta, sample = fit.likelihood, fit.theta, fit.regression.rows
+    bread = bread_of(fit.regression, fit.estimate, fit.errors)[0]
     if not np.isfinite(bread).all():
         return None
-    if not sandwich:
-        return model_correction(likelihood, theta, bread)
     if isinstance(likelihood, IntegratedLikelihood):
-        information, factors = group_factors(likelihood, theta, bread)
+        working = group_factors(likelihood, theta, bread)
     else:
-        information = working_information(likelihood, theta)
-        factors = row_factors(likelihood, theta)
-    sample = fit.regression.rows
-    counted = (
-        likelihood
-        if sample.prob_weights is None
-        else replace(likelihood, weights=sample.freq_weights)
-    )
+        working = working_information(likelihood, theta), row_factors(likelihood, theta)
+    counted = likelihood
+    if sample.prob_weights is not None:
+        counted = replace(likelihood, weights=sample.freq_weights)
     base = for_precision(counted, theta, bread)
     middle = sandwich_of(fit.regression, fit.errors)
-    return for_sandwich(
-        base, likelihood, theta, middle, fit.cov, bread, information, factors
-    )
+    return for_sandwich(base, likelihood, theta, middle, fit.cov, bread, *working)
 
 
 def _of_adjusted(fit: Fit) -> Correction | None:
-    """That of the maximum, less the shift that the precision has had already."""
+    """The maximum's correction, less the shift that bias= has given the precision."""
     estimate = fit.likelihood.estimate(fit.theta)
     found = _worked_out(record(fit.regression, estimate, fit.errors))
     if found is None:
         return None
     # The excess spans the precision's directions, and no others.
-    moved = np.linalg.solve(
-        found.working, np.column_stack([found.excess, estimate.theta - fit.theta])
-    )
+    directions = np.column_stack([found.excess, estimate.theta - fit.theta])
+    moved = np.linalg.solve(found.working, directions)
     along = np.linalg.lstsq(moved[:, :-1], moved[:, -1])[0]
     return replace(found, shift=found.shift + found.excess @ along)

@@ -9,7 +9,7 @@ variance. As there, it may pass below a variance of 0.
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, pairwise, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +22,10 @@ from compreg._inference.small_sample.clusters import Factors, information_factor
 from compreg._inference.small_sample.correction import Correction, Variations, stretch
 from compreg._inference.small_sample.working import total, working_terms
 from compreg._numerics import Array
+from compreg._numerics.blocks import ALL, consecutive
 from compreg._numerics.lowrank import semidefinite_root
-from compreg._terms.dense import ALL, row_kron
+from compreg._numerics.roots import cov_of
+from compreg._terms.dense import row_kron
 from compreg._terms.random import RandomBlock
 
 _MOST_EFFECTS = 1200
@@ -44,24 +46,20 @@ class WorkingModel:
         self, likelihood: IntegratedLikelihood, theta: Array, equation: int
     ) -> None:
         system, eta = likelihood.system, likelihood.conditional_predictors(theta)
-        terms, own = working_terms(likelihood, eta), system.equations[equation]
+        terms, block = working_terms(likelihood, eta), system.equations[equation]
         weights = 1 if likelihood.weights is None else likelihood.weights
         first = sum(e.width for e in system.equations[:equation])
-        information = terms.matrix([equation])[:, first : first + own.width] * weights
+        information = terms.matrix([equation])[:, first : first + block.width] * weights
         self._root = semidefinite_root(information).swapaxes(0, 1)
-        self.x = self._flat(row_kron(self._root, own.columns(ALL)))
+        self.x = self._flat(row_kron(self._root, block.columns(ALL)))
         self._scores = terms.scores[equation] * weights
         self._effects = eta[equation] - system.row_predictors(theta, ALL)[equation]
         each = zip(likelihood.random, likelihood.split(theta), strict=True)
         self.terms = [(b, b.root(v)) for b, v in each if b.equation == equation]
-        penalty = likelihood.penalty
-        self.prior = (
-            0
-            if penalty is None
-            else penalty[system.slices[equation]] @ penalty[system.slices[equation]].T
-        )
+        penalty, at = likelihood.penalty, system.slices[equation]
+        self.prior = 0 if penalty is None else cov_of(penalty[at])
         # Normal errors have a whole covariance of their own, of this size.
-        self.error_size = own.width if likelihood.family.has_normal_errors else 1
+        self.error_size = block.width if likelihood.family.has_normal_errors else 1
         self.terms.sort(key=lambda term: term[0].codes.max())
 
     @staticmethod
@@ -81,17 +79,15 @@ class WorkingModel:
         """A block's design, times its `root` if that is given."""
         values = self._flat(row_kron(self._root, block.design.columns(ALL)))
         values = values if root is None else values @ root
-        places = np.repeat(block.codes, len(self._root))[:, None] * block.q + np.arange(
-            block.q
-        )
-        return sparse.csr_array(
-            (values.ravel(), places.ravel(), np.arange(0, values.size + 1, block.q))
-        )
+        levels, q = np.repeat(block.codes, len(self._root)), block.q
+        places = levels[:, None] * q + np.arange(q)
+        entries = values.ravel(), places.ravel(), np.arange(0, values.size + 1, q)
+        return sparse.csr_array(entries)
 
     def explained(
         self, terms: list[Term], values: Array | sparse.csr_array
     ) -> tuple[sparse.csr_array, Array, Array]:
-        """For the terms' Z Λ: that, its product with `values`, and their effects."""
+        """The terms' Z Λ; its product with `values`; and the effects that fit those."""
         z = sparse.hstack([self.z(*term) for term in reversed(terms)], format="csr")
         sums = z.T @ values
         sums = sums.toarray() if sparse.issparse(sums) else sums
@@ -128,22 +124,22 @@ def for_groups(
             values = total(likelihood, likelihood.family.free_values(likelihood.data))
             sources = []
         found = _kenward_roger(WorkingModel(likelihood, theta, e), values)
-        root[at] = (
-            stretch(found.root @ found.root.T, found.cov, _LEAST_RATIO) @ plain[at]
-        )
+        root[at] = stretch(cov_of(found.root), found.cov, _LEAST_RATIO) @ plain[at]
         working[at], axes = 0, np.zeros((len(theta), len(found.root)))
         working[at, at] = axes[at] = found.root
         sources.append(Variations(axes, found.changes))
         for block, before, after in found.levels:
             # A variance is too small by after / before, and has χ²'s law on `after`.
-            own, ratio = places[id(block)], np.clip(before / max(after, 1e-300), 1, 4)
-            root[own] *= np.sqrt(ratio)
-            working[np.ix_(own, own)] = np.linalg.cholesky(
-                cov[np.ix_(own, own)] * ratio
+            entries, ratio = (
+                places[id(block)],
+                np.clip(before / max(after, 1e-300), 1, 4),
             )
-            shift[own] = theta[own] * np.log(ratio) / 2
-            bias[own] = -theta[own] / (2 * max(after, 1))
-            excess.append(np.where(np.isin(np.arange(len(theta)), own), bias, 0))
+            root[entries] *= np.sqrt(ratio)
+            square = np.ix_(entries, entries)
+            working[square] = np.linalg.cholesky(cov[square] * ratio)
+            shift[entries] = theta[entries] * np.log(ratio) / 2
+            bias[entries] = -theta[entries] / (2 * max(after, 1))
+            excess.append(np.where(np.isin(np.arange(len(theta)), entries), bias, 0))
     return replace(
         base,
         root=root,
@@ -170,52 +166,45 @@ def _products(model: WorkingModel) -> tuple[list[Term], Array, Array]:
     for block, root in model.terms:
         levels = block.codes.max() + 1
         effects += levels * block.q
-        if (
-            levels > max(150, 30 * model.x.shape[1] // block.design.width)
-            or effects > _MOST_EFFECTS
-        ):
+        enough = max(150, 30 * model.x.shape[1] // block.design.width)
+        if levels > enough or effects > _MOST_EFFECTS:
             break
         few.append((block, root))
     dense = sparse.csr_array(np.column_stack([model.residual, model.x]))
-    columns = sparse.hstack(
-        [dense, *(model.z(block) for block, _ in few)], format="csr"
-    )
+    columns = sparse.hstack([dense, *(model.z(b) for b, _ in few)], format="csr")
     products, z = (columns.T @ columns).toarray(), slice(dense.shape[1], None)
     if ample := model.terms[len(few) :]:
         _, sums, solved = model.explained(ample, columns)
         products -= sums.T @ solved
-    roots = block_diag(
-        np.eye(0), *(np.kron(np.eye(b.codes.max() + 1), root) for b, root in few)
-    )
+    each = (np.kron(np.eye(block.codes.max() + 1), root) for block, root in few)
+    roots = block_diag(np.eye(0), *each)
     half = products[:, z] @ roots
-    return (
-        few,
-        roots,
-        products
-        - half @ np.linalg.solve(np.eye(len(roots)) + roots.T @ half[z], half.T),
-    )
+    solved = np.linalg.solve(np.eye(len(roots)) + roots.T @ half[z], half.T)
+    return few, roots, products - half @ solved
 
 
 def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
-    """`values` counts the free values, if the rows' own scatter was estimated."""
+    """One equation's coefficients' covariance, at the restricted estimate of ψ.
+
+    `values` counts the free values, if the rows' own scatter was estimated.
+    """
     (few, roots, products), k = _products(model), model.x.shape[1]
     x, z = slice(1, 1 + k), slice(1 + k, None)
-    own = np.linalg.cholesky(np.linalg.inv(products[x, x] + model.prior))
-    pulls, full = own.T @ products[x, z], products[z, z]
-    restricted, units = full - pulls.T @ pulls, [_units(block) for block, _ in few]
-    edges = accumulate(((b.codes.max() + 1) * b.q for b, _ in few), initial=0)
-    places = [slice(a, b) for a, b in pairwise(edges)]
+    cov_root = np.linalg.cholesky(np.linalg.inv(products[x, x] + model.prior))
+    xz, full = cov_root.T @ products[x, z], products[z, z]
+    restricted, units = full - xz.T @ xz, [_units(block) for block, _ in few]
+    places = consecutive((b.codes.max() + 1) * b.q for b, _ in few)
     # Where the rows' scatter is known, it is as if they were without number.
-    used = k - (model.prior * (own @ own.T)).sum()
+    used = k - (model.prior * (cov_root @ cov_root.T)).sum()
     count = 1e9 if values is None else max(values, used + 1)
 
     traces = [[count - used]]
     wanted = [[count]]
-    moved = [np.zeros((1, *pulls.shape))]
+    moved = [np.zeros((1, *xz.shape))]
     levels = []
     for (block, root), at, unit in zip(few, places, units, strict=True):
-        moved.append(np.zeros((len(unit), *pulls.shape)))
-        by_level = pulls[:, at].reshape(k, -1, block.q) @ unit[:, None]
+        moved.append(np.zeros((len(unit), *xz.shape)))
+        by_level = xz[:, at].reshape(k, -1, block.q) @ unit[:, None]
         moved[-1][:, :, at] = by_level.reshape(len(unit), k, -1)
         within, free = (_level_sum(m[at, at], block.q) for m in (full, restricted))
         traces.append(np.tensordot(unit, free).tolist())
@@ -226,46 +215,41 @@ def _kenward_roger(model: WorkingModel, values: float | None) -> _Unbiased:
 
     information = np.zeros((sum(map(len, traces)),) * 2)
     information[0] = information[:, 0] = np.concatenate(traces)
-    spots = [slice(a, b) for a, b in pairwise(accumulate(map(len, units), initial=1))]
+    spots = consecutive(map(len, units), 1)
     for s, t in product(range(len(few)), repeat=2):
-        information[spots[s], spots[t]] = _traces(
-            restricted[places[s], places[t]], units[s], units[t]
-        )
+        cross = restricted[places[s], places[t]]
+        information[spots[s], spots[t]] = _traces(cross, units[s], units[t])
     scale = np.sqrt(information.diagonal().clip(1e-300))
     sizes, axes = np.linalg.eigh(information / scale / scale[:, None])
-    spread = (axes / scale[:, None])[:, sizes > 1e-10] * np.sqrt(
-        2 / sizes[sizes > 1e-10]
-    )
+    kept = sizes > 1e-10
+    psi_root = (axes / scale[:, None])[:, kept] * np.sqrt(2 / sizes[kept])
 
-    psi = spread @ (spread.T @ np.concatenate(wanted)) / 2
-    slopes = np.concatenate(moved) @ pulls.T
-    slopes[0], turned = np.eye(k), np.tensordot(spread.T, np.concatenate(moved), 1)
-    unbiased = np.tensordot(psi, slopes, 1) + 2 * (turned @ restricted @ turned.mT).sum(
-        axis=0
-    )
-    changes = np.tensordot(spread.T, slopes, 1)
+    psi = psi_root @ (psi_root.T @ np.concatenate(wanted)) / 2
+    slopes = np.concatenate(moved) @ xz.T
+    slopes[0], by_error = np.eye(k), np.tensordot(psi_root.T, np.concatenate(moved), 1)
+    inflation = 2 * (by_error @ restricted @ by_error.mT).sum(axis=0)
+    unbiased = np.tensordot(psi, slopes, 1) + inflation
+    changes = np.tensordot(psi_root.T, slopes, 1)
     if few:
         left = max(count - used - len(full), 1)
-        unbiased, changes = _bounded(unbiased, changes, pulls, full, count, left)
+        unbiased, changes = _bounded(unbiased, changes, xz, full, count, left)
     if (d := model.error_size) > 1:
         left = count - used - np.trace(roots.T @ restricted @ roots)
-        errors = np.linalg.cholesky(
-            np.eye(k) * (1 + 1e-9) - (pulls @ roots) @ (pulls @ roots).T
-        )
+        errors = np.linalg.cholesky(np.eye(k) * (1 + 1e-9) - cov_of(xz @ roots))
         shapes = np.kron(_shapes(d), np.eye(k // d)) / np.sqrt(max(left / d, 1))
         changes = np.concatenate([changes, errors @ shapes @ errors.T])
-    return _Unbiased(own @ unbiased @ own.T, own, changes, levels)
+    return _Unbiased(cov_root @ unbiased @ cov_root.T, cov_root, changes, levels)
 
 
 def _bounded(
-    unbiased: Array, changes: Array, pulls: Array, full: Array, count: float, df: float
+    unbiased: Array, changes: Array, xz: Array, full: Array, count: float, df: float
 ) -> tuple[Array, Array]:
-    """No variance can pass that with the groups as fixed, which has `df` of its own.
+    """Cap each variance at that with the groups as fixed, which has its own `df`.
 
-    A linear expansion in ψ does not know this, and near ψ = 0 goes far beyond it.
+    A linear expansion in ψ does not know of this cap, and near ψ = 0 goes far past it.
     """
     ridge = np.diag(1e-9 * full.diagonal() + 1e-300)
-    between, axes = np.linalg.eigh(pulls @ np.linalg.solve(full + ridge, pulls.T))
+    between, axes = np.linalg.eigh(xz @ np.linalg.solve(full + ridge, xz.T))
     most = 1 / (1 - between).clip(1e-9)
 
     def within(matrices: Array, sizes: Array, limits: Array) -> Array:
@@ -292,14 +276,9 @@ def _slope_at_boundary(sums: Array, within: Array, root: Array) -> Array:
 def _traces(matrix: Array, first: Array, second: Array) -> Array:
     """tr(K' E K F), for each E of `first` and F of `second` repeated level by level."""
     q, r = first.shape[1], second.shape[1]
-    cells = (
-        matrix.reshape(-1, q, matrix.shape[1] // r, r)
-        .transpose(1, 3, 0, 2)
-        .reshape(q * r, -1)
-    )
-    paired = np.tensordot(
-        first, (cells @ cells.T).reshape(q, r, q, r), ((1, 2), (0, 2))
-    )
+    cells = matrix.reshape(-1, q, matrix.shape[1] // r, r).transpose(1, 3, 0, 2)
+    products = cov_of(cells.reshape(q * r, -1)).reshape(q, r, q, r)
+    paired = np.tensordot(first, products, ((1, 2), (0, 2)))
     return np.tensordot(paired, second, ((1, 2), (1, 2)))
 
 
@@ -307,9 +286,8 @@ def _shapes(d: int) -> Array:
     """The `Variations` of a d × d Wishart matrix on 1 df, but for its overall size."""
     a, b = np.tril_indices(d)
     each = np.eye(d)[a, :, None] * np.eye(d)[b, None]
-    return np.where(
-        (a == b)[:, None, None], np.sqrt(2) * (each - np.eye(d) / d), each + each.mT
-    )
+    on_diagonal = np.sqrt(2) * (each - np.eye(d) / d)
+    return np.where((a == b)[:, None, None], on_diagonal, each + each.mT)
 
 
 def _level_sum(matrix: Array, q: int) -> Array:
@@ -339,8 +317,7 @@ def group_factors(
         order = np.argsort(cluster[units], kind="stable")
         rows = np.split(order, np.cumsum(np.bincount(cluster[units]))[: len(starts)])
         each = zip(rows, sizes / likelihood.n_units, strict=False)
-        return information_factors(
-            np.array([block_diag(x[r].T @ weighted[r], s * rest) for r, s in each])
-        )
+        blocks = [block_diag(x[r].T @ weighted[r], s * rest) for r, s in each]
+        return information_factors(np.array(blocks))
 
     return block_diag(x.T @ weighted + model.prior, rest), factors

@@ -17,17 +17,16 @@ HARMLESS = 0.25
 
 
 def relative_bias(likelihood: Likelihood, theta: Array) -> float:
-    """By what share of the truth; 0 without absorbed levels, or by least squares."""
+    """The mean's bias as a share of the truth; 0 without levels, or if normal."""
     family, n = likelihood.family, total(likelihood, np.ones(1))
-    leverage = (
-        total(likelihood, likelihood.absorbed_leverage()) / n / (family.n_parts - 1)
-    )
-    if family.is_least_squares or family.has_normal_errors or not leverage:
+    absorbed = total(likelihood, likelihood.absorbed_leverage())
+    leverage = absorbed / n / (family.n_parts - 1)
+    if family.has_normal_errors or not leverage:
         return 0.0
     eta = likelihood.conditional_predictors(theta)
 
     def pearson(rows: slice) -> Array:
-        mean = family.mean([own[:, rows] for own in eta])
+        mean = family.mean([one[:, rows] for one in eta])
         shares = close(family.decode(likelihood.data[:, rows]))
         return ((shares - mean) ** 2 / mean).sum(axis=0) / (family.n_parts - 1)
 

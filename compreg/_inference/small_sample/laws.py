@@ -19,9 +19,9 @@ class Law:
     """The law of (estimate - truth) / standard error, for one or more contrasts.
 
     Once moved by `shift` and divided by `scale`, it is Student's on `df`. For a
-    precision it is also bent into the shape of ln F(1 / `down`, 1 / `up`), and by
-    `bend` if the link is a power. With `is_floored`, it is never tighter than normal.
-    The estimate may be too large by the share `inflation`.
+    precision it also takes the shape of ln F(1 / `down`, 1 / `up`), and has a
+    `bend` if the link is a power. With `is_floored`, it is never tighter than
+    normal. The estimate may be too large by the share `inflation`.
     """
 
     df: Values = np.inf
@@ -34,7 +34,7 @@ class Law:
     inflation: Values = 0.0
 
     def _skewed(self, values: Array) -> tuple[Array, ...]:
-        """The values; which have the shape of ln F; and that law's df and spread."""
+        """The values; which have the shape of ln F; and that law's two df and SD."""
         values, up, down = np.broadcast_arrays(values, self.up, self.down)
         at = up + down > _NO_SKEW
         up, down = (np.maximum(v[at], 1e-9) for v in (up, down))
@@ -43,13 +43,15 @@ class Law:
     def pvalue(self, statistic: Array) -> Array:
         """Two-sided; NaN where there is no test."""
         with np.errstate(all="ignore"):
-            unbent = -np.log1p(np.maximum(-self.bend * statistic, -1)) / self.bend
-            z = (np.where(self.bend, unbent, statistic) + self.shift) / self.scale
-            z, at, above, below, spread = self._skewed(z)
-            ratio = np.exp(z[at] * spread)
-            tail = np.minimum(
-                *(f(above, below, ratio) for f in (special.fdtr, special.fdtrc))
-            )
+            c = self.bend
+            z = (
+                np.where(c, -np.log1p(np.maximum(-c * statistic, -1)) / c, statistic)
+                + self.shift
+            ) / self.scale
+            z, at, above, below, sd = self._skewed(z)
+            ratio = np.exp(z[at] * sd)
+            f = above, below, ratio
+            tail = np.minimum(special.fdtr(*f), special.fdtrc(*f))
             z[at] = np.where(tail > 0, special.ndtri(tail), np.maximum(abs(z[at]), 38))
         least = 2 * special.ndtr(-abs(statistic)) * (self.is_floored & ~at)
         return np.maximum(2 * special.stdtr(self.df, -abs(z)), least)
@@ -59,17 +61,15 @@ class Law:
         check_probability("alpha", alpha)
         t, ends = student_reach(self.df, alpha), []
         for side in (-1, 1):
-            z, at, above, below, spread = self._skewed(t)
+            z, at, above, below, sd = self._skewed(t)
             near = np.minimum(z[at], _FARTHEST)
             lower = special.fdtri(*(above, below)[::side], special.ndtr(-near))
-            z[at] *= -np.log(lower) / spread / near
-            own = z * self.scale + side * self.shift
+            z[at] *= -np.log(lower) / sd / near
+            end, c = z * self.scale + side * self.shift, self.bend
             with np.errstate(all="ignore"):
-                own = np.where(
-                    self.bend, side * np.expm1(side * self.bend * own) / self.bend, own
-                )
+                end = np.where(c, side * np.expm1(side * c * end) / c, end)
             least = np.where(self.is_floored & ~at, -special.ndtri(alpha / 2), -np.inf)
-            ends.append(np.maximum(own, least))
+            ends.append(np.maximum(end, least))
         return ends[0], ends[1]
 
 
@@ -127,9 +127,8 @@ class JointLaw:
         if not m > 4:
             return float(special.fdtrc(q, m, statistic * m / q / self.df))
         df = 4 + (q + 2) * (m - 4) * (m - 1) / (m * (c + d + 1) + (c - 2) * (d - 2) - 4)
-        return float(
-            special.fdtrc(q, df, statistic * df * (m - 2) / (q * (df - 2) * self.df))
-        )
+        f = statistic * df * (m - 2) / (q * (df - 2) * self.df)
+        return float(special.fdtrc(q, df, f))
 
     def ratio(self, statistic: Values) -> tuple[Array, Array]:
         """A likelihood ratio as F, and its p-value, by Rao's form of Wilks' Λ."""
@@ -138,10 +137,8 @@ class JointLaw:
         df = power * (self._df_left + (d + c - 3) / 2) - (q - 2) / 2
         scaled = np.maximum(statistic, 0) / np.maximum(self.scale, 1)
         with np.errstate(all="ignore"):
-            f = (
-                np.where(np.isinf(df), scaled, np.expm1(scaled / self.df / power) * df)
-                / q
-            )
+            finite = np.expm1(scaled / self.df / power) * df
+        f = np.where(np.isinf(df), scaled, finite) / q
         return f, f_pvalue(f, q, df)
 
     def score(self, statistic: float, is_observed: bool) -> float:

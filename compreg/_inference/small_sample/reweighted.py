@@ -48,7 +48,7 @@ class Reweighted:
         absorbed: Array | float = 0,
         priors: tuple[Array | float, Array | float] = (0, 0),
     ) -> "Reweighted":
-        """From a design that is whitened by the rows' fitted information.
+        """Find the shift, for a design that is whitened by the fitted information.
 
         `absorbed` is the leverage of absorbed levels; `priors` are the two penalties.
         """
@@ -63,38 +63,31 @@ class Reweighted:
             left = np.maximum(values - absorbed - used, _LEAST_LEFT * values)
             slope = gram(z[..., None, :, :], counts * values * ratio) + 2 * priors[1]
             gap = z @ (counts * (left - values * ratio))[..., None]
-            step = np.linalg.solve(
-                slope, gap - 2 * (priors[1] * shift.mT).sum(axis=-1, keepdims=True)
-            )
+            penalty = 2 * (priors[1] * shift.mT).sum(axis=-1, keepdims=True)
+            step = np.linalg.solve(slope, gap - penalty)
             largest = abs(step.mT @ z).max(axis=-1, keepdims=True)
             if not (largest > _TOLERANCE).any():
                 break
             shift += step / np.maximum(1, largest) * (largest > _TOLERANCE)
             ratio = np.exp(shift.mT @ z)[..., 0, :]
             cov = np.linalg.inv(gram(design, counts * ratio) + priors[0])
-        return cls(
-            plain,
-            (shift + step)[..., 0],
-            root,
-            white,
-            z,
-            counts,
-            values,
-            left,
-            used,
-            priors[1],
-        )
+        shift = (shift + step)[..., 0]
+        return cls(plain, shift, root, white, z, counts, values, left, used, priors[1])
 
     def _information(self, values: Array) -> Array:
         return gram(self.z[..., None, :, :], self.counts * values) / 2 + self.prior
 
     @property
-    def rough_spread(self) -> Array:
+    def rough_precision_root(self) -> Array:
         """A root of the precision's covariance; exact if the terms are factors."""
         return np.linalg.cholesky(np.linalg.inv(self._information(self.left)))
 
     def kenward_roger(self) -> tuple[Array, Array, Array]:
-        """A root of the precision's covariance; its `Variations`; the mean's own."""
+        """Kenward and Roger's three pieces.
+
+        They are a root of the precision's covariance; the `Variations` that its error
+        makes in the mean's covariance; and that covariance without bias.
+        """
         z, white, counts = self.z, self.white, self.counts
         each = [gram(white, counts * z[..., j, :]) for j in range(z.shape[-2])]
         slopes = np.stack(each, axis=-3)
@@ -102,9 +95,9 @@ class Reweighted:
         exact = self._information(self.left - self.used) + flat @ flat.mT / 2
         is_definite = np.linalg.eigvalsh(exact)[..., :1, None] > 0
         information = np.where(is_definite, exact, self._information(self.left))
-        spread = np.linalg.cholesky(np.linalg.inv(information))
-        changes = (spread.mT @ flat).reshape(slopes.shape)
-        by_row = ((spread.mT @ z) ** 2).sum(axis=-2)
+        precision_root = np.linalg.cholesky(np.linalg.inv(information))
+        changes = (precision_root.mT @ flat).reshape(slopes.shape)
+        by_row = ((precision_root.mT @ z) ** 2).sum(axis=-2)
         excess = gram(white, counts * by_row) - (changes @ changes).sum(axis=-3)
         inflation = np.eye(white.shape[-2]) + 2 * excess
-        return spread, changes, self.root @ inflation @ self.root.mT
+        return precision_root, changes, self.root @ inflation @ self.root.mT
