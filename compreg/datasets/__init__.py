@@ -9,11 +9,11 @@ from compreg.datasets._published import (
     household_expenditure,
     loss_aversion,
     rat_litters,
+    river_water,
     rocky_shore,
     seed_loss,
     skye_lavas,
 )
-from compreg.datasets._rivers import river_water
 
 __all__ = [
     "arctic_lake",

@@ -88,6 +88,6 @@ def _cover(trees: Array) -> float:
     is_near = (abs(trees[:, :2] - _CELL / 2) < reach).all(axis=1)
     x, y, radius = trees[is_near].T[..., None]
     pixels = np.arange(_PIXEL / 2, _CELL, _PIXEL)
-    room = radius**2 - (pixels - x) ** 2
-    under = room[:, :, None] > ((pixels - y) ** 2)[:, None, :]
-    return float(under.any(axis=0).mean())
+    squared_half_chords = radius**2 - (pixels - x) ** 2
+    is_under = squared_half_chords[:, :, None] > ((pixels - y) ** 2)[:, None, :]
+    return float(is_under.any(axis=0).mean())

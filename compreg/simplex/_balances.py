@@ -70,6 +70,7 @@ def balance_basis(signs: Any) -> pd.DataFrame:
 
 
 def _check_partition(signs: Array, balances: pd.Index, parts: Array) -> None:
+    """Refuse signs unless each row, widest first, splits a group that is yet whole."""
     unsplit = [list(range(len(parts)))]
     for row in np.argsort(-np.abs(signs).sum(axis=1), kind="stable"):
         sides = [np.flatnonzero(signs[row] == sign).tolist() for sign in (1, -1)]

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import (
-    check_count,
-)
+from compreg._checks.messages import check_count
 from compreg._checks.numbers import Table, all_finite, as_pandas, by_label, in_order
 from compreg._checks.parts import (
     alr_names,
@@ -28,7 +26,7 @@ from compreg._numerics.logratios import (
     ilr_contrasts,
     softmax,
 )
-from compreg.simplex._rows import close, is_single, like, read_compositions
+from compreg.simplex._rows import close, is_single, read_compositions, shaped_like
 
 _NO_ZEROS = (
     "a log-ratio needs positive parts. Replace them with "
@@ -56,7 +54,7 @@ def closure(x: Any) -> Any:
     array([0.2, 0.3, 0.5])
     """
     table = read_parts(x, "x")
-    return like(x, table, _of_parts(close, table, None), table.columns)
+    return shaped_like(x, table, _by_checked_block(close, table, None), table.columns)
 
 
 def alr(x: Any, reference: Any = None) -> Any:
@@ -108,15 +106,17 @@ def alr_inv(y: Any, reference: Any = None, parts: Sequence[Any] | None = None) -
     >>> alr_inv(alr([20, 30, 50], reference=0), reference=0)
     array([0.2, 0.3, 0.5])
     """
-    table = _coordinates(y := as_pandas(y))
+    table = _read_coordinates(y := as_pandas(y))
     if table.labelled and (named := _alr_parts(y, table.columns)):
         own, divisor = named
         if parts is None or set(map(str, parts)) == set(map(str, own)):
             parts = own if parts is None else parts
             at = find_part(divisor if reference is None else reference, parts)
             wanted, reference = alr_names(parts, at), parts[at]
-            table = _coordinates(in_order(y, wanted, "y", "that reference's ratios"))
-    parts = _named(parts, len(table.columns) + 1)
+            table = _read_coordinates(
+                in_order(y, wanted, "y", "that reference's ratios")
+            )
+    parts = _checked_names(parts, len(table.columns) + 1)
     embedding = alr_embedding(len(parts), find_part(reference, parts))
     return _shares(y, table, embedding, parts)
 
@@ -140,7 +140,8 @@ def clr(x: Any) -> Any:
     array([-0.693, -0.693,  1.386])
     """
     table = read_parts(x, "x")
-    return like(x, table, _of_parts(_centred_logs, table, _NO_ZEROS), table.columns)
+    logs = _by_checked_block(_centred_logs, table, _NO_ZEROS)
+    return shaped_like(x, table, logs, table.columns)
 
 
 def clr_inv(y: Any) -> Any:
@@ -161,9 +162,9 @@ def clr_inv(y: Any) -> Any:
     >>> clr_inv(clr([20, 30, 50]))
     array([0.2, 0.3, 0.5])
     """
-    table = _coordinates(y)
+    table = _read_coordinates(y)
     shares = _by_block(lambda block: softmax(block.T.copy()).T, table)
-    return like(y, table, shares, table.columns)
+    return shaped_like(y, table, shares, table.columns)
 
 
 def ilr_basis(n_parts: int) -> Array:
@@ -216,7 +217,7 @@ def ilr(x: Any, basis: Any = None) -> Any:
     if table.labelled:
         basis = in_order(basis, table.columns, "basis", "the parts", axis=0)
     names = _labels(basis, 1) or ilr_names(len(table.columns))
-    contrasts = _basis(basis, len(table.columns))
+    contrasts = _checked_basis(basis, len(table.columns))
     out = _log_contrasts(x, table, contrasts, names)
     if table.labelled and basis is not None:
         out.attrs["basis"] = dict(zip(names, contrasts.T.tolist(), strict=True))
@@ -252,13 +253,14 @@ def ilr_inv(y: Any, basis: Any = None, parts: Sequence[Any] | None = None) -> An
     names = _labels(basis, 1) or ilr_names(n_parts)
     if _labels(basis, 1) or set(_labels(y, -1)) == set(names):
         y = in_order(y, names, "y", "the basis's coordinates")
-    table = _coordinates(y)
-    if parts is None and len(_remembered(y)) == n_parts:
-        parts = _remembered(y)
+    table = _read_coordinates(y)
+    if parts is None and len(_remembered_parts(y)) == n_parts:
+        parts = _remembered_parts(y)
     if parts is not None:
         basis = in_order(basis, parts, "basis", "the parts", axis=0)
     parts = _labels(basis, 0) or parts
-    return _shares(y, table, _basis(basis, n_parts), _named(parts, n_parts))
+    contrasts = _checked_basis(basis, n_parts)
+    return _shares(y, table, contrasts, _checked_names(parts, n_parts))
 
 
 def aitchison_distance(x: Any, y: Any) -> Any:
@@ -306,7 +308,7 @@ def aitchison_distance(x: Any, y: Any) -> Any:
     return pd.Series(distances, frames[0].index) if frames else distances
 
 
-def _coordinates(y: Any) -> Table:
+def _read_coordinates(y: Any) -> Table:
     table = read_parts(y, "y")
     if not all_finite(table.values):
         table.refuse_infinite()
@@ -323,10 +325,10 @@ def _by_block(function: Callable[[Array], Array], table: Table) -> Array:
     return fill_rows(lambda rows: function(table.values[rows]), *table.values.shape)
 
 
-def _of_parts(
+def _by_checked_block(
     function: Callable[[Array], Array], table: Table, zero_advice: str | None
 ) -> Array:
-    """`_by_block` with the check of compositions, made while each block is in cache."""
+    """Apply `function` to blocks of compositions, checking each while it is cached."""
     whole_is_checked = False
 
     def checked(block: Array) -> Array:
@@ -340,20 +342,21 @@ def _of_parts(
 
 
 def _log_contrasts(x: Any, table: Table, contrasts: Array, names: list[str]) -> Any:
-    out = like(
-        x, table, _of_parts(lambda b: np.log(b) @ contrasts, table, _NO_ZEROS), names
-    )
+    """The coordinates log(x) @ contrasts; labelled ones remember their parts."""
+    values = _by_checked_block(lambda rows: np.log(rows) @ contrasts, table, _NO_ZEROS)
+    out = shaped_like(x, table, values, names)
     if table.labelled:
         out.attrs["parts"] = table.columns
     return out
 
 
 def _shares(y: Any, table: Table, embedding: Array, parts: list[Any]) -> Any:
+    """The shares whose logs are `embedding` @ coordinates, up to a constant."""
     shares = _by_block(lambda block: softmax(embedding @ block.T).T, table)
-    return like(y, table, shares, parts)
+    return shaped_like(y, table, shares, parts)
 
 
-def _remembered(y: Any) -> list[Any]:
+def _remembered_parts(y: Any) -> list[Any]:
     return list(getattr(y, "attrs", {}).get("parts", []))
 
 
@@ -361,20 +364,20 @@ def _alr_parts(y: Any, names: list[Any]) -> tuple[list[Any], Any] | None:
     """Recover the parts and the divisor from labels such as ``sand/clay``."""
     ratios = [str(name).rpartition("/") for name in names]
     spelt = [top for top, _, _ in ratios] + [ratios[0][2]]
-    for parts in (_remembered(y), spelt):
+    for parts in (_remembered_parts(y), spelt):
         for divisor in parts:
             if {*names} == {f"{part}/{divisor}" for part in parts if part != divisor}:
                 return parts, divisor
     return None
 
 
-def _named(parts: Sequence[Any] | None, n_parts: int) -> list[Any]:
+def _checked_names(parts: Sequence[Any] | None, n_parts: int) -> list[Any]:
     if parts is not None and len(parts) != n_parts:
         raise ValueError(f"parts needs {n_parts} names, and has {len(parts)}.")
     return list(part_names(n_parts) if parts is None else parts)
 
 
-def _basis(basis: Any, n_parts: int) -> Array:
+def _checked_basis(basis: Any, n_parts: int) -> Array:
     if basis is None:
         return ilr_contrasts(n_parts)
     basis = np.asarray(basis)

@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import (
-    check_probability,
-    count,
-    first_at,
-)
+from compreg._checks.messages import check_probability, count, first_at
 from compreg._checks.numbers import (
     Table,
     as_pandas,
@@ -28,7 +24,7 @@ from compreg._checks.parts import (
 )
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
-from compreg.simplex._rows import close, like, read_compositions
+from compreg.simplex._rows import close, read_compositions, shaped_like
 
 
 def squeeze(y: Any) -> Any:
@@ -65,9 +61,9 @@ def squeeze(y: Any) -> Any:
     squeezed = (shares * (n - 1) + 1 / n_parts) / n
     if isinstance(y, pd.Series):
         return pd.Series(squeezed[:, 0], y.index, name=y.name)
-    return (
-        squeezed[:, 0] if np.ndim(y) == 1 else like(y, table, squeezed, table.columns)
-    )
+    if np.ndim(y) == 1:
+        return squeezed[:, 0]
+    return shaped_like(y, table, squeezed, table.columns)
 
 
 def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -> Any:
@@ -110,27 +106,28 @@ def replace_zeros(x: Any, detection_limit: Any = None, fraction: float = 0.65) -
     if detection_limit is not None:
         _refuse_high_limits(table, limits)
     fill = np.broadcast_to(fraction * np.where(usable, limits, 0), table.values.shape)
-    room = np.empty(len(fill))
+    shrinkage = np.empty(len(fill))
 
     def replaced(rows: slice) -> Array:
         values = table.values[rows]
         filled = (values == 0) * fill[rows]
         totals = row_sums(np.fmax(values, 0))
-        room[rows] = 1 - row_sums(filled) / np.maximum(totals, 1e-300)
-        filled += values * room[rows, None]
+        shrinkage[rows] = 1 - row_sums(filled) / np.maximum(totals, 1e-300)
+        filled += values * shrinkage[rows, None]
         return filled
 
     out = fill_rows(replaced, *fill.shape)
-    if (full := room <= 0).any():
+    if (full := shrinkage <= 0).any():
         raise ValueError(
             f"The replacements would use up all of {count(full.sum(), 'row')} "
             f"({first_at(full, table.index)}). Give detection_limit in the same unit "
             "as the data."
         )
-    return like(x, table, out, table.columns)
+    return shaped_like(x, table, out, table.columns)
 
 
 def _detection_limits(table: Table, given: Any) -> Array:
+    """One limit, or one for each part or each cell, with NaN where none is known."""
     if isinstance(given, str):
         raise TypeError(f"detection_limit must be numbers, not {given!r}.")
     if given is None:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from compreg import simplex
-from compreg.datasets._rivers import river_water
+from compreg.datasets import river_water
 from compreg.kde import AdaptiveKDE, LogRatioKDE, NormalMixture, _pairs, ise_study
 from tests.kde.support import distance, two_clusters
 

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from compreg import simplex
-from compreg.datasets._rivers import river_water
+from compreg.datasets import river_water
 from compreg.kde import AdaptiveKDE, DirichletKDE, LogRatioKDE, NormalMixture
 from tests.kde.support import load, two_clusters
 
