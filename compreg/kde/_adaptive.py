@@ -8,13 +8,13 @@ from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import ilr_contrasts
 from compreg._numerics.progress import progress
 from compreg._report import Grid, number
-from compreg.kde._density import from_ilr, ilr_projection
+from compreg.kde._density import from_ilr, ilr_projection, to_ilr
 from compreg.kde._estimator import KernelEstimator
 from compreg.kde._lattice import MOST_DIMENSIONS
 from compreg.kde._logratio import NO_ZEROS
 from compreg.kde._normals import Normals, draw
 from compreg.kde._selectors import refuse_singular
-from compreg.kde._stacking import Term, held_out, stack
+from compreg.kde._stacking import held_out, stack
 from compreg.kde._ties import distinct_rows, row_numbers
 
 _MOST_PARTS, _MOST_ROWS_OF_MANY_PARTS = 40, 100_000
@@ -22,17 +22,17 @@ _MOST_PARTS, _MOST_ROWS_OF_MANY_PARTS = 40, 100_000
 
 def adapt(
     points: Array, parts: list[Any], rng: Seed
-) -> tuple[list[Term], Array, dict[str, float], Array]:
-    """`stack` for rows of ilr coordinates, and the number that it knows each row by.
+) -> tuple[list[Normals], Array, dict[str, float], Array]:
+    """Stack estimates for ilr `points`, giving `stack`'s results and the rows' numbers.
 
-    Copies share a number, and so a fold.
+    The folds and kernels refer to rows by those numbers, which copies share.
     """
     # An order that depends on neither the rows' nor the parts'.
     order = np.argsort(np.square(points - points.mean(axis=0)).sum(axis=1))
-    numbers = np.empty_like(order)
     points = points[order]
+    numbers = np.empty_like(order)
     numbers[order] = row_numbers(points)
-    rows, counts = distinct_rows(points)
+    rows, counts = distinct_rows(numbers[order])
     n, d = len(counts), points.shape[1]
     if n < d + 2:
         raise ValueError(
@@ -54,8 +54,9 @@ def adapt(
     back = (axes * sds).T
     to_logs = back @ ilr_contrasts(d + 1).T
     terms, left_out, kinds = stack(z, to_logs, counts, np.random.default_rng(rng))
-    for at, (fold, normals) in enumerate(terms):
-        terms[at] = fold, normals.mapped(back, centre)
+    # In place, since the kernels of many rows are large.
+    for at, term in enumerate(terms):
+        terms[at] = term.mapped(back, centre)
     return terms, left_out, kinds, numbers
 
 
@@ -99,12 +100,12 @@ class AdaptiveKDE(KernelEstimator):
     @progress("Fitting")
     def __init__(self, data: Any, rng: Seed = 0, *, groups: Any = None) -> None:
         super().__init__(data, groups, NO_ZEROS)
-        points = np.log(self._specimens()) @ ilr_contrasts(len(self.parts))
-        if (replicates := self._state["replicates"]) is not None:
-            points = points[replicates]
+        points = to_ilr(np.log(self._specimen_means()))
+        if self._groups is not None:
+            points = points[self._groups]
         terms, left_out, kinds, numbers = adapt(points, self.parts, rng)
         self._state.update(
-            terms=[{"fold": fold, **normals._asdict()} for fold, normals in terms],
+            terms=[term._asdict() for term in terms],
             left_out=left_out,
             row_numbers=numbers,
             copies=numbers,
@@ -114,20 +115,16 @@ class AdaptiveKDE(KernelEstimator):
         )
 
     def _terms(self) -> list[Normals]:
-        fields = Normals._fields
-        return [
-            Normals(*(term[key] for key in fields)) for term in self._state["terms"]
-        ]
+        return [Normals(**term) for term in self._state["terms"]]
 
     def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
-        points, state = logs @ ilr_contrasts(len(self.parts)), self._state
+        points, terms = to_ilr(logs), self._terms()
         if without is not None:
-            terms = zip([t["fold"] for t in state["terms"]], self._terms(), strict=True)
-            rows = state["row_numbers"][without]
-            return held_out(terms, state["left_out"], points, rows, rough)
+            rows = self._state["row_numbers"][without]
+            return held_out(terms, self._state["left_out"], points, rows, rough)
         values = np.full(len(points), -np.inf)
-        for normals in self._terms():
-            np.logaddexp(values, normals.log_density(points, rough), out=values)
+        for term in terms:
+            np.logaddexp(values, term.log_density(points, rough), out=values)
         return values
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
@@ -135,11 +132,7 @@ class AdaptiveKDE(KernelEstimator):
 
     def _marginal(self, columns: list[int]) -> dict[str, Any]:
         projection = ilr_projection(len(self.parts), columns)
-        terms = [
-            term | normals.mapped(projection)._asdict()
-            for term, normals in zip(self._state["terms"], self._terms(), strict=True)
-        ]
-        return {"data": self._state["data"][:, columns], "terms": terms}
+        return {"terms": [term.mapped(projection)._asdict() for term in self._terms()]}
 
     def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
         kinds = sorted(self._state["kinds"].items(), key=lambda kind: -kind[1])

@@ -55,6 +55,7 @@ def rescaled(pairs: Pairs, matrix: Array, least: float) -> Array:
 
 
 def _exact_scores(points: Array, counts: Array) -> Callable[[float], Array]:
+    """A function of the kernel's variance: each row's log sum of others' kernels."""
     exponents, own = gaussian_exponents(points, points), np.zeros(len(points))
     return lambda scale: leave_one_out(
         lambda rows: exponents(rows) / scale, own, counts
@@ -62,6 +63,7 @@ def _exact_scores(points: Array, counts: Array) -> Callable[[float], Array]:
 
 
 def _binned_scores(points: Array, counts: Array) -> Callable[[float], Array]:
+    """The function of `_exact_scores`, approximated by binning."""
     tree = cache(lambda: KDTree(points, balanced_tree=False, compact_nodes=False))
 
     def scores(scale: float) -> Array:

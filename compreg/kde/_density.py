@@ -51,6 +51,11 @@ def log_jacobians(logs: Array) -> Array:
     return row_sums(logs) + np.log(logs.shape[1]) / 2
 
 
+def to_ilr(logs: Array) -> Array:
+    """The ilr coordinates at these log shares."""
+    return logs @ ilr_contrasts(logs.shape[1])
+
+
 def from_ilr(points: Array) -> Array:
     """The log shares at these ilr coordinates."""
     return close_logs(points @ ilr_contrasts(points.shape[1] + 1).T)
@@ -62,13 +67,16 @@ def ilr_projection(n_parts: int, columns: list[int]) -> Array:
 
 
 class Density(ABC):
-    """A density on the simplex, defined by a dictionary of plain values."""
+    """A density on the simplex, defined by `_state`: the plain values that are saved.
+
+    Private methods take and give compositions as log shares, rows × parts.
+    """
 
     _state: dict[str, Any]
     _own_measure = "aitchison"
 
     def __init_subclass__(cls) -> None:
-        # Python's errors for wrong arguments name the class that defined the method.
+        # A misspelt keyword's TypeError must name the user's class, not a private base.
         for name, method in getmembers(cls, isfunction):
             if name[0] != "_" and name not in vars(cls):
                 own = FunctionType(
@@ -92,9 +100,9 @@ class Density(ABC):
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         """The log shares of random compositions."""
 
-    @abstractmethod
     def _marginal(self, columns: list[int]) -> dict[str, Any]:
-        """The entries of the state that differ for a subcomposition's density."""
+        """The parameters in the state that differ for a subcomposition's density."""
+        return {}
 
     @property
     def parts(self) -> list[Any]:
@@ -133,7 +141,7 @@ class Density(ABC):
         """
         check_option("measure", measure, MEASURES)
         x = as_pandas(x)
-        table = read_parts(self._own_parts(x), "x")
+        table = read_parts(self._select_parts(x), "x")
         if len(table.columns) != len(self.parts):
             raise ValueError(
                 f"x has {count(len(table.columns), 'part')} and the density has "
@@ -302,7 +310,8 @@ class Density(ABC):
         options = probs, measure, parts, points, legend, magnify, of
         return draw_densities([(self, label, color)], ax, *options)
 
-    def _own_parts(self, x: Any) -> Any:
+    def _select_parts(self, x: Any) -> Any:
+        """The density's parts of `x`, in its order, if both have names."""
         if not (self._state["labelled"] and isinstance(x, pd.DataFrame | pd.Series)):
             return x
         labels = x.axes[-1]
@@ -321,6 +330,7 @@ class Density(ABC):
         rough: bool = False,
         without: Array | None = None,
     ) -> Array:
+        """`_log_density`, converted to this measure."""
         log_jacobian = log_jacobians(logs)
         if self._own_measure == "lebesgue":
             values = self._log_density(logs, rough, without)
@@ -338,19 +348,23 @@ class Density(ABC):
         check_probability("probs", probs)
         of = self._state.get("regions", "population") if of is None else of
         check_option("of", of, ("population", "estimate"))
-        levels = self._population_levels if of == "population" else self._own_levels
+        levels = (
+            self._population_levels if of == "population" else self._estimate_levels
+        )
         return levels(np.asarray(probs, float), measure, np.random.default_rng(rng))
 
-    def _own_levels(
+    def _estimate_levels(
         self, probs: Array, measure: str, rng: np.random.Generator
     ) -> Array:
+        """The log levels whose regions hold `probs` of the density's own mass."""
         values = self._evaluate(self._draw(HDR_DRAWS, rng), measure, rough=True)
         return np.quantile(values, 1 - probs, method="nearest")
 
     # A known density is its own population.
-    _population_levels = _own_levels
+    _population_levels = _estimate_levels
 
     def _subcomposition(self, columns: list[int]) -> Self:
+        """The marginal density of the parts at these positions."""
         other = object.__new__(type(self))
         parts = [self.parts[j] for j in columns]
         other._state = {**self._state, **self._marginal(columns), "parts": parts}

@@ -15,11 +15,18 @@ from compreg._numerics.logratios import sum_of_others
 from compreg._numerics.progress import progress
 from compreg._report import Grid, number
 from compreg.kde._density import close_logs, log_shares
-from compreg.kde._estimator import KernelEstimator, distinct_compositions
+from compreg.kde._estimator import KernelEstimator
 from compreg.kde._plugin import normal_factor
 from compreg.kde._search import best_number
 from compreg.kde._sums import leave_one_out, log_sums
-from compreg.kde._ties import NARROWEST_LIKELIHOOD, Choice, narrow_warning, resist_ties
+from compreg.kde._ties import (
+    NARROWEST_LIKELIHOOD,
+    Choice,
+    collapse_warning,
+    composition_numbers,
+    distinct_rows,
+    resist_ties,
+)
 
 _TITLES = {"likelihood": "Pseudo-likelihood", "lscv": "Least-squares CV"}
 _MOST_ROWS = {"likelihood": 20_000, "lscv": 5_000}
@@ -43,10 +50,11 @@ def _exponents(logs: Array, centres: Array, width: float) -> Callable[[slice], A
 
 
 def _log_peaks(centres: Array, width: float) -> Array:
+    """Each kernel's log density at its own centre."""
     return row_sums(xlogy(centres / width, centres)) - _log_beta(1 + centres / width)
 
 
-def _scores(centres: Array, counts: Array, width: float) -> Array:
+def _held_out_logs(centres: Array, counts: Array, width: float) -> Array:
     """The log density at each row, estimated from the other rows."""
     exponents = _exponents(log_shares(centres), centres, width)
     sums = leave_one_out(exponents, _log_peaks(centres, width), counts)
@@ -54,6 +62,7 @@ def _scores(centres: Array, counts: Array, width: float) -> Array:
 
 
 def _integral_of_square(centres: Array, counts: Array, width: float) -> float:
+    """∫ f², from the multivariate beta function of each pair of kernels."""
     n, n_parts = centres.shape
     halves = 0.5 + centres.T / width
     log_weights = np.log(counts / counts.sum()) - _log_beta(1 + centres / width)
@@ -72,42 +81,45 @@ def _integral_of_square(centres: Array, counts: Array, width: float) -> float:
 
 def _scorable(centres: Array, counts: Array) -> Array:
     """Flag the rows whose zeros some other row shares; the rest score 0 at any λ."""
-    return _scores(centres, counts, 1.0) > _IMPOSSIBLE
+    return _held_out_logs(centres, counts, 1.0) > _IMPOSSIBLE
 
 
 def _normal_rules(centres: Array, counts: Array) -> Array:
     """Each part's λ at which the kernel's variance, λx(1 - x), is of normal scale."""
     n = counts.sum()
     mean = counts @ centres / n
-    spreads = counts @ (centres - mean) ** 2 / (n * mean * sum_of_others(mean))
-    return np.maximum(normal_factor(n, len(mean) - 1) * spreads, _BOUNDS[0])
+    dispersions = counts @ (centres - mean) ** 2 / (n * mean * sum_of_others(mean))
+    return np.maximum(normal_factor(n, len(mean) - 1) * dispersions, _BOUNDS[0])
 
 
-def _select(name: str, centres: Array, counts: Array) -> Choice:
+def _cross_validate(name: str, centres: Array, counts: Array) -> Choice:
+    """Choose λ for distinct rows that occur `counts` times, and warn of a collapse."""
     n, rules = counts.sum(), _normal_rules(centres, counts)
     start = np.median(rules)
     weights = counts * _scorable(centres, counts)
 
     def likelihood(width: float) -> float:
-        return -weights @ np.maximum(_scores(centres, counts, width), _IMPOSSIBLE)
+        logs = _held_out_logs(centres, counts, width)
+        return -weights @ np.maximum(logs, _IMPOSSIBLE)
 
     def lscv(width: float) -> float:
-        cross = counts @ np.exp(_scores(centres, counts, width)) / n
+        cross = counts @ np.exp(_held_out_logs(centres, counts, width)) / n
         return _integral_of_square(centres, counts, width) - 2 * cross
 
-    usual = best_number(likelihood, start, _BOUNDS) if weights.any() else start
-    collapsed = usual <= max(_BOUNDS[0], NARROWEST_LIKELIHOOD * rules.min())
-    if name == "likelihood":
-        return Choice(usual, narrow_warning(name, "a number") if collapsed else "")
-    floor = max(_BOUNDS[0], 1e-3 * min(usual, start))
-    width = best_number(lscv, start, (floor, _BOUNDS[1]), patience=2)
-    remedy = "a number" if collapsed else "bw='likelihood'"
-    collapsed |= width <= max(floor, _NARROWEST_BESIDE_LIKELIHOOD * min(usual, start))
-    return Choice(width, narrow_warning(name, remedy) if collapsed else "")
+    likeliest = best_number(likelihood, start, _BOUNDS) if weights.any() else start
+    collapsed = likeliest <= max(_BOUNDS[0], NARROWEST_LIKELIHOOD * rules.min())
+    width, remedy = likeliest, "a number"
+    if name == "lscv":
+        reference = min(likeliest, start)
+        floor = max(_BOUNDS[0], 1e-3 * reference)
+        width = best_number(lscv, start, (floor, _BOUNDS[1]), patience=2)
+        remedy = remedy if collapsed else "bw='likelihood'"
+        collapsed |= width <= max(floor, _NARROWEST_BESIDE_LIKELIHOOD * reference)
+    return Choice(width, collapse_warning(name, remedy) if collapsed else "")
 
 
 def _select_width(name: str, data: Array, parts: list[Any]) -> Choice:
-    rows, counts = distinct_compositions(data)
+    rows, counts = distinct_rows(composition_numbers(data))
     centres, n = data[rows], len(counts)
     if n < 2:
         raise ValueError(
@@ -134,11 +146,11 @@ def _select_width(name: str, data: Array, parts: list[Any]) -> Choice:
     def tie_share(width: float) -> float:
         peaks = _log_peaks(centres, width)
         copies = counts * (counts - 1) @ np.exp(peaks - peaks.max())
-        others = counts @ np.exp(_scores(centres, counts, width) - peaks.max())
+        others = counts @ np.exp(_held_out_logs(centres, counts, width) - peaks.max())
         return copies / (others * (len(data) - 1))
 
     return resist_ties(
-        lambda counts: _select(name, centres, counts),
+        lambda counts: _cross_validate(name, centres, counts),
         tie_share,
         counts,
         data.shape[1] - 1,
@@ -202,10 +214,10 @@ class DirichletKDE(KernelEstimator):
             )
         super().__init__(data, groups, None)
         if isinstance(bw, str):
-            choice = _select_width(bw, self._specimens(), self.parts)
-            self._adopt(bw, Choice(float(choice.bw), choice.warning))
+            width, warning = _select_width(bw, self._specimen_means(), self.parts)
+            self._set_bandwidth(bw, float(width), warning)
         else:
-            self._adopt("given", Choice(float(bw)))
+            self._set_bandwidth("given", float(bw))
 
     @property
     def bw(self) -> float:
@@ -213,25 +225,21 @@ class DirichletKDE(KernelEstimator):
         return self._state["bw"]
 
     def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
-        exponents = _exponents(logs, self._state["data"], self.bw)
-        copies, n = None, np.array(self.nobs)
+        exponents = _exponents(logs, self._shares, self.bw)
+        sets, n = None, np.array(self.nobs)
         if without is not None:
-            copies, counts = self._copies()
-            n = self.nobs - counts[without]
-        values = log_sums(exponents, len(logs), np.ones(self.nobs), without, copies)
+            sets, sizes = self._held_out_sets()
+            n = self.nobs - sizes[without]
+        values = log_sums(exponents, len(logs), np.ones(self.nobs), without, sets)
         values -= np.log(n)
         return np.where(values > _IMPOSSIBLE, values, -np.inf)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
-        centres = self._state["data"][rng.integers(self.nobs, size=size)]
+        centres = self._shares[rng.integers(self.nobs, size=size)]
         return close_logs(np.log(rng.standard_gamma(1 + centres / self.bw)))
 
-    def _marginal(self, columns: list[int]) -> dict[str, Any]:
-        # Left unclosed: a Dirichlet's subcomposition keeps its parameters.
-        return {"data": self._state["data"][:, columns]}
-
     def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
-        data, notes = self._state["data"], []
+        data, notes = self._shares, []
         facts = [
             ("Kernel", "Dirichlet(1 + x/λ)"),
             ("Bandwidth", _TITLES.get(self.selector, "Given")),
@@ -240,7 +248,7 @@ class DirichletKDE(KernelEstimator):
         if n_zero := (data == 0).any(axis=1).sum():
             notes.append(f"There are zeros in {count(n_zero, 'row')}.")
         if n_zero and self.selector == "likelihood":
-            rows, counts = distinct_compositions(data)
+            rows, counts = distinct_rows(composition_numbers(data))
             if alone := (~_scorable(data[rows], counts)).sum():
                 notes.append(
                     f"The likelihood does not score {count(alone, 'row')} whose zeros "

@@ -59,9 +59,8 @@ def plot_densities(
             "{'north': LogRatioKDE(rows)}."
         )
     layers = [(density, name, None) for name, density in densities.items()]
-    return draw_densities(
-        layers, ax, probs, measure, parts, points, legend, magnify, of
-    )
+    options = probs, measure, parts, points, legend, magnify, of
+    return draw_densities(layers, ax, *options)
 
 
 def draw_densities(
@@ -113,6 +112,7 @@ def draw_densities(
 
 
 def _panel_columns(known: list[Any], parts: Sequence[Any] | None) -> list[list[int]]:
+    """The positions of the two or three parts that each panel shows."""
     wanted = known if parts is None else parts
     columns = [find_part(part, known, "parts") for part in wanted]
     n = len(columns)

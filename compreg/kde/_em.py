@@ -1,6 +1,6 @@
-"""Normal mixtures by EM, for many subsets of sphered rows at once.
+"""Normal mixtures by EM, for all the folds of sphered rows at once.
 
-Shapes: n rows, d coordinates, b subsets and k components.
+Shapes: n rows, d coordinates, b folds and k components.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ def _kmeans(points: Array, weights: Array, k: int, rng: np.random.Generator) -> 
     """Weighted memberships, b × k × n, from k-means++ seeds and Lloyd's steps."""
     norms, b = np.square(points).sum(axis=2)[:, None], len(weights)
 
-    def squares(centres: Array) -> Array:
+    def squared_distances(centres: Array) -> Array:
         own = np.square(centres).sum(axis=2, keepdims=True)
         return np.abs(norms - 2 * centres @ points.mT + own)
 
@@ -27,10 +27,10 @@ def _kmeans(points: Array, weights: Array, k: int, rng: np.random.Generator) -> 
         odds = np.cumsum(weights * nearest, axis=1)
         chosen = (odds < rng.random((b, 1)) * odds[:, -1:]).sum(axis=1)
         centres[:, j] = points[np.arange(b), chosen]
-        distances = squares(centres[:, j, None])[:, 0]
+        distances = squared_distances(centres[:, j, None])[:, 0]
         nearest = np.minimum(nearest, distances) if j else distances
     for _ in range(_KMEANS_STEPS):
-        distances = squares(centres)
+        distances = squared_distances(centres)
         # Rounded rows are often halfway, and rounding error must not decide.
         members = distances <= distances.min(1, keepdims=True) + 1e-9 * norms.mean()
         members = members * (weights / members.sum(axis=1))[:, None]
@@ -46,26 +46,27 @@ def fit_mixtures(
     blur: Array,
     rng: np.random.Generator,
 ) -> list[Normals]:
-    """A mixture of `z` for each row of `weights`, b × n.
+    """Fit a mixture to `z` for each fold, whose rows have these `weights`, b × n.
 
     EM begins from clusters of `starts`, the rows in b × n × d coordinates. Each
     covariance is shrunk towards the components' mean covariance and a little of the
-    subset's, so that none can collapse on to a few rows; then `blur` is added.
+    fold's, so that none can collapse on to a few rows; then `blur` is added.
     """
     d = z.shape[1]
     i, j = np.triu_indices(d)
-    place = np.empty((d, d), int)
-    place[i, j] = place[j, i] = np.arange(len(i))
+    column_of = np.empty((d, d), int)
+    column_of[i, j] = column_of[j, i] = np.arange(len(i))
     # Either step is one product with these sufficient statistics.
     statistics = np.column_stack([np.ones(len(z)), z, z[:, i] * z[:, j]])
 
     def moments(members: Array) -> tuple[Array, Array, Array]:
+        """The components' sizes, means and scatter matrices."""
         sums = members.reshape(-1, len(z)) @ statistics
         sums = sums.reshape(*members.shape[:2], -1)
         sizes = sums[..., :1] + 1e-9
         means = sums[..., 1 : d + 1] / sizes
         outer = (sizes * means)[..., None] * means[..., None, :]
-        return sizes[..., None], means, sums[..., d + 1 + place] - outer
+        return sizes[..., None], means, sums[..., d + 1 + column_of] - outer
 
     total, means, scatter = moments(weights[:, None])
     covariances = pooled = (scatter + np.eye(d)) / total
@@ -78,12 +79,15 @@ def fit_mixtures(
         covariances = (scatter + prior) / (sizes + _PRIOR_ROWS) + blur
         shares, precisions = (sizes / total)[..., 0, 0], np.linalg.inv(covariances)
         slopes = (precisions @ means[..., None])[..., 0]
-        levels = np.log(shares) + log_scales(covariances) - (slopes * means).sum(-1) / 2
+        intercepts = np.log(shares) + log_scales(covariances)
+        intercepts -= (slopes * means).sum(-1) / 2
         curvatures = precisions[..., i, j] * np.where(i == j, -0.5, -1)
-        natural = np.concatenate([levels[..., None], slopes, curvatures], axis=-1)
+        natural = np.concatenate([intercepts[..., None], slopes, curvatures], axis=-1)
         logs = natural.reshape(-1, natural.shape[-1]) @ statistics.T
         members = logs.reshape(members.shape)
         members -= members.max(axis=1, keepdims=True)
         np.exp(np.maximum(members, -60, out=members), out=members)
         members *= (weights / members.sum(axis=1))[:, None]
-    return [Normals(*fit) for fit in zip(shares, means, covariances, strict=True)]
+    return [
+        Normals(shares[b], means[b], covariances[b], fold=b) for b in range(len(shares))
+    ]

@@ -19,30 +19,24 @@ from compreg._checks.totals import check_sums
 from compreg._numerics import Array
 from compreg._report import Facts, Grid, Summary, number
 from compreg.kde._density import HDR_DRAWS, MEASURES, Density, log_shares
-from compreg.kde._groups import read_groups
-from compreg.kde._replicates import replicate_numbers, set_means
-from compreg.kde._ties import Choice, distinct_rows, is_rounded, row_numbers
+from compreg.kde._replicates import find_replicates, read_groups, set_means
+from compreg.kde._ties import composition_numbers, distinct_rows, is_rounded
 
-_LOG_OF_ZERO = -800.0
 _MOST_ROWS_IN_PAIRS = 100_000
 
 
-def _finite_logs(shares: Array) -> Array:
-    return np.log(shares, out=np.full_like(shares, _LOG_OF_ZERO), where=shares > 0)
-
-
-def distinct_compositions(shares: Array) -> tuple[Array | slice, Array]:
-    """`distinct_rows` for shares that may be zero."""
-    return distinct_rows(_finite_logs(shares))
-
-
 def _rank(n: int, share: Any) -> Array:
-    """The last of n sorted values that a new one is below with at most this chance."""
+    """The highest rank among n values with at most `share` of new ones below it."""
     return np.floor((n + 1) * share + 1e-9).astype(int)
 
 
 class KernelEstimator(Density):
-    """The mean of kernels, one for each row of the data."""
+    """The mean of kernels, one for each row of the data.
+
+    In the state, "replicates" numbers the rows by specimen, and "grouped" says that the
+    user named those. "rounded" says that rounding explains the ties. "copies", if it is
+    there, numbers the rows that are held out together. Older files lack these four.
+    """
 
     # With up to this many parts, held-out densities do not need every pair of rows.
     _most_parts_at_any_size = 0
@@ -55,30 +49,42 @@ class KernelEstimator(Density):
         check_parts(table, zero_advice)
         sums = row_sums(table.values)
         check_sums(table, sums)
+        shares = table.values / sums[:, None]
+        copies = composition_numbers(shares)
+        rows, counts = distinct_rows(copies)
+        rounded = is_rounded(table.values, rows, counts)
         self._state = {
-            "data": table.values / sums[:, None],
+            "data": shares,
             "parts": table.columns,
             "labelled": table.labelled,
             "sums": (float(sums.min()), float(sums.max())),
             "index": table.index if table.labelled else None,
             "regions": "population",
             "replicates": None,
+            "rounded": rounded,
         }
-        shares = self._state["data"]
-        rows, counts = distinct_compositions(shares)
-        self._state["rounded"] = rounded = is_rounded(table.values, rows, counts)
         if groups is not None:
-            copies = None if rounded else row_numbers(_finite_logs(shares))
-            numbers = read_groups(groups, table, copies)
+            numbers = read_groups(groups, table, None if rounded else copies)
             self._state.update(replicates=numbers, grouped=True)
-        elif not rounded and (numbers := replicate_numbers(shares[rows])) is not None:
-            self._state["replicates"] = numbers[row_numbers(_finite_logs(shares))]
+        elif not rounded and (numbers := find_replicates(shares[rows])) is not None:
+            self._state["replicates"] = numbers[copies]
             warn(self._replicates_note())
 
+    @property
+    def _shares(self) -> Array:
+        return self._state["data"]
+
+    @property
+    def _groups(self) -> Array | None:
+        return self._state.get("replicates")
+
+    def _n_distinct(self) -> int:
+        return int(composition_numbers(self._shares).max()) + 1
+
     def _replicates_note(self) -> str:
-        if (numbers := self._state.get("replicates")) is None:
+        if self._groups is None:
             return ""
-        sizes = np.bincount(numbers)
+        sizes = np.bincount(self._groups)
         if self._state.get("grouped"):
             groups = f"{count(len(sizes), 'group')} of up to {sizes.max():,}"
             return f"The rows are in {groups}, each held out whole."
@@ -90,39 +96,45 @@ class KernelEstimator(Density):
             "rows are independent, groups=range(len(data))."
         )
 
-    def _specimens(self) -> Array:
+    def _specimen_means(self) -> Array:
         """The rows that choose a bandwidth: one for each set of replicates."""
-        data, numbers = self._state["data"], self._state.get("replicates")
-        return data if numbers is None else set_means(data, numbers)
+        if self._groups is None:
+            return self._shares
+        return set_means(self._shares, self._groups)
 
-    def _copies(self) -> tuple[Array | None, Array]:
-        """Numbers that rows held out together share, if any do, and their counts."""
-        numbers = self._state.get("copies", self._state.get("replicates"))
+    def _held_out_sets(self) -> tuple[Array | None, Array]:
+        """For each row, the number and size of the set that is held out with it.
+
+        The numbers are None if every row is held out alone.
+        """
+        numbers = self._state.get("copies", self._groups)
         if numbers is None:
-            numbers = row_numbers(_finite_logs(self._state["data"]))
+            numbers = composition_numbers(self._shares)
         if numbers.max() in (0, self.nobs - 1):
             return None, np.ones(self.nobs)
         return numbers, np.bincount(numbers)[numbers].astype(float)
 
     def _subcomposition(self, columns: list[int]) -> Self:
+        other, sets = super()._subcomposition(columns), self._held_out_sets()[0]
+        # Left unclosed: a Dirichlet's subcomposition keeps its parameters.
+        other._state["data"] = self._shares[:, columns]
         # Rows that agree only in these parts are not copies.
-        other, numbers = super()._subcomposition(columns), self._copies()[0]
-        other._state["copies"] = np.arange(self.nobs) if numbers is None else numbers
+        other._state["copies"] = np.arange(self.nobs) if sets is None else sets
         return other
 
     @abstractmethod
     def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
         """The summary's facts, tables and notes on the kernel."""
 
-    def _adopt(self, selector: str, choice: Choice) -> None:
-        self._state.update(selector=selector, bw=choice.bw, warning=choice.warning)
-        if choice.warning:
-            warn(choice.warning)
+    def _set_bandwidth(self, selector: str, bw: Any, warning: str = "") -> None:
+        self._state.update(selector=selector, bw=bw, warning=warning)
+        if warning:
+            warn(warning)
 
     @property
     def nobs(self) -> int:
         """The number of rows."""
-        return len(self._state["data"])
+        return len(self._shares)
 
     @property
     def selector(self) -> str:
@@ -165,7 +177,7 @@ class KernelEstimator(Density):
                 f"{_MOST_ROWS_IN_PAIRS:,} rows, and the data has {self.nobs:,}. Fit a "
                 "sample, and compare the other rows' pdf with its hdr_levels."
             )
-        logs = log_shares(self._state["data"])
+        logs = log_shares(self._shares)
         values = self._evaluate(logs, measure, rough, np.arange(self.nobs))
         labelled = self._state["labelled"]
         return pd.Series(values, self._state["index"]) if labelled else values
@@ -201,8 +213,9 @@ class KernelEstimator(Density):
         2
         """
         check_probability("alpha", alpha)
-        logs = np.ma.masked_invalid(log_shares(self._state["data"]))
+        logs = np.ma.masked_invalid(log_shares(self._shares))
         values = self._held_out("lebesgue", rough=self.nobs > _MOST_ROWS_IN_PAIRS)
+        # The Jacobian to the Aitchison measure, with a zero at its part's mean log.
         values += row_sums(logs.filled(logs.mean(axis=0).filled(0)))
         if not (rank := int(_rank(self.nobs, alpha))):
             warn(
@@ -211,12 +224,12 @@ class KernelEstimator(Density):
             )
         ordered = np.r_[-np.inf, np.sort(values)]
         flags = (values <= ordered[rank]) & (values < ordered[-1]) | np.isneginf(values)
-        numbers = row_numbers(logs.filled(_LOG_OF_ZERO))
-        return flags | np.isin(numbers, numbers[np.asarray(flags)])
+        copies = composition_numbers(self._shares)
+        return flags | np.isin(copies, copies[np.asarray(flags)])
 
-    def _like_new_rows(self, rows: Array, measure: str) -> Array:
+    def _log_densities_as_new(self, rows: Array, measure: str) -> Array:
         """Log densities of these rows that are distributed as new rows' are."""
-        logs = log_shares(self._state["data"][rows])
+        logs = log_shares(self._shares[rows])
         return self._evaluate(logs, measure, rough=True, without=rows)
 
     def _with_ties(self, held_out: Array, rows: Array, measure: str) -> Array:
@@ -225,18 +238,18 @@ class KernelEstimator(Density):
         A density is linear in the number of copies left in. If every row was entered
         k times, k copies stay out.
         """
-        n, out = self.nobs, self._copies()[1]
-        if (groups := self._state.get("replicates")) is None:
-            own = np.full(n, np.gcd.reduce(out.astype(int)))
+        n, sizes = self.nobs, self._held_out_sets()[1]
+        if self._groups is None:
+            stay_out = np.gcd.reduce(sizes.astype(int))
         else:
-            own = np.bincount(groups)[groups]
-        own, out = own[rows], out[rows]
-        whole = self._evaluate(log_shares(self._state["data"][rows]), measure, True)
-        weights = np.array([own * (n - out), (out - own) * n]) / (out * (n - own))
-        return logsumexp([held_out, whole], axis=0, b=weights)
+            stay_out = np.bincount(self._groups)[self._groups[rows]]
+        out = sizes[rows]
+        whole = self._evaluate(log_shares(self._shares[rows]), measure, rough=True)
+        weights = np.array([stay_out * (n - out), (out - stay_out) * n])
+        return logsumexp([held_out, whole], 0, weights / (out * (n - stay_out)))
 
     def _warn_of_few_groups(self, probs: Array) -> None:
-        groups = self._state.get("replicates")
+        groups = self._groups
         if groups is not None and not _rank(n := groups.max() + 1, 1 - probs).all():
             warn(
                 f"With {count(n, 'group')}, no region is known to hold more than "
@@ -247,17 +260,18 @@ class KernelEstimator(Density):
     def _population_levels(
         self, probs: Array, measure: str, rng: np.random.Generator
     ) -> Array:
+        """The log levels whose regions hold `probs` of new rows."""
         # A row may have none of a subcomposition's parts.
-        rows = np.flatnonzero(row_sums(self._state["data"]))
+        rows = np.flatnonzero(row_sums(self._shares))
         if len(rows) > HDR_DRAWS and probs.max(initial=0) < 1 - 1 / HDR_DRAWS:
             rows = rng.choice(rows, HDR_DRAWS, replace=False)
         n, ranks = len(rows), _rank(len(rows), 1 - probs)
         if n > 1:
-            values = self._like_new_rows(rows, measure)
+            values = self._log_densities_as_new(rows, measure)
             if self._state.get("rounded"):
                 values = self._with_ties(values, rows, measure)
             levels = np.sort(values)[(ranks - 1).clip(0, n - 1)]
-            zeros = (self._state["data"][rows] == 0).any(axis=1).mean()
+            zeros = (self._shares[rows] == 0).any(axis=1).mean()
             if measure == "aitchison" and zeros and np.isneginf(levels).any():
                 raise ValueError(
                     f"{zeros:.1%} of the rows have a zero, where the Aitchison density "
@@ -273,7 +287,7 @@ class KernelEstimator(Density):
             f"{n / (n + 1):.1%} of new rows, so larger ones follow the estimate's own "
             "tails. Use lower probs, or of='estimate'."
         )
-        own = self._own_levels(np.append(probs, n / (n + 1)), measure, rng)
+        own = self._estimate_levels(np.append(probs, n / (n + 1)), measure, rng)
         beyond, last = own[:-1].reshape(probs.shape), own[-1]
         return levels + np.where(ranks, 0, beyond - last) if n > 1 else beyond
 
@@ -292,13 +306,13 @@ class KernelEstimator(Density):
         >>> kde.LogRatioKDE(lake).summary().tables[0].data[0]
         ['Estimator:', 'LogRatioKDE', 'No. Observations:', '39']
         """
-        data = self._state["data"]
+        data = self._shares
         facts, tables, notes = self._describe()
         notes.append(self._replicates_note())
         sums = dict.fromkeys(f"{total:.4g}" for total in self._state["sums"])
         sizes = [
             ("No. Observations", f"{self.nobs:,}"),
-            ("Distinct rows", f"{len(distinct_compositions(data)[1]):,}"),
+            ("Distinct rows", f"{self._n_distinct():,}"),
             ("No. Parts", str(len(self.parts))),
             ("Row sums", " to ".join(sums)),
         ]

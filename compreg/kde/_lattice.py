@@ -29,6 +29,8 @@ _CELLS_PER_SD = 3
 
 @dataclass(frozen=True)
 class _Cloud:
+    """Weighted points, d × n."""
+
     points: Array
     weights: Array
 
@@ -43,6 +45,8 @@ class _Cloud:
 
 @dataclass(frozen=True)
 class _Box:
+    """The part of the lattice that has this lowest `corner` and `shape`."""
+
     corner: Array
     shape: tuple[int, ...]
 
@@ -57,6 +61,7 @@ class _Box:
         return bool(n_pairs <= np.prod(np.add(self.shape, reach)))
 
     def _stencil(self, points: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """For each of the 3^d offsets, yield a block's rows, nodes and shares."""
         strides = np.cumprod([1, *self.shape[:0:-1]])[::-1]
         steps = list(product(range(3), repeat=len(points)))
         shifts = (np.array(steps) - 1) @ strides
@@ -69,13 +74,13 @@ class _Box:
                 shares = (spline[k][axis] for axis, k in enumerate(step))
                 yield rows, node + shift, reduce(np.multiply, shares)
 
-    def spread(self, cloud: _Cloud) -> Array:
+    def bin(self, cloud: _Cloud) -> Array:
         grid = np.zeros(self.shape)
         for rows, nodes, shares in self._stencil(cloud.points):
             np.add.at(grid.ravel(), nodes, shares * cloud.weights[rows])
         return grid
 
-    def gather(self, grid: Array, points: Array) -> Array:
+    def interpolate(self, grid: Array, points: Array) -> Array:
         values = np.zeros(points.shape[1])
         for rows, nodes, shares in self._stencil(points):
             values[rows] += shares * grid.take(nodes)
@@ -104,8 +109,8 @@ def _tiles(own: _Cloud, near: _Cloud, reach: int) -> Iterator[tuple[_Cloud, _Clo
 
 def _lags_by_fft(own: _Cloud, near: _Cloud, box: _Box, reach: int) -> Array:
     size = [fft.next_fast_len(max(s, reach + 1) + reach, True) for s in box.shape]
-    spectrum = fft.rfftn(box.spread(own), size)
-    spectrum *= (spectrum if near is own else fft.rfftn(box.spread(near), size)).conj()
+    spectrum = fft.rfftn(box.bin(own), size)
+    spectrum *= (spectrum if near is own else fft.rfftn(box.bin(near), size)).conj()
     window: Any = np.ix_(*[np.arange(-reach, reach + 1)] * len(size))
     return fft.irfftn(spectrum, size)[window]
 
@@ -117,7 +122,7 @@ def _lags_by_pair(own: _Cloud, near: _Cloud, reach: int) -> Array:
         own.points[:, i] - near.points[:, j], own.weights[i] * near.weights[j]
     )
     d = len(own.points)
-    return _Box(np.full(d, -reach), (2 * reach + 1,) * d).spread(lags)
+    return _Box(np.full(d, -reach), (2 * reach + 1,) * d).bin(lags)
 
 
 def count_lags(points: Array, weights: Array, reach: int) -> tuple[Array, Array]:
@@ -161,9 +166,8 @@ def binned_sums(targets: Array, sources: Array, weights: Array) -> Array:
             sums[own.weights] = np.exp(-0.5 * np.minimum(squares, 999)) @ near.weights
         else:
             sd = np.sqrt(cells**2 - PAIR_BLUR)
-            grid = ndimage.gaussian_filter(
-                box.spread(near), sd, mode="constant", radius=reach
-            )
+            grid = box.bin(near)
+            grid = ndimage.gaussian_filter(grid, sd, mode="constant", radius=reach)
             grid *= (2 * np.pi * cells**2) ** (d / 2)
-            sums[own.weights] = box.gather(grid, own.points)
+            sums[own.weights] = box.interpolate(grid, own.points)
     return sums

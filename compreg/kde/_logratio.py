@@ -11,14 +11,15 @@ from compreg._numerics import Array
 from compreg._numerics.logratios import alr_contrasts, ilr_contrasts
 from compreg._numerics.progress import progress
 from compreg._report import Grid, number
-from compreg.kde._density import from_ilr, ilr_projection, log_jacobians
-from compreg.kde._estimator import KernelEstimator, distinct_compositions
+from compreg.kde._density import from_ilr, ilr_projection, log_jacobians, to_ilr
+from compreg.kde._estimator import KernelEstimator
 from compreg.kde._lattice import binned_sums
 from compreg.kde._normals import Normals, log_scales
 from compreg.kde._pairs import is_binned
 from compreg.kde._selectors import (
     MOST_ROWS_FOR_AUTO,
     SELECTORS,
+    is_sampled,
     resolved,
     select_matrix,
 )
@@ -29,7 +30,6 @@ from compreg.kde._sums import (
     sums_within,
 )
 from compreg.kde._tensors import matrix_power
-from compreg.kde._ties import Choice
 
 NO_ZEROS = (
     "a log-ratio kernel needs positive parts. Use DirichletKDE, or replace the zeros "
@@ -132,16 +132,16 @@ class LogRatioKDE(KernelEstimator):
         self._state["transform"] = transform
         basis = self._basis()
         if isinstance(bw, str):
-            bw = resolved(bw, len(self.parts))
-            points = np.log(self._specimens()) @ ilr_contrasts(len(self.parts))
-            choice = select_matrix(bw, points, self.parts, basis)
-            matrix = basis.T @ choice.bw @ basis
-            self._adopt(bw, Choice((matrix + matrix.T) / 2, choice.warning))
+            selector = resolved(bw, len(self.parts))
+            points = to_ilr(np.log(self._specimen_means()))
+            matrix, warning = select_matrix(selector, points, self.parts, basis)
+            matrix = basis.T @ matrix @ basis
+            self._set_bandwidth(selector, (matrix + matrix.T) / 2, warning)
         else:
             names = self._coordinate_names()
             for axis in range(getattr(bw, "ndim", 0)):
                 bw = in_order(bw, names, "bw", "the coordinates", axis)
-            self._adopt("given", Choice(read_covariance(bw, len(basis), "bw")))
+            self._set_bandwidth("given", read_covariance(bw, len(basis), "bw"))
 
     @property
     def bw(self) -> Array:
@@ -165,50 +165,47 @@ class LogRatioKDE(KernelEstimator):
         return ilr_contrasts(n_parts).T @ alr_contrasts(n_parts, n_parts - 1)
 
     def _points(self, rows: Array | slice = slice(None)) -> Array:
-        return np.log(self._state["data"][rows]) @ ilr_contrasts(len(self.parts))
+        return to_ilr(np.log(self._shares[rows]))
 
     def _ilr_kernel(self) -> Array:
         back = np.linalg.inv(self._basis())
         return back.T @ self.bw @ back
 
     def _terms(self) -> list[Normals]:
-        weights, rows = np.full(self.nobs, 1 / self.nobs), np.arange(self.nobs)
-        return [Normals(weights, self._points(), self._ilr_kernel()[None], rows)]
+        return [Normals.kernels(self._points(), self._ilr_kernel())]
 
     def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
         kernel, points = self._ilr_kernel(), self._points()
         whiten, centre = matrix_power(kernel, -0.5), points.mean(axis=0)
-        targets = (logs @ ilr_contrasts(len(self.parts)) - centre) @ whiten
-        sources = (points - centre) @ whiten
-        n, ones = np.array(self.nobs), np.ones(self.nobs)
+        targets, sources = (to_ilr(logs) - centre) @ whiten, (points - centre) @ whiten
+        ones = np.ones(self.nobs)
         if rough and is_binned(*sources.shape):
             values = np.log(np.maximum(binned_sums(targets, sources, ones), 1e-300))
         elif without is None or len(kernel) < 3:
             values = log_gaussian_sums(targets, sources)
         else:
+            # There is no quick sum to subtract from, so every row counts as alone.
             values = np.zeros(len(targets))
-        if without is not None:
-            copies, counts = self._copies()
-            n, alike = self.nobs - counts[without], without
-            if (groups := self._state.get("replicates")) is not None:
-                counts = sums_within(sources, groups)
-            elif copies is not None:
-                alike = copies[without]
-            own = counts[without]
-            values -= np.log(own)
-            # Taking its own kernels from a lone row's sum leaves only error.
-            alone = values < (0.5 if rough else 0.01)
-            values[~alone] = np.log(own[~alone] * np.expm1(values[~alone]))
-            _, first, back = np.unique(
-                alike[alone], return_index=True, return_inverse=True
-            )
-            at = np.flatnonzero(alone)[first]
-            exponents = gaussian_exponents(targets[at], sources)
-            sums = log_sums(exponents, len(at), ones, without[at], copies)
-            values[alone] = sums[back]
-        return values - np.log(n) + log_scales(kernel)
+        if without is None:
+            return values - np.log(self.nobs) + log_scales(kernel)
 
-    def _like_new_rows(self, rows: Array, measure: str) -> Array:
+        sets, sizes = self._held_out_sets()
+        if self._groups is not None:
+            own, places = sums_within(sources, self._groups)[without], without
+        else:
+            own, places = sizes[without], without if sets is None else sets[without]
+        values -= np.log(own)
+        # Taking its own kernels from a lone row's sum leaves only error.
+        alone = values < (0.5 if rough else 0.01)
+        values[~alone] = np.log(own[~alone] * np.expm1(values[~alone]))
+        # So lone rows are summed pair by pair, once for all the copies in one place.
+        _, first, back, _ = np.unique_all(places[alone])
+        at = np.flatnonzero(alone)[first]
+        exponents = gaussian_exponents(targets[at], sources)
+        values[alone] = log_sums(exponents, len(at), ones, without[at], sets)[back]
+        return values - np.log(self.nobs - sizes[without]) + log_scales(kernel)
+
+    def _log_densities_as_new(self, rows: Array, measure: str) -> Array:
         """Take each row out of the covariance that shaped the kernel, too.
 
         With many parts, a row widens the kernel in its own direction: 90% regions from
@@ -216,13 +213,13 @@ class LogRatioKDE(KernelEstimator):
         """
         n, kernel = self.nobs, self._ilr_kernel()
         if self.selector == "given" or len(kernel) < 3 or n > 5_000:
-            return super()._like_new_rows(rows, measure)
+            return super()._log_densities_as_new(rows, measure)
         z = self._points() @ matrix_power(kernel, -0.5)
         z -= z.mean(axis=0)
         duals = np.linalg.solve(z.T @ z, z.T).T
         leverages = (z * duals).sum(axis=1, keepdims=True)
-        copies, counts = self._copies()
-        own = counts[:, None]
+        sets, sizes = self._held_out_sets()
+        own = sizes[:, None]
         stretches = np.maximum(1 - leverages * own * n / (n - own), 1e-6) ** -0.5
         duals *= (stretches - 1) / np.maximum(leverages, 1e-300)
         plain, norms = gaussian_exponents(z, z), np.square(z).sum(axis=1, keepdims=True)
@@ -233,11 +230,11 @@ class LogRatioKDE(KernelEstimator):
             extra, along = stretches[at] - 1 - duals[at] @ z.T, norms[at] - z[at] @ z.T
             return shrink[at] * (plain(at) - extra * (along + extra * norms[at] / 2))
 
-        values = log_sums(exponents, n, np.ones(n), np.arange(n), copies)
+        values = log_sums(exponents, n, np.ones(n), np.arange(n), sets)
         scales = np.log(stretches / (n - own)) + len(kernel) / 2 * np.log(shrink)
         values += scales[:, 0] + log_scales(kernel)
         if measure == "lebesgue":
-            values -= log_jacobians(np.log(self._state["data"]))
+            values -= log_jacobians(np.log(self._shares))
         return values[rows]
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
@@ -247,11 +244,8 @@ class LogRatioKDE(KernelEstimator):
 
     def _marginal(self, columns: list[int]) -> dict[str, Any]:
         projection = ilr_projection(len(self.parts), columns)
-        return {
-            "data": self._state["data"][:, columns],
-            "bw": projection.T @ self._ilr_kernel() @ projection,
-            "transform": "ilr",
-        }
+        kernel = projection.T @ self._ilr_kernel() @ projection
+        return {"bw": kernel, "transform": "ilr"}
 
     def _describe(self) -> tuple[list[tuple[str, str]], list[Grid], list[str]]:
         names = self._coordinate_names()
@@ -264,14 +258,9 @@ class LogRatioKDE(KernelEstimator):
             ("Bandwidth", selector.title if selector else "Given"),
         ]
         if self.selector not in ("given", "normal"):
-            n_distinct = len(distinct_compositions(self._state["data"])[1])
-            binned = is_binned(n_distinct, len(names))
-            sums = "Binned" if binned else "Exact"
-            if (
-                self.selector == "auto"
-                and len(names) > 3
-                and n_distinct > MOST_ROWS_FOR_AUTO
-            ):
+            size = self._n_distinct(), len(names)
+            sums = "Binned" if is_binned(*size) else "Exact"
+            if is_sampled(self.selector, *size):
                 sums = f"Of {MOST_ROWS_FOR_AUTO:,} rows"
             facts.append(("Sums over pairs", sums))
         return facts, [Grid(matrix)], []

@@ -8,9 +8,8 @@ import numpy as np
 from compreg._checks.messages import check_count, count
 from compreg._checks.parts import part_names
 from compreg._numerics import Array
-from compreg._numerics.logratios import ilr_contrasts
 from compreg.kde._adaptive import AdaptiveKDE
-from compreg.kde._density import Density, from_ilr, ilr_projection
+from compreg.kde._density import Density, from_ilr, ilr_projection, to_ilr
 from compreg.kde._logratio import LogRatioKDE, read_covariance
 from compreg.kde._normals import Normals, draw, overlap
 from compreg.kde._plugin import variance_term
@@ -119,9 +118,8 @@ class NormalMixture(Density):
                 f"{type(kde).__name__}."
             )
         named = self._state["labelled"] and kde._state["labelled"]
-        if len(kde.parts) != len(self.parts) or (
-            named and {*kde.parts} != {*self.parts}
-        ):
+        names_differ = named and set(kde.parts) != set(self.parts)
+        if names_differ or len(kde.parts) != len(self.parts):
             raise ValueError(
                 f"The estimate has parts {kde.parts}, and the density {self.parts}; "
                 "they must be the same."
@@ -163,7 +161,7 @@ class NormalMixture(Density):
         return overlap(terms) - 2 * overlap(own, terms) + overlap(own)
 
     def _log_density(self, logs: Array, rough: bool, without: Array | None) -> Array:
-        return self._normals().log_density(logs @ ilr_contrasts(len(self.parts)))
+        return self._normals().log_density(to_ilr(logs))
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         return from_ilr(draw([self._normals()], size, rng))

@@ -37,29 +37,36 @@ class Normals(NamedTuple):
     """m normals with a covariance each, or m kernels that share one.
 
     The shapes are m, m × d and (m or 1) × d × d. Kernels also know their `rows`: the
-    ascending numbers of the distinct rows that they sit on.
+    ascending numbers of the distinct rows that they sit on. In a cross-validated
+    estimate, `fold` is the fold that their fit left out.
     """
 
     weights: Array
     means: Array
     covariances: Array
     rows: Array | None = None
+    fold: int = 0
+
+    @classmethod
+    def kernels(cls, points: Array, covariance: Array) -> "Normals":
+        """Kernels of equal weight, one on each of the points."""
+        n = len(points)
+        return cls(np.full(n, 1 / n), points, covariance[None], np.arange(n))
 
     def log_density(
         self, points: Array, rough: bool = False, without: Array | None = None
     ) -> Array:
-        """The log of the sum; at each point, `without` the kernel of one row."""
+        """The log of the sum at each point, less the kernel on its row in `without`."""
         if self.rows is None:
             used = self.weights > 0
-            normals = self.means[used], self.covariances[used]
-            return log_sums(
-                log_normals(points, *normals), len(points), self.weights[used]
-            )
+            exponents = log_normals(points, self.means[used], self.covariances[used])
+            return log_sums(exponents, len(points), self.weights[used])
         # Principal axes, so that the bins are the same for any order of the parts.
         variances, axes = np.linalg.eigh(self.covariances[0])
         whiten = axes / np.sqrt(variances)
         targets, sources = ((x - self.means[0]) @ whiten for x in (points, self.means))
         without = np.full(len(points), -1) if without is None else without
+        # The position of the kernel to leave out at each point, or -1 for none.
         own = np.searchsorted(self.rows[:-1], without)
         own[self.rows[own] != without] = -1
         m, d = sources.shape
@@ -83,13 +90,16 @@ class Normals(NamedTuple):
         )
 
 
-def joined(terms: Sequence[Normals]) -> Normals:
-    """One set of all the normals, whose covariances are listed as they were."""
-    return Normals(*(np.concatenate([term[k] for term in terms]) for k in range(3)))
+def joined(terms: Sequence[Normals], fold: int = 0) -> Normals:
+    """Concatenate the terms' weights, means and covariances."""
+    weights, means, covariances = (
+        np.concatenate([term[k] for term in terms]) for k in range(3)
+    )
+    return Normals(weights, means, covariances, fold=fold)
 
 
 def _grouped(terms: Sequence[Normals]) -> tuple[Normals, Array]:
-    """`joined`, with kernels first, and how many normals share each covariance."""
+    """Join the terms, kernels first, and count the normals of each covariance."""
     terms = sorted(terms, key=lambda term: term.rows is None)
     counts = [(len(term.weights), len(term.covariances)) for term in terms]
     return joined(terms), np.concatenate([np.full(k, m // k) for m, k in counts])
@@ -97,7 +107,7 @@ def _grouped(terms: Sequence[Normals]) -> tuple[Normals, Array]:
 
 def draw(terms: Sequence[Normals], size: int, rng: np.random.Generator) -> Array:
     """Random points from a sum whose weights add up to 1, size × d."""
-    (weights, means, covariances, _), sizes = _grouped(terms)
+    (weights, means, covariances, *_), sizes = _grouped(terms)
     chosen = rng.choice(len(weights), size, p=weights)
     groups = np.searchsorted(np.cumsum(sizes), chosen, side="right")
     points = rng.standard_normal((size, means.shape[1]))
@@ -116,20 +126,21 @@ def overlap(first: Sequence[Normals], second: Sequence[Normals] | None = None) -
     a_starts, b_starts = (np.r_[0, np.cumsum(sizes)] for sizes in (a_sizes, b_sizes))
     total = 0.0
     for g, covariance in enumerate(a.covariances):
+        # A square is symmetric, so it takes the later groups twice and no earlier one.
         own, skip = slice(*a_starts[g : g + 2]), 0 if second else g
         later, sizes = slice(b_starts[skip], None), b_sizes[skip:]
         x, y = a.means[own] - a.means[own.start], b.means[later] - a.means[own.start]
         sums = covariance + b.covariances[skip:]
         precisions = np.repeat(np.linalg.inv(sums), sizes, axis=0)
         slopes = np.einsum("jk,jkl->jl", y, precisions)
-        levels = np.repeat(log_scales(sums), sizes) - (y * slopes).sum(axis=1) / 2
-        right = np.vstack([precisions.reshape(len(y), -1).T / -2, slopes.T, levels])
+        intercepts = np.repeat(log_scales(sums), sizes) - (y * slopes).sum(axis=1) / 2
+        right = np.vstack([precisions.reshape(len(y), -1).T / -2, slopes.T, intercepts])
         squares = (x[:, :, None] * x[:, None]).reshape(len(x), -1)
         left = np.column_stack([squares, x, np.ones(len(x))])
         weights = b.weights[later].copy()
         if not second:
             weights[len(x) :] *= 2
         for at in row_blocks(len(x), len(y)):
-            terms = np.maximum(left[at] @ right, levels.max() + LEAST_EXPONENT)
+            terms = np.maximum(left[at] @ right, intercepts.max() + LEAST_EXPONENT)
             total += a.weights[own][at] @ np.exp(terms, out=terms) @ weights
     return float(total)

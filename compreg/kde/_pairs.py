@@ -43,7 +43,7 @@ def _kernels(exponents: Array, radial: bool) -> Array:
 
 
 def _exact_moments(z: Array, weights: Array, half: int, radial: bool) -> list[Array]:
-    """Σ_ij w_i w_j k(u) u^⊗2h for h ≤ `half` and each of `_kernels`, unsymmetrised.
+    """The moments Σ_ij w_i w_j k(u) u^⊗2h, for h ≤ `half` and each k of `_kernels`.
 
     Expanding u = z_i - z_j by the binomial theorem turns the sums into matrix
     products, and by symmetry no power of z_j above the h-th is needed.
@@ -71,14 +71,12 @@ def _exact_moments(z: Array, weights: Array, half: int, radial: bool) -> list[Ar
 
     low_sums, middle = thread_sum(strip, range(0, n, _BLOCK_ROWS))
     low_sums *= weights[:, None]
-    sums, end = [], 0
-    for power in powers[:half]:
-        sums.append(low_sums[..., end : (end := end + power.shape[1])])
+    ends = np.cumsum([power.shape[1] for power in powers[:half]])
+    sums = np.split(low_sums, ends[:-1], axis=-1)
     moments = []
     for h in range(half + 1):
-        moment = (
-            (-1) ** h * comb(2 * h, h) * (powers[h].T @ sums[h] if h < half else middle)
-        )
+        balanced = powers[h].T @ sums[h] if h < half else middle
+        moment = (-1) ** h * comb(2 * h, h) * balanced
         for m in range(h):
             cross = powers[h].T @ row_products(powers[h - m], sums[m])
             moment += 2 * (-1) ** m * comb(2 * h, m) * cross
@@ -98,11 +96,10 @@ class _Lags:
     @classmethod
     def listed(cls, points: Array, weights: Array) -> "_Lags":
         i, j = np.triu_indices(len(points), 1)
-        differences = points.T.take(np.append(i, 0), 1) - points.T.take(
-            np.append(j, 0), 1
-        )
         counts = np.append(2 * weights[i] * weights[j], weights @ weights)
-        return cls(differences, counts)
+        # The last difference, 0, stands for every row with itself.
+        i, j = np.append(i, 0), np.append(j, 0)
+        return cls(points.T.take(i, 1) - points.T.take(j, 1), counts)
 
     @classmethod
     def binned(cls, points: Array, weights: Array, kernel: Array) -> "_Lags":
@@ -122,8 +119,8 @@ class _Lags:
 class Pairs:
     """The n² differences u of a sample whose distinct rows occur `counts` times."""
 
-    def __init__(self, points: Array, counts: Array, exact: bool = False) -> None:
-        self.binned = not exact and is_binned(*points.shape)
+    def __init__(self, points: Array, counts: Array) -> None:
+        self.binned = is_binned(*points.shape)
         self.points, self.counts = points, counts
         self.n, self.dimension = float(counts.sum()), points.shape[1]
         self._lattices: list[tuple[Array, _Lags]] = []
@@ -154,6 +151,7 @@ class Pairs:
     def _moments(
         self, kernel: Array, half: int, radial: bool = False
     ) -> tuple[Array, list[Array]]:
+        """The kernel's whitening matrix, and the mean moments of the whitened u."""
         lags = self._lags(kernel, radial)
         values, vectors = np.linalg.eigh(kernel - lags.blur if lags else kernel)
         whiten = (vectors / np.sqrt(values)) @ vectors.T
@@ -165,6 +163,7 @@ class Pairs:
         return whiten, [scale * moment for moment in moments]
 
     def _lags(self, kernel: Array, same_shape: bool) -> _Lags | None:
+        """The differences as a list, or on a lattice that suits the kernel, or None."""
         if not self.binned:
             return self._listed
         for own, lags in [] if same_shape else self._lattices:

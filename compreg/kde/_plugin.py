@@ -29,11 +29,13 @@ def variance_term(matrix: Array, n: float) -> tuple[float, Array]:
 
 
 def _normal_pilot(pairs: Pairs, order: int) -> float:
+    """The best pilot's SD for derivatives of this order, if the data were normal."""
     d = pairs.dimension
     return np.sqrt(2) * (2 / (pairs.n * (d + order))) ** (1 / (d + order + 2))
 
 
 def _minimise_amise(psi4: Array, n: float) -> Array:
+    """The matrix of least AMISE, given the mean fourth derivatives, d × d × d × d."""
     d = len(psi4)
     identity, quadratic = np.eye(d), psi4.reshape(d * d, d * d)
 

@@ -13,7 +13,7 @@ Criterion = Callable[[Array], tuple[float, Array]]
 
 _LONGEST_STEP, _SHORTEST_STEP, _MOST_STEPS = 0.3, 1e-8, 2_000
 _ROUNDING = 1e-11
-_RUNG = log(3)
+_LOG_STEP = log(3)
 
 
 def best_matrix(
@@ -24,7 +24,7 @@ def best_matrix(
     `criterion` gives a value and its gradient, and varies by about `size`. This is
     BFGS in the steps S of H = R exp(S) R', so rotating the data rotates the whole
     path. The steps are capped: SciPy's line searches leap over the shallow minima of
-    LSCV into the abyss behind them.
+    LSCV to where it falls without bound.
     """
 
     def evaluate(root: Array) -> tuple[float, Array]:
@@ -49,12 +49,12 @@ def best_matrix(
             continue
         if floor and np.linalg.norm(trial, -2) ** 2 < floor * start:
             return trial @ trial.T
-        inverse_hessian = _updated(inverse_hessian, cut * step, new_slope - slope)
+        inverse_hessian = _bfgs_update(inverse_hessian, cut * step, new_slope - slope)
         root, value, slope, damping = trial, new_value, new_slope, 1.0
     raise RuntimeError("The search for a bandwidth did not converge; try bw='normal'.")
 
 
-def _updated(inverse_hessian: Array, step: Array, change: Array) -> Array:
+def _bfgs_update(inverse_hessian: Array, step: Array, change: Array) -> Array:
     """The BFGS update, or longer steps where the criterion curves downwards."""
     curvature = step @ change
     if curvature <= 0:
@@ -80,14 +80,14 @@ def best_number(
     low, high = map(log, bounds)
     best = origin = min(max(log(start), low), high)
     seen = {origin}
-    for step, end in ((-_RUNG, low), (_RUNG, high)):
+    for step, end in ((-_LOG_STEP, low), (_LOG_STEP, high)):
         position, misses = origin, int(best != origin)
         while misses < patience and position != end:
             position = min(max(position + step, low), high)
             seen.add(position)
-            best, misses = (
-                (position, 0) if at(position) < at(best) else (best, misses + 1)
-            )
+            misses += 1
+            if at(position) < at(best):
+                best, misses = position, 0
     if best in (low, high):
         return bounds[best == high]
     bracket = max(p for p in seen if p < best), min(p for p in seen if p > best)

@@ -14,13 +14,14 @@ from compreg._numerics.logratios import ilr_contrasts
 from compreg.kde import _crossval, _plugin
 from compreg.kde._lattice import MOST_DIMENSIONS
 from compreg.kde._pairs import Pairs
-from compreg.kde._tensors import matrix_power, narrowest
+from compreg.kde._tensors import least_ratio, matrix_power
 from compreg.kde._ties import (
     NARROWEST_LIKELIHOOD,
     Choice,
+    collapse_warning,
     distinct_rows,
-    narrow_warning,
     resist_ties,
+    row_numbers,
 )
 
 
@@ -51,10 +52,10 @@ def _auto(pairs: Pairs) -> Array:
     # Cross-validation is drawn to the lattice of rounded data, and with many parts to
     # any one close pair.
     is_tied = n_distinct < 0.95 * pairs.n
-    able = (SELECTORS[name] for name in ("scv", "plugin", "normal")[is_tied:])
-    rule = next(selector.rule for selector in able if selector.takes(d + 1, n_distinct))
+    names = ["plugin", "normal"] if is_tied else ["scv", "plugin", "normal"]
+    name = next(name for name in names if SELECTORS[name].takes(d + 1, n_distinct))
     least = 1.2 if is_tied else min(d / 5, 1.2)
-    return _crossval.rescaled(pairs, rule(pairs), least)
+    return _crossval.rescaled(pairs, SELECTORS[name].rule(pairs), least)
 
 
 _BINNED = (4, inf)
@@ -85,8 +86,13 @@ _NARROWEST_BESIDE_PLUGIN = 1 / 20
 
 
 def resolved(name: str, n_parts: int) -> str:
-    """The selector that a name stands for."""
+    """The selector that a name stands for: "auto" is the plug-in up to three parts."""
     return "plugin" if name == "auto" and n_parts <= 3 else name
+
+
+def is_sampled(name: str, n_rows: int, d: int) -> bool:
+    """Whether the selector sees only `MOST_ROWS_FOR_AUTO` of the distinct rows."""
+    return name == "auto" and d > MOST_DIMENSIONS and n_rows > MOST_ROWS_FOR_AUTO
 
 
 def check_size(name: str, n_parts: int, n_rows: int) -> None:
@@ -113,7 +119,7 @@ def check_size(name: str, n_parts: int, n_rows: int) -> None:
 
 
 def refuse_singular(values: Array, vectors: Array, parts: list[Any]) -> None:
-    """Name the parts that keep a log-contrast constant, from the ilr covariance."""
+    """Refuse an ilr covariance with a zero eigenvalue, naming the parts to blame."""
     flat = values <= max(1e-12 * values[-1], 1e-22)
     if not flat.any():
         return
@@ -137,26 +143,26 @@ def refuse_singular(values: Array, vectors: Array, parts: list[Any]) -> None:
 def _has_collapsed(name: str, matrix: Array, pairs: Pairs) -> bool:
     if name not in _CROSS_VALIDATED:
         return False
-    width = narrowest(matrix, _normal_scale(pairs))
+    width = least_ratio(matrix, _normal_scale(pairs))
     if name == "likelihood":
         return width < NARROWEST_LIKELIHOOD
     return width < _crossval.LSCV_FLOOR or (
         width < 2 * _NARROWEST_BESIDE_PLUGIN
-        and narrowest(matrix, _plugin.plugin(pairs)) < _NARROWEST_BESIDE_PLUGIN
+        and least_ratio(matrix, _plugin.plugin(pairs)) < _NARROWEST_BESIDE_PLUGIN
     )
 
 
 def select_matrix(name: str, points: Array, parts: list[Any], basis: Array) -> Choice:
     """Choose a matrix for the ilr `points`, whose kernel works in `points @ basis`."""
     name = resolved(name, len(parts))
-    rows, all_counts = distinct_rows(points)
+    rows, all_counts = distinct_rows(row_numbers(points))
     points = points[rows]
     check_size(name, len(parts), len(points))
     n, d = all_counts.sum(), points.shape[1]
     points = points - all_counts @ points / n
-    some: Array | slice = slice(None)
-    if name == "auto" and d > MOST_DIMENSIONS and len(points) > MOST_ROWS_FOR_AUTO:
-        some = np.random.default_rng(0).choice(len(points), MOST_ROWS_FOR_AUTO, False)
+    sample: Array | slice = slice(None)
+    if is_sampled(name, len(points), d):
+        sample = np.random.default_rng(0).choice(len(points), MOST_ROWS_FOR_AUTO, False)
 
     def select(counts: Array) -> Choice:
         centred = points - counts @ points / counts.sum()
@@ -168,20 +174,17 @@ def select_matrix(name: str, points: Array, parts: list[Any], basis: Array) -> C
         sphere = vectors / np.sqrt(values)
         if name == "samse":
             sphere = basis @ matrix_power(basis.T @ covariance @ basis, -0.5)
-        pairs = Pairs(centred[some] @ sphere, counts[some])
+        pairs = Pairs(centred[sample] @ sphere, counts[sample])
         rate = (pairs.n / counts.sum()) ** (2 / (d + 4))
         matrix, back = rate * SELECTORS[name].rule(pairs), np.linalg.inv(sphere)
         collapsed = _has_collapsed(name, matrix, pairs)
-        warning = (
-            narrow_warning(name, "bw='plugin'" if d < 3 else "bw='auto'")
-            if collapsed
-            else ""
-        )
+        remedy = "bw='plugin'" if d < 3 else "bw='auto'"
+        warning = collapse_warning(name, remedy) if collapsed else ""
         return Choice(back.T @ matrix @ back, warning)
 
     def tie_share(matrix: Array) -> float:
-        unit, counts = np.eye(d), all_counts[some]
-        pairs = Pairs(points[some] @ matrix_power(matrix, -0.5), counts)
+        unit, counts = np.eye(d), all_counts[sample]
+        pairs = Pairs(points[sample] @ matrix_power(matrix, -0.5), counts)
         copies = counts @ counts - pairs.n
         total = pairs.n**2 * pairs.density(unit)[0] / _plugin.peak(unit)[0] - pairs.n
         return copies / max(copies, total) if copies else 0
@@ -189,11 +192,5 @@ def select_matrix(name: str, points: Array, parts: list[Any], basis: Array) -> C
     if name == "normal":
         return select(all_counts)
     normal = _plugin.normal_factor(n, d) * (points.T * all_counts) @ points / (n - 1)
-    return resist_ties(
-        select,
-        tie_share,
-        all_counts,
-        d,
-        normal,
-        cross_validated=name in _CROSS_VALIDATED,
-    )
+    is_cv = name in _CROSS_VALIDATED
+    return resist_ties(select, tie_share, all_counts, d, normal, cross_validated=is_cv)

@@ -17,9 +17,6 @@ from compreg.kde._em import fit_mixtures
 from compreg.kde._normals import Normals, joined, log_normals
 from compreg.kde._plugin import normal_factor
 
-# Normals, with the number of the fold that their fit left out.
-Term = tuple[int, Normals]
-
 COMPONENTS = (1, 2, 3, 4, 6, 9, 14)
 # For some numbers of components: kernels' variances over their centres', as multiples
 # of the normal-scale rule's. Each kind of kernel takes two copies of the rows or more.
@@ -31,32 +28,32 @@ _LEAST_MEMBERSHIP, _LEAST_WEIGHT = 0.02, 0.005
 
 
 def held_out(
-    terms: Iterable[Term], left_out: Array, points: Array, rows: Array, rough: bool
+    terms: Iterable[Normals], left_out: Array, points: Array, rows: Array, rough: bool
 ) -> Array:
     """The log density at the `points` of `rows`, from the terms that never saw them.
 
     `left_out` flags the rows of each fold, folds × rows.
     """
     logs, left_out = np.full(len(rows), -np.inf), left_out[:, rows]
-    for fold, normals in terms:
-        at = np.flatnonzero(left_out[fold])
-        own = normals.log_density(points[at], rough, without=rows[at])
+    for term in terms:
+        at = np.flatnonzero(left_out[term.fold])
+        own = term.log_density(points[at], rough, without=rows[at])
         logs[at] = np.logaddexp(logs[at], own)
-    # One fold of each split has spoken for all of that split's.
+    # Only one fold of each split left a row out, so scale its terms up to full weight.
     return logs + np.log(len(left_out) / left_out.sum(axis=0))
 
 
-def _normals(fits: list[Normals], weight: float, widen: float = 1) -> list[Term]:
-    """The mean of the folds' mixtures."""
+def _mixtures(fits: list[Normals], weight: float, widen: float = 1) -> list[Normals]:
+    """The mean of the folds' mixtures, at this weight and multiple of the variances."""
     return [
-        (fold, Normals(weight / len(fits) * shares, means, widen * covariances))
-        for fold, (shares, means, covariances, _) in enumerate(fits)
+        Normals(weight / len(fits) * shares, means, widen * covariances, fold=fold)
+        for shares, means, covariances, _, fold in fits
     ]
 
 
 def _kernels(
     z: Array, counts: Array, fits: list[Normals], width: float, weight: float
-) -> Iterator[Term]:
+) -> Iterator[Normals]:
     """A kernel for each row and component, which keeps that component's variance."""
 
     def memberships(fit: Normals, at: slice) -> Array:
@@ -65,15 +62,15 @@ def _kernels(
         shares *= shares > _LEAST_MEMBERSHIP
         return shares * (counts[at] / shares.sum(axis=0))
 
-    for fold, fit in enumerate(fits):
+    for fit in fits:
         members = fill_rows(partial(memberships, fit), len(z), fit.means.size, axis=1)
-        for own, mean, covariance in zip(members, *fit[1:3], strict=True):
+        for k, (own, mean) in enumerate(zip(members, fit.means, strict=True)):
             if len(rows := np.flatnonzero(own)):
-                odds = width * normal_factor(own.sum(), z.shape[1])
-                means = mean + (z[rows] - mean) / np.sqrt(1 + odds)
+                ratio = width * normal_factor(own.sum(), z.shape[1])
+                means = mean + (z[rows] - mean) / np.sqrt(1 + ratio)
                 weights = own[rows] * (weight / len(fits) / len(z))
-                kernel = odds / (1 + odds) * covariance[None]
-                yield fold, Normals(weights, means, kernel, rows)
+                kernel = ratio / (1 + ratio) * fit.covariances[k, None]
+                yield Normals(weights, means, kernel, rows, fit.fold)
 
 
 def _rounding_blur(z: Array, counts: Array, to_logs: Array) -> Array:
@@ -87,16 +84,18 @@ def _rounding_blur(z: Array, counts: Array, to_logs: Array) -> Array:
         direction = (first - second) / np.linalg.norm(first - second)
         order = np.argsort(ratios := z @ direction)
         runs = np.flatnonzero(np.diff(ratios[order], prepend=-np.inf) > 1e-9)
-        total, own = (f.reduceat(counts[order], runs) for f in (np.add, np.maximum))
-        share = (total - own).max() / counts.sum()
+        totals = np.add.reduceat(counts[order], runs)
+        commonest = np.maximum.reduceat(counts[order], runs)
+        share = (totals - commonest).max() / counts.sum()
         blur += np.pi / 2 * share**2 * np.outer(direction, direction)
     return blur * 2 / to_logs.shape[1]
 
 
-def _weights(logs: Array, counts: Array, start: Array) -> Array:
+def _stacking_weights(logs: Array, counts: Array, start: Array) -> Array:
     """The weights of candidates with these held-out log densities, candidates × rows.
 
-    The first three are the normal, its wide kernels and its narrow ones.
+    They are found by EM. The first three candidates are the single normal, its wide
+    kernels and its narrow ones.
     """
     densities = np.exp(logs - logs.max(axis=0))
     weights = start / start.sum()
@@ -115,8 +114,8 @@ def _weights(logs: Array, counts: Array, start: Array) -> Array:
 
 def stack(
     z: Array, to_logs: Array, counts: Array, rng: np.random.Generator
-) -> tuple[list[Term], Array, dict[str, float]]:
-    """The terms, the rows of each fold, and the weight of each kind of estimate.
+) -> tuple[list[Normals], Array, dict[str, float]]:
+    """The stacked terms, the flags of each fold's rows, and each kind's weight.
 
     `z` holds distinct sphered rows, n × d, which occur `counts` times; `z @ to_logs`
     are their centred log-ratios, less a constant.
@@ -135,11 +134,12 @@ def stack(
     )
     training = counts[fitted] * ~left_out[:, fitted]
     widths = _WIDTHS if n <= _MOST_FOR_ALL_WIDTHS else _FEWER_WIDTHS
-    candidates: list[tuple[str, Callable[[float], Iterable[Term]]]] = []
+    # Candidates make their terms, at a weight, on demand: kernels take much memory.
+    candidates: list[tuple[str, Callable[[float], Iterable[Normals]]]] = []
     logs: list[Array] = []
     scores: list[float] = []
 
-    def offer(name: str, terms: Callable[[float], Iterable[Term]]) -> None:
+    def offer(name: str, terms: Callable[[float], Iterable[Normals]]) -> None:
         candidates.append((name, terms))
         logs.append(held_out(terms(1), left_out, z[scored], scored, rough=True))
 
@@ -148,37 +148,36 @@ def stack(
         if is_past_best or k * max(k, d + 1) > n:
             break
         fits = fit_mixtures(z[fitted], training, k, starts, blur, rng)
-        offer(f"{k}-component mixture", partial(_normals, fits))
+        offer(f"{k}-component mixture", partial(_mixtures, fits))
         scores.append(counts[scored] @ logs[-1])
-        first = fits[:n_folds]
+        one_split = fits[:n_folds]
         if k in widths:
             for width in widths[k]:
-                kernels = partial(_kernels, z, counts, first, width)
+                kernels = partial(_kernels, z, counts, one_split, width)
                 offer(f"{k}-component kernels", kernels)
-            offer("Tails", partial(_normals, first, widen=2.5))
+            offer("Tails", partial(_mixtures, one_split, widen=2.5))
         if k == 1:
-            far = partial(_normals, first, widen=9)
+            far_tails = partial(_mixtures, one_split, widen=9)
     # Among many rows the scores cannot tell close rivals apart. The clusters' kernels
     # then lead, since they alone both adapt and use every row.
-    start = np.array(
-        [max(1, n / _MOST_FITTED) ** ("kernels" in k) for k, _ in candidates]
-    )
+    lead = max(1, n / _MOST_FITTED)
+    start = np.array([lead if "kernels" in name else 1.0 for name, _ in candidates])
     start[:3] = 1
-    weights = _weights(np.array(logs), counts[scored], start)
+    weights = _stacking_weights(np.array(logs), counts[scored], start)
     # The next row may be unlike all of these, which no held-out row can show.
     unseen = 0.5 / (n + 1)
     weights = np.append((1 - unseen) * weights, unseen)
-    candidates.append(("Tails", far))
+    candidates.append(("Tails", far_tails))
 
     kinds: dict[str, float] = {}
-    found: list[Term] = []
+    found: list[Normals] = []
     for weight, (name, terms) in zip(weights, candidates, strict=True):
         if weight:
             kinds[name] = kinds.get(name, 0) + float(weight)
             found += terms(weight)
-    plain = [
-        (fold, joined(own))
+    mixtures = [
+        joined(own, fold)
         for fold in range(len(left_out))
-        if (own := [t for at, t in found if at == fold and t.rows is None])
+        if (own := [t for t in found if t.fold == fold and t.rows is None])
     ]
-    return plain + [term for term in found if term[1].rows is not None], left_out, kinds
+    return mixtures + [t for t in found if t.rows is not None], left_out, kinds

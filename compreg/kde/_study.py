@@ -9,9 +9,9 @@ import pandas as pd
 from compreg._checks.messages import check_count, check_option
 from compreg._numerics import Array, Seed
 from compreg._numerics.jobs import run_jobs
-from compreg._numerics.logratios import ilr_contrasts
 from compreg.kde._adaptive import adapt
 from compreg.kde._benchmarks import benchmark_densities
+from compreg.kde._density import to_ilr
 from compreg.kde._mixture import NormalMixture
 from compreg.kde._normals import Normals
 from compreg.kde._selectors import SELECTORS, check_size, select_matrix
@@ -26,11 +26,9 @@ _SAMPLES_PER_JOB = 20
 def _estimate(name: str, points: Array, parts: list[Any]) -> tuple[list[Normals], bool]:
     """A method's estimate, and whether its bandwidth collapsed."""
     if name == "adaptive":
-        return [normals for _, normals in adapt(points, parts, 0)[0]], False
-    n, d = points.shape
-    choice = select_matrix(name, points, parts, np.eye(d))
-    kernels = Normals(np.full(n, 1 / n), points, choice.bw[None], np.arange(n))
-    return [kernels], bool(choice.warning)
+        return adapt(points, parts, 0)[0], False
+    bw, warning = select_matrix(name, points, parts, np.eye(points.shape[1]))
+    return [Normals.kernels(points, bw)], bool(warning)
 
 
 def _run_samples(
@@ -41,13 +39,12 @@ def _run_samples(
     samples: range,
     seed: tuple[int, int],
 ) -> list[tuple[Any, ...]]:
-    parts = density.parts
+    """The study's rows for these samples of one density."""
     rows = []
     for sample in samples:
-        logs = density._draw(n, np.random.default_rng([*seed, sample]))
-        points = logs @ ilr_contrasts(len(parts))
+        points = to_ilr(density._draw(n, np.random.default_rng([*seed, sample])))
         for method, name in methods.items():
-            terms, collapsed = _estimate(name, points, parts)
+            terms, collapsed = _estimate(name, points, density.parts)
             rows.append((label, sample, method, density._ise(terms), collapsed))
     return rows
 

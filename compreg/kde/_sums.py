@@ -20,18 +20,18 @@ def log_sums(
     n_rows: int,
     weights: Array,
     without: Array | None = None,
-    copies: Array | None = None,
+    sets: Array | None = None,
 ) -> Array:
     """The log of exp(exponents(rows)) @ weights, a block of rows at a time.
 
-    Each row's sum is `without` the column that it names there, unless that is -1,
-    and without the columns that share that one's number in `copies`.
+    `without` gives each row a column to leave out, or -1 for none. If `sets` numbers
+    the columns, that column's whole set is left out.
     """
 
     def block(rows: slice) -> Array:
         terms = exponents(rows)
-        if without is not None and copies is not None:
-            terms[copies[without[rows], None] == copies] = -np.inf
+        if without is not None and sets is not None:
+            terms[sets[without[rows], None] == sets] = -np.inf
         elif without is not None:
             at = np.flatnonzero(without[rows] >= 0)
             terms[at, without[rows][at]] = -np.inf
@@ -46,7 +46,10 @@ def log_sums(
 def leave_one_out(
     exponents: Callable[[slice], Array], own: Array, counts: Array
 ) -> Array:
-    """`log_sums` at the kernels' centres, less one copy of each centre's `own` term."""
+    """The log sums at the centres of kernels that occur `counts` times.
+
+    Each lacks one copy of its centre's own kernel, whose exponent there is `own`.
+    """
     with np.errstate(divide="ignore"):
         diagonal = own + np.log1p(-1 / counts)
 
@@ -114,17 +117,17 @@ def _through_nodes(targets: Array, sources: Array, axes: list[Array]) -> Array:
             curves[axis] = np.exp(np.negative(squares, out=squares), out=squares)
         return curves
 
-    def spread(rows: slice) -> tuple[Array]:
+    def onto_nodes(rows: slice) -> tuple[Array]:
         first, second = factors(sources[rows])
         return (first.T @ second,)
 
-    def gather(rows: slice) -> Array:
+    def at_targets(rows: slice) -> Array:
         first, second = factors(targets[rows])
         return np.einsum("ij,ij->i", first @ grid, second)
 
-    (grid,) = thread_sum(spread, row_blocks(len(sources), width))
+    (grid,) = thread_sum(onto_nodes, row_blocks(len(sources), width))
     scale = (_NODE_STEP * np.sqrt(2 / np.pi)) ** len(axes)
-    return np.log(scale * fill_rows(gather, len(targets), width))
+    return np.log(scale * fill_rows(at_targets, len(targets), width))
 
 
 def log_gaussian_sums(targets: Array, sources: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Symmetric tensors, held as full arrays with one axis for each index."""
+"""Symmetric matrices and tensors, held as full arrays with an axis for each index."""
 
 from functools import lru_cache, reduce
 from math import comb, prod
@@ -14,8 +14,8 @@ def matrix_power(matrix: Array, power: float) -> Array:
     return (vectors * values**power) @ vectors.T
 
 
-def narrowest(matrix: Array | float, reference: Array | float) -> float:
-    """The least ratio, over directions, of one variance to another."""
+def least_ratio(matrix: Array | float, reference: Array | float) -> float:
+    """The least ratio, over directions, of a matrix's variance to the reference's."""
     root = matrix_power(np.atleast_2d(reference), -0.5)
     return float(np.linalg.eigvalsh(root @ np.atleast_2d(matrix) @ root)[0])
 
@@ -50,7 +50,7 @@ def multiplicities(dimension: int, order: int) -> Array:
     return sizes[labels]
 
 
-def symmetrize(tensor: Array) -> Array:
+def _symmetrize(tensor: Array) -> Array:
     """Average over all orders of the indices."""
     labels, sizes = _multi_indices(len(tensor), tensor.ndim)
     return (np.bincount(labels.ravel(), tensor.ravel()) / sizes)[labels]
@@ -78,4 +78,4 @@ def hermite(moments: list[Array], dimension: int) -> Array:
         ways = comb(order, 2 * k) * prod(range(1, 2 * k, 2))
         term = reduce(np.multiply.outer, [np.eye(dimension)] * k, moment)
         total += (-1) ** k * ways * np.ravel(term)
-    return symmetrize(total.reshape((dimension,) * order))
+    return _symmetrize(total.reshape((dimension,) * order))

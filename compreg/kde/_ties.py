@@ -1,24 +1,22 @@
 """Find repeated rows, and keep them from shrinking a bandwidth to spikes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count
 from compreg._numerics import Array
-from compreg.kde._tensors import narrowest
+from compreg.kde._tensors import least_ratio
 
 # Below this multiple of the normal-scale rule, a likelihood bandwidth has collapsed.
 NARROWEST_LIKELIHOOD = 0.01
 
-_SAME = 1e-11
+_SAME, _LOG_OF_ZERO = 1e-11, -800.0
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """A bandwidth, with what the user must be told about it."""
 
     bw: Any
@@ -27,6 +25,7 @@ class Choice:
 
 def row_numbers(logs: Array) -> Array:
     """Number the rows as they come; those that agree to rounding error share one."""
+    # A projection with irrational weights sorts copies next to each other.
     keys = logs @ np.sqrt(np.arange(2, logs.shape[1] + 2) / np.pi + np.e)
     if (np.diff(np.sort(keys)) > _SAME).all():
         return np.arange(len(logs))
@@ -39,11 +38,16 @@ def row_numbers(logs: Array) -> Array:
     return pd.factorize(numbers)[0]
 
 
-def distinct_rows(logs: Array) -> tuple[Array | slice, Array]:
-    """The first of each set of rows that share a number, and its copies."""
-    numbers = row_numbers(logs)
-    if numbers[-1] == len(logs) - 1:
-        return slice(None), np.ones(len(logs))
+def composition_numbers(shares: Array) -> Array:
+    """The `row_numbers` of the logs of shares, which may be zero."""
+    logs = np.log(shares, out=np.full_like(shares, _LOG_OF_ZERO), where=shares > 0)
+    return row_numbers(logs)
+
+
+def distinct_rows(numbers: Array) -> tuple[Array | slice, Array]:
+    """The first row that has each of these `row_numbers`, and how many rows have it."""
+    if numbers[-1] == len(numbers) - 1:
+        return slice(None), np.ones(len(numbers))
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
     return firsts, np.bincount(numbers).astype(float)
 
@@ -52,7 +56,7 @@ def is_rounded(values: Array, rows: Array | slice, counts: Array) -> bool:
     """Whether coarse rounding explains how the distinct `rows` lie and repeat."""
     n, some = len(values), values[rows][:20_000]
 
-    def pairs(counts: Array) -> float:
+    def tie_chance(counts: Array) -> float:
         return float(counts @ (counts - 1.0)) / (n * (n - 1))
 
     # Ratios still show the rounding of rows that were closed afterwards.
@@ -62,9 +66,9 @@ def is_rounded(values: Array, rows: Array | slice, counts: Array) -> bool:
         return True
     if len(counts) == n:
         return False
-    chances = [pairs(np.unique(part, return_counts=True)[1]) for part in values.T]
+    chances = [tie_chance(np.unique(part, return_counts=True)[1]) for part in values.T]
     # A fixed total settles one part.
-    return bool(pairs(counts) < 4 * np.prod(sorted(chances)[1:]))
+    return bool(tie_chance(counts) < 4 * np.prod(sorted(chances)[1:]))
 
 
 def _share_on_lattice(sd_in_steps: float, dimension: int) -> float:
@@ -95,11 +99,11 @@ def resist_ties(
         return choice
     untied = select(np.ones(n_distinct))
     # The distinct values of rounded data lie evenly, and ask for far too wide a kernel.
-    widest = 2 / narrowest(untied.bw, normal_scale)
+    widest = 2 / least_ratio(untied.bw, normal_scale)
     scale = min((n_distinct / n) ** (2 / (dimension + 4)), widest)
     while scale < 1 and tie_share(scale * untied.bw) > harmless:
         scale = min(1, 1.5 * scale)
-    if narrowest(choice.bw, scale * untied.bw) > 0.5:
+    if least_ratio(choice.bw, scale * untied.bw) > 0.5:
         return choice
     warning = (
         f"Only {n_distinct:,} of the {count(n, 'row')} are distinct, and the ties "
@@ -110,7 +114,7 @@ def resist_ties(
     return Choice(scale * untied.bw, f"{warning} {untied.warning}".strip())
 
 
-def narrow_warning(selector: str, remedy: str) -> str:
+def collapse_warning(selector: str, remedy: str) -> str:
     """Say that a cross-validated bandwidth has collapsed."""
     return (
         f"bw={selector!r} gave a collapsed bandwidth, and the estimate is likely to be "
