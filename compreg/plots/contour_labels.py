@@ -33,7 +33,7 @@ def label_contours(ax: Any, contours: Sequence[Contour], dots: Array) -> list[An
     texts, taken = [], list[Array]()
 
     def gaps(places: Array, others: list[Array]) -> Array:
-        """In boxes, so that 1 is just clear of a name, and 0.5 of a point."""
+        """Distances to `others` in label sizes: 1 clears a label, 0.5 a point."""
         tree = KDTree(np.vstack([[9, 9], *others]) / box)
         return tree.query(places / box, p=np.inf)[0]
 

@@ -17,8 +17,8 @@ from scipy import ndimage
 from compreg._numerics import Array
 from compreg._numerics.logratios import ilr_contrasts, softmax
 from compreg.plots.contour_labels import Contour, label_contours
-from compreg.plots.style import GUIDE, color, panels, plain
-from compreg.plots.triangle import ZOOM_BELOW, Triangle, positions, triangles
+from compreg.plots.style import GUIDE, LEGEND, color, panels, plain
+from compreg.plots.triangle import ZOOM_BELOW, Triangle, positions
 
 _MOST_POINTS = 5_000
 _LONE_POINTS = "#B34700"
@@ -47,7 +47,11 @@ class Layer:
 
 @dataclass
 class _Drawn:
-    """What an Axes holds, from which its key, limits and labels are made afresh."""
+    """What an Axes holds, from which its key, limits and labels are made afresh.
+
+    `groups` pairs labels with hues, `points` artists with hues, and `lines` contour
+    sets with their probabilities. `tints` gives each probability's opacity.
+    """
 
     parts: list[Any]
     groups: list[tuple[Any, Any]] = field(default_factory=list)
@@ -60,14 +64,14 @@ class _Drawn:
     texts: list[Any] = field(default_factory=list)
 
     def dashes(self, prob: float) -> Any:
-        """Labels would crowd several groups' contours, so dashes tell those apart."""
+        """A contour's dashes, which tell its probability if labels would crowd."""
         rank = sorted(self.tints).index(prob) if len(self.lines) > 1 else 0
         return _DASHES[rank % len(_DASHES)]
 
     def dot_color(self, hue: Any) -> Any:
-        """Points contrast with a lone density, and otherwise tell their group."""
+        """The points' colour: a contrast to a lone density, or else their group's."""
         is_lone = self.groups == [(None, to_rgb(color(0)))]
-        return _LONE_POINTS if is_lone else _ink(hue)
+        return _LONE_POINTS if is_lone else _darker(hue)
 
 
 def plot_layers(
@@ -80,23 +84,21 @@ def plot_layers(
     else:
         longest = max(len(str(layer.label)) for layer in shown[0])
         size = 3.8 + (n == 1) * 0.09 * max(longest - 6, 0), 3.4
-        figure, axes = triangles(n, ax, columns=2 if n == 4 else None, size=size)
+        columns = 2 if n == 4 else None
+        figure, axes = panels(n, ax, size=size, columns=columns, projection="ternary")
     for one, layers in zip(axes, shown, strict=True):
         if not (one.has_data() and hasattr(one, "_compreg_densities")):
             one._compreg_densities = _Drawn(layers[0].parts)
         drawn = one._compreg_densities
-        positions(drawn.parts, layers[0].parts)
+        positions(drawn.parts, layers[0].parts)  # refuses other parts than the axes'
         if not is_curve:
             draws = np.exp(np.vstack([layer.draws for layer in layers]))
             triangle = Triangle.on(one, layers[0].parts, draws, magnify)
+        # Fills are see-through, and paler for groups, so that none hides another.
+        ends = (0.5, 0.12) if len(layers) + len(drawn.groups) == 1 else (0.25, 0.06)
         for layer in layers:
-            hue = to_rgb(
-                color(len(drawn.groups)) if layer.color is None else layer.color
-            )
-            # Fills are see-through, and paler for groups, so that none hides another.
-            ends = (
-                (0.5, 0.12) if len(layers) == 1 and not drawn.groups else (0.25, 0.06)
-            )
+            default = color(len(drawn.groups))
+            hue = to_rgb(default if layer.color is None else layer.color)
             tints = np.linspace(*ends, len(layer.probs))
             drawn.groups.append((layer.label, hue))
             drawn.tints |= dict(zip(layer.probs, tints, strict=True))
@@ -108,30 +110,30 @@ def plot_layers(
             else:
                 _draw_contours(triangle, drawn, layer, hue, tints)
         _restyle(one, drawn)
-    if not legend:
-        return figure
-    key: dict[str, Any] = {
-        "handles": _key(axes[0]._compreg_densities),
-        "title": "Probability" if is_curve else f"Probability\n({measure})",
-        "frameon": False,
-        "fontsize": "small",
-        "title_fontsize": "small",
-        "alignment": "left",
-    }
+    if legend:
+        _draw_legend(figure, axes, measure)
+    return figure
+
+
+def _draw_legend(figure: Any, axes: list[Any], measure: str) -> None:
+    """Put the key beside the first panel, or below a figure that the panels fill."""
+    drawn = axes[0]._compreg_densities
+    handles = _key(drawn)
     for old in [old for old in figure.legends if old.get_gid() == __name__]:
         old.remove()
-    if is_curve:
-        axes[0].legend(loc="upper left", bbox_to_anchor=(1, 1), **key)
-    elif n > 1 and figure.get_constrained_layout() and len(figure.axes) == n:
-        key |= {"title": f"Probability ({measure})", "alignment": "center"}
-        columns = min(len(key["handles"]), 6)
-        figure.legend(loc="outside lower center", ncols=columns, **key).set_gid(
-            __name__
-        )
+    if len(drawn.parts) == 2:
+        title, corner = "Probability", (1.0, 1.0)
+    elif 1 < len(axes) == len(figure.axes) and figure.get_constrained_layout():
+        title = f"Probability ({measure})"
+        below = {"loc": "outside lower center", "ncols": min(len(handles), 6)}
+        style = LEGEND | below | {"alignment": "center"}
+        figure.legend(handles=handles, title=title, **style).set_gid(__name__)
+        return
     else:
-        left = 0.78 if len(key["handles"]) < 6 else 0.9
-        axes[0].legend(loc="upper left", bbox_to_anchor=(left, 1.12), **key)
-    return figure
+        title = f"Probability\n({measure})"
+        corner = (0.78 if len(handles) < 6 else 0.9, 1.12)
+    place = {"loc": "upper left", "bbox_to_anchor": corner}
+    axes[0].legend(handles=handles, title=title, **place, **LEGEND)
 
 
 def _restyle(ax: Any, drawn: _Drawn) -> None:
@@ -142,13 +144,11 @@ def _restyle(ax: Any, drawn: _Drawn) -> None:
         return
     dots = np.vstack([np.empty((0, 2)), *(a.get_offsets() for a, _ in drawn.points)])
     is_lone = len(drawn.lines) == 1
+    size = np.clip((100 if is_lone else 60) / max(len(dots), 1) ** 0.5, 2.5, 9)
+    # Where groups overlap, their points would bury the contours.
+    zorder = 2.5 if is_lone and len(dots) < 300 else 1.5
     for artist, _ in drawn.points:
-        artist.set_sizes([np.clip((100 if is_lone else 60) / len(dots) ** 0.5, 2.5, 9)])
-        # Where groups overlap, their points would bury the contours.
-        artist.set(
-            alpha=0.85 if is_lone else 0.7,
-            zorder=2.5 if is_lone and len(dots) < 300 else 1.5,
-        )
+        artist.set(sizes=[size], alpha=0.85 if is_lone else 0.7, zorder=zorder)
     for lines, probs in drawn.lines:
         dashes = [drawn.dashes(p) for p in probs]
         widths = [1.2 if dash == "-" and not is_lone else 0.8 for dash in dashes]
@@ -158,22 +158,18 @@ def _restyle(ax: Any, drawn: _Drawn) -> None:
     drawn.texts = label_contours(ax, drawn.contours, dots) if is_lone else []
 
 
-def _ink(hue: Any) -> tuple[float, ...]:
+def _darker(hue: Any) -> tuple[float, ...]:
     """A shade that shows against the hue's own fills."""
     return tuple(0.72 * channel for channel in hue)
 
 
 def _key(drawn: _Drawn) -> list[Any]:
+    """The legend's handles: the probabilities, the data, and the named groups."""
     is_lone, has_dots = len(drawn.groups) == 1, bool(drawn.lines and drawn.points)
     hue = drawn.groups[0][1] if is_lone else to_rgb(GUIDE)
+    edge: dict[str, Any] = {"ec": _darker(hue), "lw": 0.8}
     handles: list[Any] = [
-        Patch(
-            fc=(*hue, tint),
-            ec=_ink(hue),
-            lw=0.8,
-            ls=drawn.dashes(p),
-            label=f"{100 * p:g}%",
-        )
+        Patch(fc=(*hue, tint), ls=drawn.dashes(p), label=f"{100 * p:g}%", **edge)
         for p, tint in sorted(drawn.tints.items())
     ]
     if (n := drawn.most_rows) and (is_lone or not has_dots or n > _MOST_POINTS):
@@ -234,7 +230,9 @@ def _draw_curve(ax: Any, drawn: _Drawn, layer: Layer, hue: Any, tints: Array) ->
     opacities = 1 - (1 - tints) / (1 - np.r_[tints[1:], 0])
     for level, alpha in zip(layer.levels, opacities, strict=True):
         ax.fill_between(x, density, where=logs >= level, color=hue, alpha=alpha, lw=0)
-    ax.plot(x, np.where(density > 0, density, np.nan), color=_ink(hue), linewidth=1.2)
+    ax.plot(
+        x, np.where(density > 0, density, np.nan), color=_darker(hue), linewidth=1.2
+    )
     rug = {"transform": ax.get_xaxis_transform(), "linewidth": 0.6}
     alpha = min(1, 0.2 + 100 / (len(points) + 1))
     drawn.points.append((ax.vlines(points, 0, 0.03, alpha=alpha, **rug), hue))
@@ -251,7 +249,7 @@ def _draw_curve(ax: Any, drawn: _Drawn, layer: Layer, hue: Any, tints: Array) ->
 def _draw_contours(
     triangle: Triangle, drawn: _Drawn, layer: Layer, hue: Any, tints: Array
 ) -> None:
-    ax, ink, (shares, logs) = triangle.ax, _ink(hue), _on_mesh(layer, 220)
+    ax, ink, (shares, logs) = triangle.ax, _darker(hue), _on_mesh(layer, 220)
     mesh = triangle.place(shares.reshape(3, -1).T, layer.parts)
     points = triangle.place(_points(layer), layer.parts)
     # Rows on the boundary can give a level of 0, whose region is all that there is.

@@ -11,23 +11,36 @@ from matplotlib.ticker import MaxNLocator
 
 from compreg._numerics import Array
 from compreg.plots.fits import trace_plot
-from compreg.plots.points import dots, footnote, sample_note, thinned
-from compreg.plots.style import GUIDE, color, is_single, panels, plain, wrapped
-from compreg.plots.ties import circles, merge_ties, ties_note
+from compreg.plots.points import (
+    circles,
+    dots,
+    merge_ties,
+    sample_note,
+    thinned,
+    ties_note,
+)
+from compreg.plots.style import (
+    GUIDE_LINE,
+    LEGEND,
+    color,
+    footnote,
+    is_single,
+    panels,
+    plain,
+    wrapped,
+)
 from compreg.plots.traces import Trace
 
+# Normal quantiles; sorted residuals, parts × quantiles; and any envelope's two sides.
 QQ = tuple[Array, Array, Array | None]
-_GUIDE_LINE = {"color": GUIDE, "linewidth": 0.8, "zorder": 1}
 
 
 def _draw_qq(
     ax: Any, part: int, expected: Array, residuals: Array, band: Array | None
 ) -> None:
     if band is not None:
-        ax.fill_between(
-            expected, *band[:, part], color=color(part), alpha=0.18, linewidth=0
-        )
-    ax.plot(expected[[0, -1]], expected[[0, -1]], **_GUIDE_LINE)
+        ax.fill_between(expected, *band[:, part], color=color(part), alpha=0.18, lw=0)
+    ax.plot(expected[[0, -1]], expected[[0, -1]], **GUIDE_LINE)
     dots(ax, expected, residuals[part], part)
     ax.set(xlabel="Normal quantile", ylabel="Pseudo-residual")
 
@@ -45,7 +58,7 @@ def qq_plot(
     if shared:
         dot: dict[str, Any] = {"marker": "o", "linestyle": ""}
         handles = [Line2D([], [], color=color(j), **dot) for j in range(len(parts))]
-        axes[0].legend(handles, map(plain, parts), frameon=False, fontsize="small")
+        axes[0].legend(handles, map(plain, parts), **LEGEND)
     return figure
 
 
@@ -61,28 +74,24 @@ def diagnostics_plot(
     kinds, many = 2 if qq is None else 3, len(parts) > 6
     size = (2.5, 2.1) if many else (3.2, 2.7)
     figure, axes = panels(kinds * len(parts), ax, columns=kinds * (1 + many), size=size)
+    ylabel = "Pearson residual" if qq is None else "Pseudo-residual"
     for j, part in enumerate(parts):
-        first, *_, by_fitted, against = (
-            axes[kinds * j],
-            *axes[kinds * j : kinds * (j + 1)],
-        )
+        row = axes[kinds * j : kinds * (j + 1)]
+        first, by_fitted, against = row[0], row[-2], row[-1]
         first.set_title(wrapped(part, 20), loc="left", fontweight="bold")
         if qq is not None:
             _draw_qq(first, j, *qq)
         rows = thinned(observed.shape[1], abs(residuals[j]))
-        dots(by_fitted, fitted[j, rows], residuals[j, rows], j)
-        by_fitted.axhline(0, **_GUIDE_LINE)
-        by_fitted.set(
-            xlabel="Fitted share",
-            ylabel="Pearson residual" if qq is None else "Pseudo-residual",
-        )
         x, y = fitted[j, rows], observed[j, rows]
+        dots(by_fitted, x, residuals[j, rows], j)
+        by_fitted.axhline(0, **GUIDE_LINE)
+        by_fitted.set(xlabel="Fitted share", ylabel=ylabel)
         kept, counts = merge_ties(x, y)
         alone, tied, most = kept[counts == 1], kept[counts > 1], counts.max()
         dots(against, x[alone], y[alone], j)
         circles(against, x[tied], y[tied], counts[counts > 1], most, color(j))
         ends = [fitted[j].min(), fitted[j].max()]
-        against.plot(ends, ends, **_GUIDE_LINE)
+        against.plot(ends, ends, **GUIDE_LINE)
         against.set(xlabel="Fitted share", ylabel="Observed share")
         for one in (by_fitted, against):
             one.xaxis.set_major_locator(MaxNLocator(4))
@@ -102,25 +111,19 @@ def residual_plot(
     """Residuals along a covariate, with their mean by level or in equal bins."""
     x, levels, is_log = axis
     rows = np.flatnonzero(x >= 0 if levels else pd.notna(x))
-    x, count = pd.Series(x[rows]), int(np.clip(len(rows) // 10, 2, 12))
-    bins = (
-        x if levels or x.nunique() <= 15 else x.rank(pct=True).mul(count).pipe(np.ceil)
-    )
-    grid = x.groupby(bins).first() if bins is x else x.groupby(bins).median()
+    column = pd.Series(x[rows])
+    x = column.to_numpy()
+    if levels or column.nunique() <= 15:
+        bins, grid = column, column.groupby(column).first().to_numpy()
+    else:
+        bins = np.ceil(column.rank(pct=True) * np.clip(len(rows) // 10, 2, 12))
+        grid = column.groupby(bins).median().to_numpy()
+    is_alone = len(parts) == 1 or is_single(ax)
     shown: dict[str, list[Trace]] = {}
     for j, part in enumerate(parts):
         y = residuals[j, rows]
         means = pd.Series(y).groupby(bins).mean().to_numpy()
-        trace = Trace(
-            grid.to_numpy(),
-            means,
-            (part, j),
-            levels,
-            x=x.to_numpy(),
-            y=y,
-            is_residual=True,
-        )
-        is_alone = len(parts) == 1 or is_single(ax)
+        trace = Trace(grid, means, (part, j), levels, x=x, y=y, is_residual=True)
         shown.setdefault("" if is_alone else str(part), []).append(trace)
     return trace_plot(shown, *labels, ax, logs="x" * is_log)
 

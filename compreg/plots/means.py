@@ -30,9 +30,9 @@ def means_plot(
     is_line = column.dtype.kind in "fiuM" and len(levels) > _MOST_AS_LEVELS
     shown: dict[str, list[Trace]] = {}
     for j, (title, frame) in enumerate(panels.items()):
-        cells = (
-            frame.groupby(list(by), sort=False, observed=True) if by else [((), frame)]
-        )
+        cells = [((), frame)]
+        if by:
+            cells = frame.groupby(list(by), sort=False, observed=True)
         heading = "" if len(panels) == 1 or is_single(ax) else str(title)
         for values, own in cells:
             own = own.sort_values(variable) if is_line else own

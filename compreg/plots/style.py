@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import offset_copy
 
 from compreg._checks.messages import check_type
 
@@ -19,12 +17,20 @@ _PALETTE = (
     "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00",
     "#332288", "#999933", "#882255", "#44AA99", "#117733", "#555555",
 )  # fmt: skip
-_LONGEST_BESIDE = 6
+N_COLORS = len(_PALETTE)
 GUIDE = "#666666"
 DASHES = ("-", "--", ":", "-.")
-N_COLORS = len(_PALETTE)
 # The width of an average letter of a label, in inches.
 LETTER = 0.085
+
+GUIDE_LINE: dict[str, Any] = {"color": GUIDE, "linewidth": 0.8, "zorder": 1}
+SMALL_PRINT: dict[str, Any] = {"fontsize": "x-small", "color": "#555555"}
+LEGEND: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": "small",
+    "title_fontsize": "small",
+    "alignment": "left",
+}
 
 
 def color(position: int) -> str:
@@ -39,8 +45,14 @@ def plain(label: Any) -> str:
 
 
 def wrapped(label: Any, width: int) -> str:
-    """The same, on lines of at most `width` letters."""
+    """A user's text made `plain`, on lines of at most `width` letters."""
     return plain(textwrap.fill(str(label), max(width, 1)))
+
+
+def footnote(ax: Any, text: str) -> None:
+    """Put small print, if there is any, above the right of the axes."""
+    if text:
+        ax.set_title(text, loc="right", **SMALL_PRINT)
 
 
 def width_of(ax: Any) -> float:
@@ -57,11 +69,15 @@ def panels(
     count: int,
     ax: Any = None,
     *,
+    size: tuple[float, float],
     columns: int | None = None,
-    size: tuple[float, float] = (3.4, 3.0),
+    lone_scale: float = 1.4,
     projection: str | None = None,
 ) -> tuple[Figure, list[Any]]:
-    """The user's axes, or a new grid of `count` panels, each of `size` inches."""
+    """The user's axes, or a new grid of `count` panels, each of `size` inches.
+
+    A lone panel is `lone_scale` times as wide and high.
+    """
     if ax is not None:
         given = list(np.ravel(np.array(ax, object)))
         for one in given:
@@ -72,7 +88,7 @@ def panels(
         return _shown_once(axes[0].figure.figure), axes
     columns = columns or (count if count <= 4 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
-    scale = 1.4 if count == 1 else 1
+    scale = lone_scale if count == 1 else 1
     inches = (scale * size[0] * columns, scale * size[1] * rows)
     figure = plt.figure(figsize=inches, layout="constrained")
     axes = [
@@ -86,9 +102,9 @@ def panels(
 
 
 def _shown_once(figure: Figure) -> Figure:
-    """A notebook shows a cell's value, and then every figure that is still open.
+    """Keep a notebook from showing the figure both as a value and as an open figure.
 
-    It asks a value for HTML as it shows it, so that is when to close the figure.
+    It asks a cell's value for HTML as it shows it, so that is when to close the figure.
     """
     if "inline" in plt.get_backend():
         figure._repr_html_ = partial(plt.close, figure)  # type: ignore[method-assign]
@@ -96,29 +112,12 @@ def _shown_once(figure: Figure) -> Figure:
 
 
 def _with_projection(ax: Any, projection: str | None) -> Any:
-    """Put axes of the right kind in the place of plain ones."""
+    """Put axes of the right kind in the place of plain ones, the same on every call."""
     if projection is None or ax.name == projection:
         return ax
-    figure, place = ax.figure, ax.get_subplotspec() or ax.get_position().bounds
-    ax.remove()
-    add = figure.add_axes if isinstance(place, tuple) else figure.add_subplot
-    return add(place, projection=projection)
-
-
-def label_ternary(ax: Any, names: Sequence[Any]) -> None:
-    """Name the top, left and right corners, and rule the triangle."""
-    for axis, name in zip((ax.taxis, ax.laxis, ax.raxis), names, strict=True):
-        axis.set_label_text(plain(name))
-        axis.set_label_rotation_mode("horizontal")
-        axis.set_ticks([0.2, 0.4, 0.6, 0.8])
-    ax.tick_params(labelsize="x-small", labelrotation="horizontal", colors=GUIDE)
-    ax.grid(color="#DDDDDD", linewidth=0.5)
-    ax.set_axisbelow(True)
-    # Long names go under the lower corners, to leave the triangle its room.
-    if max(len(str(name)) for name in names[1:]) <= _LONGEST_BESIDE:
-        return
-    for axis, x, side in ((ax.laxis, -0.06, "left"), (ax.raxis, 1.06, "right")):
-        axis.set_label_coords(
-            x, 0, offset_copy(ax.transAxes, ax.figure, 0, -17, "points")
-        )
-        axis.label.set(ha=side, va="top", rotation=0)
+    if not hasattr(ax, "_compreg_replacement"):
+        figure, place = ax.figure, ax.get_subplotspec() or ax.get_position().bounds
+        ax.remove()
+        add = figure.add_axes if isinstance(place, tuple) else figure.add_subplot
+        ax._compreg_replacement = add(place, projection=projection)
+    return ax._compreg_replacement

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from compreg._checks.messages import listing
 from compreg._numerics import Array
 from compreg.plots.points import sample_note, thinned
-from compreg.plots.style import DASHES, color, wrapped
+from compreg.plots.style import DASHES, LEGEND, SMALL_PRINT, color, panels, wrapped
 from compreg.plots.ticks import log_scale
-from compreg.plots.triangle import Triangle, triangles
+from compreg.plots.triangle import Triangle
 
+_DOT: dict[str, Any] = {"linewidths": 0, "clip_on": False}
 _MEAN = {"marker": "D", "linestyle": "", "mec": "black", "ms": 8, "zorder": 4}
 _MARKERS = "o^sDv"
 
@@ -47,7 +48,7 @@ def ternary_plot(
     magnify: bool,
 ) -> Figure:
     """Points coloured by the covariate, and the fitted path or each level's mean."""
-    figure, (ax,) = triangles(1, ax, size=(4.4, 3.6))
+    figure, (ax,) = panels(1, ax, size=(4.4, 3.6), projection="ternary")
     sample = thinned(shares.shape[1])
     rows = sample[shares[:, sample].sum(axis=0) > 0]
     both = np.hstack([shares[:, rows], path]).T
@@ -56,92 +57,79 @@ def ternary_plot(
     points, path = np.split(placed.T, [len(rows)], axis=1)
     is_faint = along.elsewhere[rows] if along else np.zeros(len(rows), bool)
     sizes = np.where(is_faint, 0.25, 1) * (18 if len(rows) < 300 else 9)
-    dot: dict[str, Any] = {"linewidths": 0, "clip_on": False}
-    title = None
+    title, corner, x = None, "upper left", -0.08
     if along is None:
-        ax.scatter(*points, s=sizes, **dot, color=color(0), alpha=0.6)
+        ax.scatter(*points, s=sizes, color=color(0), alpha=0.6, **_DOT)
         ax.plot(*path, color=color(1), label="fitted", **_MEAN)
     elif along.levels:
-        title = wrapped(along.variable, 20)
+        title, corner = wrapped(along.variable, 20), "upper right"
+        x = 0.2 if len(along.levels) < 6 else 0
         _by_level(ax, along, along.x[rows], points, path, sizes)
     else:
-        _along_number(ax, along, along.x[rows], points, path, dot | {"s": sizes})
-    ax.legend(
-        title=title,
-        frameon=False,
-        fontsize="small",
-        title_fontsize="small",
-        alignment="left",
-        loc="upper right" if title else "upper left",
-        bbox_to_anchor=(
-            0.2 if title and len(path.T) < 6 else 0 if title else -0.08,
-            1.1,
-        ),
-    )
+        _along_number(ax, along, along.x[rows], points, path, sizes)
+    ax.legend(title=title, loc=corner, bbox_to_anchor=(x, 1.1), **LEGEND)
+    is_lone = len(_ours(ax.lines)) < 2
     notes = (
-        f"at {along.where}" if along and along.held and len(_paths(ax)) < 2 else "",
-        "rows at other levels are small" * bool(is_faint.any()),
+        f"at {along.where}" if along and along.held and is_lone else "",
+        "rows at other levels are small" if is_faint.any() else "",
         sample_note(len(sample), shares.shape[1]),
     )
-    for old in [text for text in ax.texts if text.get_gid() == __name__]:
+    for old in _ours(ax.texts):
         old.remove()
     if text := wrapped("; ".join(filter(None, notes)), 70):
-        where = {
-            "transform": ax.transAxes,
-            "ha": "center",
-            "va": "top",
-            "gid": __name__,
-        }
-        ax.text(0.5, -0.18, text, fontsize="x-small", color="#555555", **where)
+        place = {"transform": ax.transAxes, "ha": "center", "va": "top"}
+        ax.text(0.5, -0.18, text, gid=__name__, **place, **SMALL_PRINT)
     return figure
 
 
-def _paths(ax: Any) -> list[Any]:
-    return [line for line in ax.lines if line.get_gid() == __name__]
+def _ours(artists: Any) -> list[Any]:
+    """The artists that calls have marked for later ones; a line stands for each fit."""
+    return [artist for artist in artists if artist.get_gid() == __name__]
+
+
+def _name_fits(ax: Any, along: Along) -> None:
+    """Name the newest fit by its held values, and list all if there are several."""
+    lines = _ours(ax.lines)
+    lines[-1]._compreg_name = wrapped(along.where or f"fit {len(lines)}", 20)
+    if len(lines) > 1:
+        for line in lines:
+            line.set_label(line._compreg_name)
 
 
 def _by_level(
     ax: Any, along: Along, x: Array, points: Array, means: Array, sizes: Array
 ) -> None:
-    """Levels differ in colour, and several calls in their markers."""
-    earlier = _paths(ax)
-    marker = _MARKERS[len(earlier) % len(_MARKERS)]
+    """Draw each level's points and mean in a colour, with a marker for each call."""
+    marker = _MARKERS[len(_ours(ax.lines)) % len(_MARKERS)]
     named = {line.get_label() for line in ax.lines}
     for mean, (i, level) in zip(means.T, along.levels.items(), strict=True):
         own, name = x == i, wrapped(level, 20)
-        dot = {"marker": marker, "color": color(i), "linewidths": 0, "clip_on": False}
-        ax.scatter(*points[:, own], s=sizes[own], alpha=0.6, **dot)
-        style = _MEAN | {"marker": marker, "color": color(i)}
-        ax.plot(*mean[:, None], label=None if name in named else name, **style)
-    (key,) = ax.plot([], [], [], gid=__name__, **style | {"color": "white"})
-    key._compreg_key = wrapped(along.where or f"fit {len(earlier) + 1}", 20), None
-    for own in (*earlier, key) if earlier else ():
-        own.set_label(own._compreg_key[0])
+        style = {"marker": marker, "color": color(i)}
+        ax.scatter(*points[:, own], s=sizes[own], alpha=0.6, **_DOT, **style)
+        ax.plot(*mean[:, None], label=None if name in named else name, **_MEAN | style)
+    ax.plot([], [], [], gid=__name__, color="white", **_MEAN | {"marker": marker})
+    _name_fits(ax, along)
 
 
 def _along_number(
-    ax: Any, along: Along, x: Array, points: Array, path: Array, dot: dict[str, Any]
+    ax: Any, along: Along, x: Array, points: Array, path: Array, sizes: Array
 ) -> None:
-    """Paths from several calls differ in their dashes, and share one colour bar."""
-    label, earlier = along.variable, _paths(ax)
+    """Draw the points on a colour scale that calls share, and a path in new dashes."""
+    label, earlier = along.variable, _ours(ax.collections)
     if x.dtype.kind not in "fiu":
         days = (pd.Series(x) - along.x.min()) / pd.Timedelta(days=1)
         x, label = days.to_numpy(), f"{label} (days)"
     x, is_log = x.astype(float), along.is_log and (x > 0).all()
-    drawn = ax.scatter(*points, **dot, c=x, norm="log" if is_log else None)
-    style = {"c": "black", "lw": 1.8, "ls": DASHES[len(earlier) % len(DASHES)]}
-    (line,) = ax.plot(*path, **style, label="fitted", gid=__name__)
-    line._compreg_key = (
-        wrapped(along.where or f"fit {len(earlier) + 1}", 20),
-        drawn.norm,
-    )
-    if not earlier:
+    scale = "log" if is_log else None
+    drawn = ax.scatter(*points, s=sizes, c=x, norm=scale, gid=__name__, **_DOT)
+    dashes = DASHES[len(_ours(ax.lines)) % len(DASHES)]
+    ax.plot(*path, c="black", lw=1.8, ls=dashes, label="fitted", gid=__name__)
+    _name_fits(ax, along)
+    if earlier:
+        drawn.set_norm(norm := earlier[0].norm)
+        norm.autoscale(np.r_[norm.vmin, norm.vmax, x])
+    else:
         place = ax.inset_axes([1.04, 0.3, 0.035, 0.6], transform=ax.transAxes)
         ax.figure.colorbar(drawn, cax=place).set_label(wrapped(label, 30))
-    else:
-        drawn.set_norm(norm := earlier[0]._compreg_key[1])
-        norm.autoscale(np.r_[norm.vmin, norm.vmax, x])
-        for own in (*earlier, line):
-            own.set_label(own._compreg_key[0])
     if is_log:
         log_scale(ax.child_axes[-1].yaxis)

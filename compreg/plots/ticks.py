@@ -20,7 +20,7 @@ def _number(value: float, _: Any = None) -> str:
 class _LogLocator(Locator):
     """The finest set of round numbers whose labels fit the axis as it is drawn.
 
-    With a `least` one, they also include 0.
+    If `least` is given, they start there, and also include 0.
     """
 
     def __init__(self, least: float | None) -> None:
@@ -34,12 +34,12 @@ class _LogLocator(Locator):
         counts = (5, 3, 2) if high / low < 5 else ()
         # Lengths are in font sizes, of which matplotlib allows three for a tick.
         scale = 3 * axis.get_tick_space() / np.ptp(place(np.array(ends)))
-        for each in (
+        for candidates in (
             *(MaxNLocator(n, steps=[1, 2, 5]).tick_values(low, high) for n in counts),
             *(np.outer(10**powers, steps).ravel() for steps in ((1, 2, 5), (1, 3))),
             *(10 ** powers[powers % stride == 0] for stride in range(1, len(powers))),
         ):
-            ticks = np.array([tick for tick in each if low <= tick <= high])
+            ticks = np.array([tick for tick in candidates if low <= tick <= high])
             gaps = scale * np.diff(place(ticks))
             widths = np.array([0.32 * len(_number(tick)) + 0.5 for tick in ticks])
             needed = widths[1:] + widths[:-1] if axis.axis_name == "x" else 3
@@ -61,26 +61,26 @@ def log_scale(axis: Any, least: float | None = None) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _inches(text: str) -> float:
+def _text_inches(text: str) -> float:
     font, lines = FontProperties(size="small"), text.split("\n")
     measure = text_to_path.get_text_width_height_descent
     return max(measure(line, font, False)[0] for line in lines) / 72
 
 
 def level_labels(levels: Sequence[Any], inches: float) -> tuple[list[str], int, float]:
-    """Labels for an axis so long: their text, angle, and height in inches."""
+    """The levels' labels on an axis of this length, their angle, and their height."""
     room, texts = inches / len(levels), [str(level) for level in levels]
     longest = max(map(len, texts))
     word = max((len(word) for text in texts for word in text.split()), default=1)
     width = max(int(room / LETTER), word)
     labels = [wrapped(text, width) for text in texts]
     lines = 1 + max(label.count("\n") for label in labels)
-    if lines <= 5 and max(map(_inches, labels)) < room - 0.05:
+    if lines <= 5 and max(map(_text_inches, labels)) < room - 0.05:
         return labels, 0, 0.15 * lines
     width = max(_SLANTED_WIDTH, longest // max(int(room / 0.2), 1) + 6)
     labels = [wrapped(text, width) for text in texts]
     angle = 45 if room > 0.25 and longest <= _SLANTED_WIDTH else 90
-    return labels, angle, max(map(_inches, labels)) * np.sin(np.radians(angle))
+    return labels, angle, max(map(_text_inches, labels)) * np.sin(np.radians(angle))
 
 
 def name_levels(ax: Any, levels: Sequence[Any], inches: float) -> None:

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from compreg._checks.messages import listing
 from compreg._numerics import Array
-from compreg.plots.style import DASHES, GUIDE, N_COLORS, color, wrapped
+from compreg.plots.style import DASHES, GUIDE, LEGEND, N_COLORS, color, wrapped
 
 _MARKERS = "os^Dv"
 _MOST_IN_COLUMN = 14
@@ -55,9 +55,9 @@ class Trace:
 
     def hollow(self, rows: Array) -> Array:
         """Which of these points do not belong to the curve."""
-        return (
-            self.is_hollow[rows] if len(self.is_hollow) else np.zeros(len(rows), bool)
-        )
+        if len(self.is_hollow):
+            return self.is_hollow[rows]
+        return np.zeros(len(rows), bool)
 
     def has_rows_of(self, other: "Trace") -> bool:
         """Whether both have just the same points."""
@@ -69,9 +69,10 @@ def _distinct(items: Iterable[Any]) -> list[Any]:
 
 
 class Key:
-    """Colour goes to parts if they share a panel, else to groups, else to models.
+    """The styles and legend that tell `traces` apart; `shown` has them by panel.
 
-    Dashes and markers tell the rest apart.
+    Colour goes to parts if they share a panel, else to groups, else to models. Dashes
+    and markers tell the rest apart.
     """
 
     def __init__(self, traces: list[Trace], shown: Sequence[list[Trace]] = ()) -> None:
@@ -100,11 +101,11 @@ class Key:
         return group * len(self._models) + t.model[0]
 
     def marker(self, t: Trace) -> str:
-        """The shape of its points."""
+        """The shape of a trace's points."""
         return _MARKERS[self._style(t) % len(_MARKERS)]
 
     def line(self, t: Trace) -> dict[str, Any]:
-        """The style of its curve: a shade darker than the points, to show on them."""
+        """The style of a trace's curve, which is darker than its points."""
         ink = to_hex(tuple(0.8 * np.array(to_rgb(self.ink(t)))))
         if t.levels:
             return {"c": self.ink(t), "ls": "", "marker": self.marker(t), "mec": "k"}
@@ -126,6 +127,7 @@ class Key:
         return np.array([positions[level] for level in t.levels])[x] + shift
 
     def _group_names(self, firsts: list[Trace], is_titled: bool) -> list[str]:
+        """Each group's name in the legend, from its first trace."""
         names: list[str] = []
         has_calls = len({t.call for t in firsts}) > 1
         for t in firsts:
@@ -147,11 +149,10 @@ class Key:
         """Name whatever differs among the traces."""
         groups = [next(t for t in self.traces if t.group == g) for g in self.groups]
         models = [next(t for t in self.traces if t.model[0] == m) for m in self._models]
-        groups, models = (own * (len(own) > 1) for own in (groups, models))
+        groups, models = (own if len(own) > 1 else [] for own in (groups, models))
         wide = next((t for t in self.traces if t.wide_band is not None), None)
-        is_titled = not (
-            self._parts or models or wide or any(t.is_named for t in groups)
-        )
+        is_named = any(t.is_named for t in groups)
+        is_titled = not (self._parts or models or wide or is_named)
         entries: list[tuple[Any, Any]] = [
             (name, Line2D([], [], c=color(j), marker="o", ls=""))
             for name, j in self._parts
@@ -169,10 +170,10 @@ class Key:
                 entries.append((name, Line2D([], [], **style)))
         if wide:
             ink = GUIDE if entries else self.ink(wide)
-            bar = (
-                Line2D([], [], c="k", lw=1.6) if wide.levels else Patch(fc=(ink, 0.32))
-            )
-            shade = Patch(fc=(ink, 0.25 if wide.levels else 0.1))
+            bar: Any = Patch(fc=(ink, 0.32))
+            shade = Patch(fc=(ink, 0.1))
+            if wide.levels:
+                bar, shade = Line2D([], [], c="k", lw=1.6), Patch(fc=(ink, 0.25))
             level = f"{100 * wide.level:g}%"
             entries += [(f"{level} confidence", bar), (f"{level} prediction", shade)]
         if not entries:
@@ -183,10 +184,7 @@ class Key:
             title=wrapped(", ".join(self._varying), 26) if is_titled else None,
             ncols=math.ceil(len(entries) / _MOST_IN_COLUMN),
             **({"loc": "upper left", "bbox_to_anchor": (1, 1)} if outside else {}),
-            frameon=False,
-            fontsize="small",
-            title_fontsize="small",
-            alignment="left",
+            **LEGEND,
         )
         if outside:
             figure = ax.figure

@@ -1,32 +1,22 @@
 """A ternary diagram's scale: its corners, magnification and zoom, one to an Axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from compreg._checks.messages import listing
 from compreg._checks.parts import part_names
 from compreg._numerics import Array
-from compreg.plots.style import label_ternary, panels
+from compreg.plots.style import GUIDE, plain
 
 ZOOM_BELOW = 0.7
 _SLIVER_BELOW = 0.08
+_LONGEST_BESIDE = 6
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def triangles(count: int, ax: Any, **layout: Any) -> tuple[Figure, list[Any]]:
-    """Ternary `panels`. Plain axes that were replaced stand for their replacements."""
-    given = [] if ax is None else list(np.ravel(ax))
-    current = [getattr(one, "_compreg_replacement", one) for one in given]
-    figure, axes = panels(count, current or ax, projection="ternary", **layout)
-    for old, new in zip(given, axes, strict=False):
-        if new is not old:
-            old._compreg_replacement = new
-    return figure, axes
 
 
 def positions(drawn: Sequence[Any], parts: Sequence[Any]) -> list[int]:
@@ -53,29 +43,28 @@ def _powers(shares: Array) -> Array:
 
 @dataclass
 class Triangle:
-    """Ternary axes, on which each of the `parts` is multiplied by 10 ** `powers`."""
+    """Ternary axes, on which each of the `parts` is multiplied by 10 ** `powers`.
+
+    `least` holds the lowest coordinates that must stay in view.
+    """
 
     ax: Any
     parts: list[Any]
     powers: Array
-    least: Array = field(default_factory=lambda: np.ones(3))
+    least: Array
 
     @classmethod
-    def on(
-        cls, ax: Any, parts: Sequence[Any], shares: Array, magnify: bool = True
-    ) -> "Triangle":
+    def on(cls, ax: Any, parts: list[Any], shares: Array, magnify: bool) -> "Triangle":
         """The scale that `ax` has, or else one that suits `shares`, n × 3."""
         if ax.has_data() and hasattr(ax, "_compreg_triangle"):
             return ax._compreg_triangle
         # What others have drawn is in plain shares, and may lie anywhere.
         powers = _powers(shares) if magnify and not ax.has_data() else np.zeros(3)
-        names = [
-            f"{part} × 10{f'{power:.0f}'.translate(_SUPERSCRIPTS) if power > 1 else ''}"
-            if power
-            else part
-            for part, power in zip(parts, powers, strict=True)
-        ]
-        label_ternary(ax, names)
+        names = list(parts)
+        for j in np.flatnonzero(powers):
+            exponent = f"{powers[j]:.0f}" if powers[j] > 1 else ""
+            names[j] = f"{parts[j]} × 10{exponent.translate(_SUPERSCRIPTS)}"
+        _label_corners(ax, names)
         least = np.zeros(3) if ax.has_data() else np.ones(3)
         ax._compreg_triangle = cls(ax, list(parts), powers, least)
         return ax._compreg_triangle
@@ -97,8 +86,25 @@ class Triangle:
         side, ax = 1 - least.sum(), self.ax
         ax.set_ternary_min(*least)
         for axis, low in zip((ax.taxis, ax.laxis, ax.raxis), least, strict=True):
-            ticks = np.array(
-                MaxNLocator(5, steps=[1, 2, 5]).tick_values(low, low + side)
-            )
+            locator = MaxNLocator(5, steps=[1, 2, 5])
+            ticks = np.array(locator.tick_values(low, low + side))
             ticks = ticks[np.abs(ticks - low - side / 2) < 0.46 * side]
             axis.set_ticks(ticks, [f"{tick:.12g}" for tick in ticks])
+
+
+def _label_corners(ax: Any, names: Sequence[Any]) -> None:
+    """Name the top, left and right corners, and rule the triangle."""
+    for axis, name in zip((ax.taxis, ax.laxis, ax.raxis), names, strict=True):
+        axis.set_label_text(plain(name))
+        axis.set_label_rotation_mode("horizontal")
+        axis.set_ticks([0.2, 0.4, 0.6, 0.8])
+    ax.tick_params(labelsize="x-small", labelrotation="horizontal", colors=GUIDE)
+    ax.grid(color="#DDDDDD", linewidth=0.5)
+    ax.set_axisbelow(True)
+    # Long names go under the lower corners, to leave the triangle its room.
+    if max(len(str(name)) for name in names[1:]) <= _LONGEST_BESIDE:
+        return
+    below = offset_copy(ax.transAxes, ax.figure, 0, -17, "points")
+    for axis, x, side in ((ax.laxis, -0.06, "left"), (ax.raxis, 1.06, "right")):
+        axis.set_label_coords(x, 0, below)
+        axis.label.set(ha=side, va="top", rotation=0)
