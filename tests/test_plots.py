@@ -365,6 +365,16 @@ def test_ternary_plots_by_level_are_told_apart():
     assert len({one.get_marker() for one in legend.legend_handles[3:]}) == 2
 
 
+def test_a_ternary_path_can_follow_a_plot_by_level():
+    results = fitted("dirichlet")
+    (ax,) = results.plot_ternary("g").axes
+    for level in "uv":
+        results.plot_ternary("x", at={"g": level}, ax=ax)
+    (colour_bar,) = ax.child_axes
+    assert colour_bar.get_ylabel() == "x"
+    assert scattered(ax)[-1].norm is scattered(ax)[-2].norm
+
+
 def test_a_factor_that_the_curves_settle_is_held_at_each_ones_own_level():
     data = FRAME.assign(zone=np.where(FRAME.g == "w", "north", "south"))
     results = compreg.BetaModel.from_formula("y ~ x + g | zone", data).fit()
