@@ -79,8 +79,8 @@ class SimplexModel(ShareModel):
 class MultinomialModel(ShareModel):
     _family = Multinomial
 
-    def __init__(self, endog, exog, *, missing="raise", **keywords):
-        super().__init__(endog, {"mean": exog}, {}, missing, "raise", **keywords)
+    def __init__(self, endog, exog, *, absorb=None, collinear="raise", missing="raise"):
+        ShareModel.__init__(**locals())
 
     def _make_family(self, spec, options):
         return Multinomial(spec.parts, mean_link(spec, options))

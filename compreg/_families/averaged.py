@@ -135,9 +135,8 @@ class Averaged(Compound):
         # In the logs of the parts, for the share j and the logs a and b.
         second = 2 * triples + unit[:, :, None] * first[:, None]
         second -= (unit[:, None] + unit) * pairs[:, :, None]
-        return embedding.T @ first, np.einsum(
-            "jabn,ac,bd->jcdn", second, embedding, embedding, optimize=True
-        )
+        second = np.einsum("jabn,ac,bd->jcdn", second, *[embedding] * 2, optimize=True)
+        return embedding.T @ first, second
 
     def _stein_derivatives(self, eta: Predictors) -> tuple[Array, Array]:
         """Those derivatives for any mean, by Stein's lemma: E[f′ s'] = E[f″] Σ.

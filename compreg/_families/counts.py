@@ -155,11 +155,9 @@ class _InNewGroup(AveragedCounts):
 
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         by_node: Any = super().marginal(eta, part)
-        a, b = (
-            v.reshape(len(by_node.weights), -1)
-            for v in (by_node.each.a, by_node.each.b)
-        )
-        return CountMixture(by_node.weights, self.row_totals(eta), a, b)
+        weights, each = by_node.weights, by_node.each
+        a, b = (v.reshape(len(weights), -1) for v in (each.a, each.b))
+        return CountMixture(weights, self.row_totals(eta), a, b)
 
     def boundary(self, eta: Predictors) -> tuple[Array, Array]:
         each = [self.marginal(eta, j) for j in range(self.n_parts)]

@@ -98,9 +98,8 @@ class Inflated(Compound):
             a, p = (np.exp(v[self.with_zeros]) for v in (log_absent, log_present))
             none, cov = np.expm1(-log_any), cov[k:, k:]
             diagonal, cov_p = np.einsum("aan->an", cov) * a * p, (cov * p).sum(axis=1)
-            by_none = (diagonal - (1 + 2 * none) * p * cov_p).sum(
-                axis=0
-            ) + 2 * a * cov_p
+            trace = (diagonal - (1 + 2 * none) * p * cov_p).sum(axis=0)
+            by_none = trace + 2 * a * cov_p
             slopes[-1] = (1 + none) * (diagonal * (p - a) + none * p * by_none)
         return slopes
 

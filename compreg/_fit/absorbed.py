@@ -44,9 +44,7 @@ class Levels:
 
     def __init__(self, groups: Groupings, weights: Array) -> None:
         cells = groups.gram(weights)
-        diagonals = (
-            np.einsum("gaa->ga", cells[t, t]) for t in range(len(groups.names))
-        )
+        diagonals = (np.einsum("gaa->ga", v) for (s, t), v in cells.items() if s == t)
         scales = [(_RIDGE * abs(one).mean() + 1e-300) ** -0.5 for one in diagonals]
         scaled = {(s, t): v * (scales[s] * scales[t]) for (s, t), v in cells.items()}
         self._scales, self._factor = scales, BlockCholesky(groups.pattern, scaled)
@@ -149,9 +147,8 @@ class AbsorbedLikelihood(Likelihood):
     def _rows(self) -> RowLikelihood:
         """On the design within levels, which keeps the digits of raw years."""
         mean, *others = self.system.equations
-        system = System(
-            [replace(mean, matrix=self.within.matrix), *others], self.n_units
-        )
+        mean = replace(mean, matrix=self.within.matrix)
+        system = System([mean, *others], self.n_units)
         return RowLikelihood(self.family, self.data, system, self.weights, self.penalty)
 
     def given(self, effects: list[Array]) -> RowLikelihood:
@@ -235,10 +232,8 @@ class AbsorbedLikelihood(Likelihood):
         self, point: Point, step: Array, moves: list[Array], is_free: bool
     ) -> tuple[Point, Array, bool] | None:
         """Halve a step until the value does not fall; None if it always does."""
-        limit, least = (
-            self.system.equations[0].max_step,
-            point.value - 1e-12 * abs(point.value),
-        )
+        limit = self.system.equations[0].max_step
+        least = point.value - 1e-12 * abs(point.value)
         ratio = self._rows.system.step_ratio(step[None])[0]
         length = 1 / max(1, ratio, *(abs(v).max() / limit for v in moves))
         while length > 1e-9:
@@ -263,9 +258,8 @@ class AbsorbedLikelihood(Likelihood):
                 continue
             if point is None:
                 break
-            (step,), (is_definite,) = solve_definite(
-                point.information[None], point.gradient[None]
-            )
+            as_batch = point.information[None], point.gradient[None]
+            (step,), (is_definite,) = solve_definite(*as_batch)
             if not is_free or is_definite or want == Want.EXPECTED:
                 step = np.where(is_free and is_definite, step, 0)
                 return point, step, want == Want.OBSERVED

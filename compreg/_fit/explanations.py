@@ -69,10 +69,8 @@ def _no_maximum(regression: Regression, error: NoMaximumError, own_start: bool) 
         )
     else:
         cause = "The data hold no information that would stop it"
-    has_cure = (
-        regression.can_reduce_bias and regression.family.adjusts_bias_of == "mean"
-    )
-    if has_cure and moving[layout.positions(0)].any():
+    has_cure = regression.family.adjusts_bias_of == "mean"
+    if has_cure and regression.can_reduce_bias and moving[layout.positions(0)].any():
         cause = "This is separation: in some level or range, a part is never seen"
         where += " fit(bias='reduced') gives finite estimates and valid tests."
     return (

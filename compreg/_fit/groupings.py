@@ -208,10 +208,8 @@ class Groupings:
         for (s, t), cells in cov.items():
             by_row = cells.transpose(1, 2, 0).take(self._cells[s, t][2].codes, axis=2)
             for grouping in (s, t):
-                by_row = self._to_predictors(
-                    grouping, self._times_columns(grouping, by_row)
-                )
-                by_row = by_row.swapaxes(0, 1)
+                by_row = self._times_columns(grouping, by_row)
+                by_row = self._to_predictors(grouping, by_row).swapaxes(0, 1)
             total = total + (by_row if s == t else by_row + by_row.swapaxes(0, 1))
         return total
 

@@ -133,9 +133,8 @@ class IntegratedLikelihood(Likelihood):
         def total(chunk: Integrand, found: Integral) -> Array:
             scores = chunk.system.by_equation(found.row_scores[:, None])
             fixed = chunk.system.gradient(scores, chunk.system.columns(ALL))[0]
-            random = self._root_scores(
-                chunk, [v.sum(axis=0) for v in found.root_scores]
-            )
+            by_root = [values.sum(axis=0) for values in found.root_scores]
+            random = self._root_scores(chunk, by_root)
             return np.concatenate([[found.loglike.sum()], fixed, *random])[None]
 
         each = self._over_chunks(points, total)
@@ -176,10 +175,8 @@ class IntegratedLikelihood(Likelihood):
         diagonal = information.diagonal()
         total = self.system.n_rows if self.weights is None else self.weights.sum()
         steps = [np.full(e.size, 2 * e.max_step) for e in self.system.equations]
-        units, of_roots = (
-            np.minimum(np.sqrt(total / diagonal), np.concatenate(steps)),
-            [],
-        )
+        units = np.minimum(np.sqrt(total / diagonal), np.concatenate(steps))
+        of_roots = []
         for block, root in zip(self.random, self.split(theta), strict=True):
             at, limit = self.system.slices[block.equation], block.design.max_step / 5
             units[at] = np.maximum(np.minimum(units[at], limit), abs(root).max() / 10)
@@ -333,10 +330,8 @@ class IntegratedLikelihood(Likelihood):
     ) -> Peak:
         """Hold a precision at infinity, if it is on its way; differences fail there."""
         system, start = self.system, found.point.copy()
-        limit = self.family.precision_limit(
-            self.data, system.row_predictors(start, ALL)
-        )
-        if limit is None:
+        eta = system.row_predictors(start, ALL)
+        if (limit := self.family.precision_limit(self.data, eta)) is None:
             return found
         at = system.slices[1]
         start[at] = limit * system.equations[1].columns(ALL).mean(axis=1)

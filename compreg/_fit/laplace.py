@@ -196,9 +196,8 @@ class Integrand:
             first, second = groups.level_sums[s, t]
             root_scores[s] -= first(times(_times(cells, roots[t]), inverse[s, t].mT))
             if s != t:
-                root_scores[t] -= second(
-                    times(_times(cells.mT, roots[s]), inverse[s, t])
-                )
+                weighted = _times(cells.mT, roots[s])
+                root_scores[t] -= second(times(weighted, inverse[s, t]))
 
         # Through the mode, which moves by H⁻¹ times the change in f's gradient.
         sums = groups.collect(by_eta[groups.active])

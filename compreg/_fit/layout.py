@@ -54,7 +54,7 @@ class Component:
 
 
 class Layout:
-    """The mean's terms by part, the other equations', then the random terms' spread."""
+    """The mean's terms by part, the other equations', then the random terms' SDs."""
 
     def __init__(
         self,

@@ -55,7 +55,7 @@ def checked_options(
     return options
 
 
-def maximize_own(
+def _maximize_own(
     regression: Regression, start: Array | None, maxiter: int, tol: float | None
 ) -> tuple[Regression, Estimate]:
     """The maximum, with any smoothness chosen and any quadrature refined."""
@@ -150,7 +150,7 @@ class _Whitened(LikelihoodModel):
         return -self.root.T @ information @ self.root
 
 
-def maximize_by(
+def maximize(
     method: str,
     regression: Regression,
     start: Array | None,
@@ -158,9 +158,11 @@ def maximize_by(
     options: dict[str, Any],
     callback: Callable[[Array], Any] | None,
 ) -> tuple[Regression, Estimate]:
-    """Run one of statsmodels' optimisers. `callback` gets the parameters."""
+    """Run our own search, or one of statsmodels'. `callback` gets the parameters."""
+    if method == "newton":
+        return _maximize_own(regression, start, maxiter, options.get("tol"))
     if regression.family.refinements() or regression.smooths:
-        regression = maximize_own(regression, start, 100, None)[0]
+        regression = _maximize_own(regression, start, 100, None)[0]
     likelihood = regression.likelihood
     whitened = _Whitened(likelihood, likelihood.start() if start is None else start)
     steps = 0

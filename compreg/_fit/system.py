@@ -104,11 +104,9 @@ class System:
         for i, e in enumerate(slots):
             for j, f in enumerate(slots[: i + 1]):
                 left, right = columns[i], columns[j]
-                half = (
-                    cov[self.slices[e], self.slices[f]].reshape(-1, len(right)) @ right
-                )
+                between = cov[self.slices[e], self.slices[f]].reshape(-1, len(right))
                 shape = self.equations[e].width, len(left), -1, right.shape[1]
-                half = half.reshape(shape)
+                half = (between @ right).reshape(shape)
                 block = np.einsum("apb...,p...->ab...", half, left)
                 first, second = places[i], places[j]
                 out[first, second], out[second, first] = block, block.swapaxes(0, 1)

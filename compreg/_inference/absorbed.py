@@ -48,12 +48,8 @@ def absorbed_effects(fit: Fit) -> Array | None:
         return None
     likelihood = _profile_of(fit)
     slopes = fit.params[fit.layout.positions(0)].reshape(fit.family.slots[0].width, -1)
-    each = zip(
-        likelihood.profile(fit.theta).effects, likelihood.within.means, strict=True
-    )
-    effects = _by_factor(
-        fit, [within - means[:, 0] @ slopes.T for within, means in each]
-    )
+    within, means = likelihood.profile(fit.theta).effects, likelihood.within.means
+    effects = _by_factor(fit, within) - _by_factor(fit, means)[:, 0] @ slopes.T
     first, *others = _places(fit)
     for at, shares in zip(others, level_shares(fit)[1:], strict=True):
         effects[first] += (centre := shares @ effects[at])
@@ -109,9 +105,8 @@ def _solved_error(fit: Fit, weights: Array) -> tuple[Array, Array]:
     by_level = weights.reshape(m, -1, mean.width)
     by_factor = [by_level[:, at].transpose(1, 2, 0) for at in _places(fit)]
     solved = point.levels.solve([by_factor[members[0]] for members in groups.members])
-    slopes = -weights @ _by_factor(fit, point.effect_slopes).reshape(
-        weights.shape[1], -1
-    )
+    of_effects = _by_factor(fit, point.effect_slopes).reshape(weights.shape[1], -1)
+    slopes = -weights @ of_effects
     means = _by_factor(fit, likelihood.within.means)[:, 0] @ mean.basis
     slopes[:, : mean.size] -= (by_level.mT @ means).reshape(m, -1)
     if not fit.errors.is_sandwich:
@@ -188,9 +183,8 @@ class GivenLevels:
             some = loadings[start : start + size].toarray()
             by_theta, whole = error_of(fit, np.kron(some, np.eye(width)))
             slopes.append(by_theta.reshape(len(some), width, -1))
-            cov.append(
-                np.einsum("nanb->nab", whole.reshape(len(some), width, -1, width))
-            )
+            whole = whole.reshape(len(some), width, -1, width)
+            cov.append(np.einsum("nanb->nab", whole))
         by_row = by_eta[0].transpose(2, 0, 1)
         variance = ((by_row @ np.concatenate(cov)) * by_row).sum(axis=2)
         return (by_row @ np.concatenate(slopes)).swapaxes(0, 1), variance.T

@@ -157,9 +157,8 @@ class BatchTest:
         if self.family.takes_warm_starts:
             # Under a true null, the Wald step lands almost on the restricted maximum.
             multipliers = solve_definite(cov[:, at], theta[:, at])[0]
-            start = np.delete(
-                theta - (cov @ multipliers[:, :, None])[:, :, 0], at, axis=1
-            )
+            step = (cov @ multipliers[:, :, None])[:, :, 0]
+            start = np.delete(theta - step, at, axis=1)
             near = wanted & ~((multipliers * theta[:, at]).sum(axis=1) > nobs / 2)
             search(near, start[near])
         search(wanted & np.isnan(values), None)

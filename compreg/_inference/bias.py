@@ -99,10 +99,8 @@ def _reduce_mean_bias(
         found = maximize(tilted, starts, maxiter=maxiter, step_ratio=system.step_ratio)
         theta, steps = found.point[0], steps + int(found.iterations[0])
     check_maximum(family, system, found)
-    converged, llf = (
-        bool(is_settled and found.status[0] == CONVERGED),
-        likelihood.value(theta),
-    )
+    converged = bool(is_settled and found.status[0] == CONVERGED)
+    llf = likelihood.value(theta)
     return Estimate(theta, llf, found.information[0], converged, steps, family)
 
 

@@ -91,16 +91,11 @@ def _group_codes(
 ) -> dict[str, Array]:
     """The codes of each grouping that has a `named` variable, and all of its values."""
     groupings, codes = fit.regression.spec.groupings, {}
-    wanted = {
-        key: grouping
-        for key, grouping in groupings.items()
-        if named & {*grouping.variables}
-    }
+    wanted = {key: g for key, g in groupings.items() if named & {*g.variables}}
     for key, grouping in wanted.items():
         if variables.keys() >= {*grouping.variables}:
-            labels = pd.MultiIndex.from_arrays(
-                [variables[v] for v in grouping.variables]
-            )
+            columns = [variables[name] for name in grouping.variables]
+            labels = pd.MultiIndex.from_arrays(columns)
             labels = labels if labels.nlevels > 1 else labels.get_level_values(0)
             codes[key] = grouping.index.get_indexer(labels)
             if codes[key].min() < 0:

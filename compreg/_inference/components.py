@@ -1,4 +1,4 @@
-"""The spread of the random effects, on its own scale."""
+"""The random effects' standard deviations and correlations, with their limits."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from compreg._inference.reference import contrast_table, law_of
 from compreg._numerics import Array
 from compreg._numerics.roots import se_of
 
-# Below this many of its own standard errors, a spread is at the boundary.
+# Below this many of its own standard errors, an SD is at the boundary.
 _AT_BOUNDARY = 1e-3
 
 

@@ -51,7 +51,9 @@ class Curves(Cells):
         """A fit's curves, as series × grid points."""
         ours, theirs, family = self._fit.regression, fit.regression, fit.family
         by_name = (
-            ours.spec.labelled and theirs.spec.labelled and not ours.spec.one_share
+            ours.spec.labelled
+            and theirs.spec.labelled
+            and not self._fit.family.one_share
         )
         names_differ = by_name and set(ours.spec.parts) != set(theirs.spec.parts)
         if theirs.spec.n_parts != ours.spec.n_parts or names_differ:

@@ -101,9 +101,8 @@ class Margins:
         if self._is_compact:
             mean, embedding = family.mean(eta), cast(Array, family.embedding)
             term = np.ones_like(mean) if in_logs else mean, embedding.T @ mean
-            return np.log(mean) if in_logs else mean, SoftmaxJacobian(
-                embedding, (term,)
-            )
+            jacobian = SoftmaxJacobian(embedding, (term,))
+            return np.log(mean) if in_logs else mean, jacobian
         if self._scale == "link":
             unit = np.eye(self._count, self._n_predictors)[:, :, None]
             return eta[0], np.broadcast_to(unit, (*unit.shape[:2], eta[0].shape[1]))

@@ -43,13 +43,12 @@ def null_model(fit: Fit) -> tuple[float, bool]:
     if not regression.override:
         with contextlib.suppress(NoEstimateError), progress("Null model"):
             llnull = regression.own_likelihood.null_value(fit.estimate)
+    designs, n = regression.spec.designs, regression.spec.n_rows
+    equations = zip(regression.system.equations, fit.family.slots, strict=True)
     nested = all(
-        spans(block, DenseBlock(ONE, ONE, 1, 1, block.offset), regression.spec.n_rows)
-        for block, slot in zip(
-            regression.system.equations, fit.family.slots, strict=True
-        )
-        if slot.section != CONSTANT
-        and regression.spec.designs[slot.section].intercept is None
+        spans(block, DenseBlock(ONE, ONE, 1, 1, block.offset), n)
+        for block, slot in equations
+        if slot.section != CONSTANT and designs[slot.section].intercept is None
     )
     return llnull, nested
 

@@ -198,9 +198,8 @@ def _without_random(
     if regression.spec.absorbed:
         given = GivenLevels.on(fit, groups, system.n_rows)
     theta = fit.theta[: system.size]
-    return Fitted(
-        fit, fit.family, system, theta, fit.cov, given=given, totals=totals
-    ), blocks
+    plain = Fitted(fit, fit.family, system, theta, fit.cov, given=given, totals=totals)
+    return plain, blocks
 
 
 def _expected(fitted: Fitted) -> Fitted:

@@ -58,9 +58,8 @@ def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
 
         # The law s ln F has the variance 2 s² (up + down) and the bias s (up - down).
         bias = unit @ found.bias
-        both = np.sqrt(
-            np.maximum(2 * _variances(unit, found.excess) - bias**2, bias**2)
-        )
+        excess = _variances(unit, found.excess)
+        both = np.sqrt(np.maximum(2 * excess - bias**2, bias**2))
         up, down = both * (both + bias), both * (both - bias)
         bend = found.power and 2 * bias * np.sqrt(plain / working) / found.power
         lost = (_variances(gradients, found.lost) + hidden) / (working + hidden)

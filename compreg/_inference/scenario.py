@@ -243,10 +243,8 @@ class Scenario:
                 full = np.zeros((len(x), len(design.columns)))
                 full[:, at], at = slopes, np.arange(len(design.columns))
                 for other in others.keys() & design.variables.keys():
-                    of_other = self._slopes(design, other)
-                    full[:, design.variables[other]] -= (
-                        of_other * others[other][:, None]
-                    )
+                    fall = self._slopes(design, other) * others[other][:, None]
+                    full[:, design.variables[other]] -= fall
                 slopes = full
             slopes = np.where(abs(x) > 0, slopes * x, 0) if in_logs else slopes
             if np.isnan(slopes).any():
@@ -310,7 +308,6 @@ class Scenario:
         sizes, axes = np.linalg.eigh(cov)
         sizes[abs(sizes) < 1e-9 * abs(sizes).max() + 1e-20] = 0
         apart = axes * np.emath.sqrt(sizes)
-        gradients = np.hstack(
-            [fitted.in_fit(by_theta), hidden_root(fitted.fit, by_level)]
-        )
+        hidden = hidden_root(fitted.fit, by_level)
+        gradients = np.hstack([fitted.in_fit(by_theta), hidden])
         return values, np.hstack([by_theta @ root_of(fitted.cov), apart]), gradients

@@ -70,9 +70,9 @@ def beta_normal_score(a: Array, b: Array, log_x: Array, log_rest: Array) -> Arra
 def logit_quantile_guess(a: Array, b: Array, z: Array) -> Array:
     """Near the logit of the quantile Φ(z); Abramowitz and Stegun's 26.5.22."""
     first, second = (1 / np.maximum(2 * v - 1, 0.4) for v in (a, b))
-    h, bend = 2 / (first + second), (z * z - 3) / 6
-    skew = (second - first) * (bend + 5 / 6 - 2 / (3 * h))
-    return np.log(a / b) + 2 * (z * np.sqrt(abs(h + bend)) / h + skew)
+    h, lam = 2 / (first + second), (z * z - 3) / 6
+    skew = (second - first) * (lam + 5 / 6 - 2 / (3 * h))
+    return np.log(a / b) + 2 * (z * np.sqrt(abs(h + lam)) / h + skew)
 
 
 def beta_quantile(a: Array, b: Array, q: float | Array) -> Array:

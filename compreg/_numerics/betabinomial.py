@@ -31,9 +31,8 @@ def tails(y: Array, total: Array, a: Array, b: Array) -> tuple[Array, Array, Arr
 def _log_none(total: Array, a: Array, b: Array) -> Array:
     """Ln P(Y = 0), from Stirling's form, which keeps the digits of a huge a + b."""
     phi = a + b
-    rest = gamma_terms(np.concatenate([b + total, b, phi, phi + total]), 0)[0].reshape(
-        4, -1
-    )
+    arguments = np.concatenate([b + total, b, phi, phi + total])
+    rest = gamma_terms(arguments, 0)[0].reshape(4, -1)
     shift = np.log1p(a * total / (b * (phi + total)))
     main = (
         (b - 0.5) * shift
@@ -66,9 +65,7 @@ def _integrated(
 def _exceeds(a: Array, b: Array, c: Array, d: Array) -> Array:
     """P(Beta(a, b) > Beta(c, d)), by quadrature over the narrower one's logit."""
     swap = 1 / a + 1 / b > 1 / c + 1 / d
-    a, b, c, d = (
-        np.where(swap, other, own) for own, other in ((a, d), (b, c), (c, b), (d, a))
-    )
+    a, b, c, d = np.where(swap, [d, c, b, a], [a, b, c, d])
     shift = _NODES[:, None] * np.sqrt(1 / a + 1 / b)
     logs = (
         a * shift

@@ -1,6 +1,7 @@
 """Work on cache-sized blocks of rows, on threads when there are many."""
 
 import math
+import operator
 import os
 import threading
 from collections import deque
@@ -115,9 +116,7 @@ def thread_sum(
         return function(items[0])
     total: tuple[Any, ...] = ()
     for part in thread_map(function, items):
-        total = (
-            tuple(a + b for a, b in zip(total, part, strict=True)) if total else part
-        )
+        total = tuple(map(operator.add, total, part)) if total else part
     return total
 
 

@@ -177,9 +177,8 @@ class BlockCholesky:
         m, halves, carried = len(crossed), [], None
         for s, (root, rest) in enumerate(zip(self.roots, self._rests, strict=True)):
             q, above = pattern.widths[s], rest.shape[2] - m
-            half = times(
-                root, right[s] if carried is None else right[s] + carried[:, :q]
-            )
+            side = right[s] if carried is None else right[s] + carried[:, :q]
+            half = times(root, side)
             if above:
                 update = -times(rest[:, :, :above].mT, half)
                 update += 0 if carried is None else carried[:, q:]
@@ -196,9 +195,8 @@ class BlockCholesky:
                 ancestors = ancestors[pattern.parents[s].codes]
                 half -= times(rest[:, :, :above], ancestors)
             if m:
-                half -= (rest[:, :, above:].reshape(-1, m) @ crossed).reshape(
-                    half.shape
-                )
+                flat = rest[:, :, above:].reshape(-1, m) @ crossed
+                half -= flat.reshape(half.shape)
             found.insert(0, times(self.roots[s].mT, half))
             ancestors = np.hstack([found[0], ancestors]) if above else found[0]
         return found

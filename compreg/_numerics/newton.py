@@ -98,11 +98,9 @@ def maximize(
                     status[moved[escaped(trial)]] = ESCAPED
                 fraction: Array | float = 1.0
                 if step_ratio and not done.all():
-                    slack = (
-                        1
-                        if rounds <= _CAPPED_STEPS
-                        else 1.5 ** np.maximum(iterations[moved] - _CAPPED_STEPS, 0)
-                    )
+                    slack: Array | float = 1.0
+                    if rounds > _CAPPED_STEPS:
+                        slack = 1.5 ** np.maximum(iterations[moved] - _CAPPED_STEPS, 0)
                     fraction = np.minimum(1, slack / step_ratio(direction))
                 step[moved], decrement[moved], length[moved] = direction, gain, fraction
                 needed[moved], halvings[moved] = _enough(found, fraction, gain), 0

@@ -92,7 +92,7 @@ class RandomBlock:
         units = np.eye(self.size)
         return np.array([self.free_entries(self.named_root(u)) for u in units]).T
 
-    def spread(self, theta: Array) -> tuple[Array, Array]:
+    def sd_and_correlation(self, theta: Array) -> tuple[Array, Array]:
         """The standard deviations, and the correlations if there are any."""
         if self.shape is not None:
             return np.maximum(abs(self.to_coefficients @ theta), _LEAST_SD), np.eye(0)
@@ -103,13 +103,13 @@ class RandomBlock:
 
     def to_params(self, theta: Array) -> Array:
         """The logs of the standard deviations, then the correlations' atanh."""
-        sd, correlation = self.spread(theta)
+        sd, correlation = self.sd_and_correlation(theta)
         pairs = correlation[np.tril_indices(len(correlation), -1)]
         return np.concatenate([np.log(sd), np.arctanh(pairs)])
 
     def params_slopes(self, theta: Array) -> Array:
         """The derivatives of `to_params`, as parameters × θ."""
-        sd, correlation = self.spread(theta)
+        sd, correlation = self.sd_and_correlation(theta)
         if self.shape is not None:
             return self.to_coefficients / np.copysign(sd, theta)[:, None]
         # A row of zeros has no direction of its own; any will do for the delta method.

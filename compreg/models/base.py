@@ -23,6 +23,7 @@ from compreg._fit.cov_types import choose_errors
 from compreg._fit.custom import CustomLikelihood
 from compreg._fit.explanations import explained
 from compreg._fit.likelihood import Estimate
+from compreg._fit.optimizers import maximize
 from compreg._fit.record import Fit
 from compreg._fit.regression import Regression
 from compreg._inference.bias import estimate_with_bias
@@ -33,12 +34,23 @@ from compreg._numerics.blocks import threads_for
 from compreg._numerics.progress import progress
 from compreg.models.derivatives import AnalyticLikelihood
 from compreg.models.keywords import completed_docstring
+from compreg.models.options import plain_options
 from compreg.results.results import MixedResults, ShareResults
 
 _OWN_ATTRIBUTES = {
     *("_regression", "nobs", "nparams", "k_constant", "k_extra", "df_model"),
     *("df_resid", "formula", "data", "endog"),
 }
+
+# The constructors' keywords that give a section's design, and those that go by row.
+_SECTIONS = {
+    "exog_precision": "precision",
+    "exog_inflation": "inflation",
+}
+_ROW_KEYWORDS = (
+    *("absorb", "groups", "correlated", "totals"),
+    *("offset", "freq_weights", "prob_weights"),
+)
 
 
 class ShareModel(AnalyticLikelihood):
@@ -67,15 +79,14 @@ class ShareModel(AnalyticLikelihood):
             cls.__doc__ = completed_docstring(cls)
 
     def __init__(
-        self,
-        endog: Any,
-        exogs: dict[str, Any],
-        options: dict[str, Any],
-        missing: str,
-        collinear: str,
-        **extras: Any,
+        self, endog: Any, exog: Any, *, missing: str, collinear: str, **keywords: Any
     ) -> None:
+        """Read the data. A model passes on all of its constructor's arguments."""
         # statsmodels' constructor is skipped: it would copy the data and run two SVDs.
+        exogs = {"mean": exog}
+        exogs |= {s: keywords.pop(k) for k, s in _SECTIONS.items() if k in keywords}
+        extras = {key: keywords.pop(key) for key in _ROW_KEYWORDS if key in keywords}
+        options = self._options(**keywords)
         rule = ResponseRule(
             self._check_response,
             self._family.takes_counts,
@@ -86,11 +97,13 @@ class ShareModel(AnalyticLikelihood):
         family, self._init_keys = self._make_family(spec, options), list[str]()
         columns = sum(len(design.columns) for design in spec.designs.values())
         with threads_for(spec.n_rows * spec.n_parts, columns):
-            name = type(self).__name__
-            regression = build_regression(
-                name, spec, sample, options, family, collinear
-            )
+            given = type(self).__name__, spec, sample, options, family
+            regression = build_regression(*given, collinear)
         self._attach(regression)
+
+    def _options(self, **keywords: Any) -> dict[str, Any]:
+        """The keywords that choose the family, checked and as plain values."""
+        return plain_options(keywords)
 
     def _attach(self, regression: Regression) -> None:
         spec, names = regression.spec, regression.layout.names
@@ -193,7 +206,7 @@ class ShareModel(AnalyticLikelihood):
         if exog_precision_formula is not None:
             formula += " | " + exog_precision_formula.split("~")[-1].strip()
         given = FormulaInput(formula, data, subset, caller_scope(eval_env))
-        return cls(given, None, missing=missing, **keywords)  # type: ignore[arg-type]
+        return cls(given, None, missing=missing, **keywords)
 
     def fit(
         self,
@@ -286,15 +299,7 @@ class ShareModel(AnalyticLikelihood):
         start = vars(self).get("start_params") if start_params is None else start_params
         start = None if start is None else regression.layout.to_theta(start)
 
-        def search() -> tuple[Regression, Estimate]:
-            if method == "newton":
-                return optimizers.maximize_own(
-                    regression, start, maxiter, options.get("tol")
-                )
-            return optimizers.maximize_by(
-                method, regression, start, maxiter, options, callback
-            )
-
+        search = method, regression, start, maxiter, options, callback
         with (
             progress("Fitting"),
             explained(regression, start is not None),
@@ -302,23 +307,10 @@ class ShareModel(AnalyticLikelihood):
         ):
             if bias:
                 given = regression.likelihood, bias, start, maxiter
-                estimate = estimate_with_bias(*given, lambda: search()[1])
+                estimate = estimate_with_bias(*given, lambda: maximize(*search)[1])
             else:
-                regression, estimate = search()
-        if warn_convergence and not estimate.converged:
-            way_out = "simplify the model" if method == "newton" else "leave method out"
-            warn(
-                f"The fit has not converged after {estimate.iterations} steps, so its "
-                "estimates and errors are not to be trusted. Raise maxiter, "
-                f"or {way_out}.",
-                ConvergenceWarning,
-            )
-        if disp:
-            state = "Converged" if estimate.converged else "Stopped"
-            print(
-                f"{state} after {estimate.iterations} steps; log-likelihood "
-                f"{estimate.llf:.6f}."
-            )
+                regression, estimate = maximize(*search)
+        _report_search(estimate, method, disp, warn_convergence)
         model = self if regression is self._regression else self._of(regression)
         with regression.threads():
             fit = record(regression, estimate, errors, bias, use_t, small_sample)
@@ -377,10 +369,8 @@ class ShareModel(AnalyticLikelihood):
         self, params: Any, exog: Any = None, exog_precision: Any = None
     ) -> Any:
         """The response's law at `params`; see `ShareResults.get_distribution`."""
-        results = self._at(params)
-        return results.get_distribution(
-            exog, exog_precision=exog_precision, transform=False
-        )
+        given = {"exog_precision": exog_precision, "transform": False}
+        return self._at(params).get_distribution(exog, **given)
 
     @cached_property
     def endog(self) -> Array:
@@ -438,3 +428,17 @@ def _check_request(regression: Regression, bias: str | None) -> None:
             "smooths or absorb=. Write cr(x, df=4, constraints='center') or C(id) in "
             "their place."
         )
+
+
+def _report_search(estimate: Estimate, method: str, disp: bool, warns: bool) -> None:
+    steps = f"after {estimate.iterations} steps"
+    if warns and not estimate.converged:
+        way_out = "simplify the model" if method == "newton" else "leave method out"
+        warn(
+            f"The fit has not converged {steps}, so its estimates and errors are not "
+            f"to be trusted. Raise maxiter, or {way_out}.",
+            ConvergenceWarning,
+        )
+    if disp:
+        state = "Converged" if estimate.converged else "Stopped"
+        print(f"{state} {steps}; log-likelihood {estimate.llf:.6f}.")

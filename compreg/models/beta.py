@@ -6,11 +6,7 @@ from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
 from compreg.models.base import ShareModel
-from compreg.models.options import (
-    HasLinks,
-    dirichlet_family,
-    link_options,
-)
+from compreg.models.options import HasLinks, dirichlet_family
 
 
 class BetaModel(HasLinks, ShareModel):
@@ -51,19 +47,7 @@ class BetaModel(HasLinks, ShareModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision}
-        ShareModel.__init__(
-            self,
-            endog,
-            exogs,
-            link_options(link, link_precision),
-            missing,
-            collinear,
-            absorb=absorb,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         return dirichlet_family(spec, options)

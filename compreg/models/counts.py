@@ -9,7 +9,7 @@ from compreg._families.base import Family
 from compreg._families.counts import DirichletMultinomial
 from compreg.models.base import ShareModel
 from compreg.models.dirichlet import DirichletModel
-from compreg.models.options import HasLinks, dirichlet_family, link_options
+from compreg.models.options import HasLinks, dirichlet_family
 
 
 class _CountModel(ShareModel):
@@ -65,19 +65,7 @@ class BetaBinomialModel(HasLinks, _CountModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision}
-        super().__init__(
-            endog,
-            exogs,
-            link_options(link, link_precision),
-            missing,
-            collinear,
-            absorb=absorb,
-            totals=totals,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())
 
     def _check_response(self, table: Table) -> None:
         if len(table.columns) != 2:

@@ -43,9 +43,8 @@ class AnalyticLikelihood(GenericLikelihoodModel):
 
         # By name, how far up the classes the definition that counts now stands.
         depths = {name: depth(name) for name in [*_DERIVED_FROM, "nloglikeobs"]}
-        cls._is_overridden = min(depths.values()) < cls.__mro__.index(
-            AnalyticLikelihood
-        )
+        ours = cls.__mro__.index(AnalyticLikelihood)
+        cls._is_overridden = min(depths.values()) < ours
         for name, source in _DERIVED_FROM.items():
             if depths[name] > depths[source]:
                 depths[name] = depths[source]
@@ -72,9 +71,9 @@ class AnalyticLikelihood(GenericLikelihoodModel):
     def nloglikeobs(self, params: Any) -> Array:
         """The negated `loglikeobs`."""
         overridden = type(self).nloglikeobs is not AnalyticLikelihood.nloglikeobs
-        return -(AnalyticLikelihood if overridden else type(self)).loglikeobs(
-            self, params
-        )
+        # An override that calls this must not be led back to itself by loglikeobs.
+        owner = AnalyticLikelihood if overridden else type(self)
+        return -owner.loglikeobs(self, params)
 
     def score(self, params: Any) -> Array:
         """The gradient of the log-likelihood at `params`."""
@@ -95,7 +94,7 @@ class AnalyticLikelihood(GenericLikelihoodModel):
         regression, want = self._regression, self._want(observed)
         theta = regression.layout.to_theta(params)
         if regression.random:
-            # Their parameters are not linear in θ, so the gradient itself bends it.
+            # Their parameters are not linear in θ, so the gradient adds to the Hessian.
             return _derived("hessian", AnalyticLikelihood.score)(self, params)
         slopes = regression.layout.theta_slopes(theta)
         return -slopes.T @ regression.own_likelihood.at(theta, want)[2] @ slopes
@@ -177,9 +176,9 @@ def _derived(name: str, source: Callable[..., Any]) -> Callable[..., Any]:
         theta = regression.layout.to_theta(params)
         steps = 0.02 * regression.own_likelihood.rough_errors(theta)
         directions = regression.layout.params_slopes(theta) * steps
-        directions /= np.maximum(
-            1, 20 * abs(directions[regression.system.size :]).max(0, initial=0)
-        )
+        # Near an SD of 0, a small step in θ is a large one in its log.
+        of_random = abs(directions[regression.system.size :]).max(axis=0, initial=0)
+        directions /= np.maximum(1, 20 * of_random)
         point = regression.layout.to_params(theta)
         slopes = central_differences(lambda p: source(self, p), point, directions)
         return (slopes + slopes.T) / 2 if name == "hessian" else slopes

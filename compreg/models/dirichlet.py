@@ -6,7 +6,7 @@ from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
 from compreg.models.base import ShareModel
-from compreg.models.options import dirichlet_family, dirichlet_options
+from compreg.models.options import dirichlet_family
 
 
 class DirichletModel(ShareModel):
@@ -44,19 +44,7 @@ class DirichletModel(ShareModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        options = dirichlet_options(reference, parametrization)
-        exogs = {"mean": exog, "precision": exog_precision}
-        ShareModel.__init__(
-            self,
-            endog,
-            exogs,
-            options,
-            missing,
-            collinear,
-            absorb=absorb,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         return dirichlet_family(spec, options)

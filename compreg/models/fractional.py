@@ -6,7 +6,7 @@ from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.fractional import Fractional
 from compreg.models.base import ShareModel
-from compreg.models.options import HasLinks, link_options, mean_link
+from compreg.models.options import HasLinks, mean_link
 
 
 class FractionalModel(HasLinks, ShareModel):
@@ -50,18 +50,7 @@ class FractionalModel(HasLinks, ShareModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        options = link_options(link) | {"reference": reference}
-        super().__init__(
-            endog,
-            {"mean": exog},
-            options,
-            missing,
-            collinear,
-            absorb=absorb,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         return Fractional(spec.parts, mean_link(spec, options))

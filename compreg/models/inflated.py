@@ -6,12 +6,7 @@ from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.inflated import Inflated
 from compreg.models.base import ShareModel
-from compreg.models.options import (
-    HasLinks,
-    dirichlet_family,
-    dirichlet_options,
-    link_options,
-)
+from compreg.models.options import HasLinks, dirichlet_family
 
 
 class _InflatedModel(ShareModel):
@@ -59,18 +54,7 @@ class InflatedBetaModel(HasLinks, _InflatedModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision, "inflation": exog_inflation}
-        super().__init__(
-            endog,
-            exogs,
-            link_options(link, link_precision),
-            missing,
-            collinear,
-            absorb=absorb,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())
 
 
 class InflatedDirichletModel(_InflatedModel):
@@ -113,15 +97,4 @@ class InflatedDirichletModel(_InflatedModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        options = dirichlet_options(reference, parametrization)
-        exogs = {"mean": exog, "precision": exog_precision, "inflation": exog_inflation}
-        super().__init__(
-            endog,
-            exogs,
-            options,
-            missing,
-            collinear,
-            absorb=absorb,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())

@@ -62,23 +62,16 @@ class LogRatioModel(ShareModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        transform = transform or ("alr" if basis is None else "ilr")
+        ShareModel.__init__(**locals())
+
+    def _options(self, **keywords: Any) -> dict[str, Any]:
+        basis = keywords.pop("basis")
         known = ("alr", "ilr") if basis is None else ("ilr",)
-        check_option("transform", transform, known)
-        options = {"transform": transform, "reference": reference}
-        if basis is not None:
-            is_frame = isinstance(basis, pd.DataFrame)
-            options["basis"] = basis.to_dict("split") if is_frame else np.array(basis)
-        super().__init__(
-            endog,
-            {"mean": exog},
-            options,
-            missing,
-            collinear,
-            absorb=absorb,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        options = keywords | {"transform": keywords["transform"] or known[0]}
+        check_option("transform", options["transform"], known)
+        if isinstance(basis, pd.DataFrame):
+            return options | {"basis": basis.to_dict("split")}
+        return options if basis is None else options | {"basis": np.array(basis)}
 
     def _make_family(self, spec: Specification, options: dict[str, Any]) -> Family:
         reference = spec.reference(options["reference"])

@@ -6,7 +6,7 @@ from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.dirichlet import Dirichlet
 from compreg.models.base import ShareModel
-from compreg.models.options import HasLinks, dirichlet_family, link_options
+from compreg.models.options import HasLinks, dirichlet_family
 
 
 class _MixedModel(ShareModel):
@@ -62,18 +62,7 @@ class MixedBetaModel(HasLinks, _MixedModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision}
-        super().__init__(
-            endog,
-            exogs,
-            link_options(link, link_precision),
-            missing,
-            collinear,
-            groups=groups,
-            offset=offset,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())
 
 
 class MixedDirichletModel(_MixedModel):
@@ -122,15 +111,4 @@ class MixedDirichletModel(_MixedModel):
         collinear: str = "raise",
         missing: str = "raise",
     ) -> None:
-        exogs = {"mean": exog, "precision": exog_precision}
-        super().__init__(
-            endog,
-            exogs,
-            {"reference": reference},
-            missing,
-            collinear,
-            groups=groups,
-            correlated=correlated,
-            freq_weights=freq_weights,
-            prob_weights=prob_weights,
-        )
+        ShareModel.__init__(**locals())

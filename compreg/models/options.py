@@ -38,7 +38,7 @@ def _link_name(keyword: str, link: Any, known: Collection[str]) -> str:
     return name
 
 
-def link_options(link: Any = "logit", link_precision: Any = "log") -> dict[str, Any]:
+def link_options(link: Any, link_precision: Any = "log") -> dict[str, Any]:
     """Links by name, from names or from statsmodels' objects."""
     return {
         "link": _link_name("link", link, SHARE_LINKS),
@@ -46,10 +46,13 @@ def link_options(link: Any = "logit", link_precision: Any = "log") -> dict[str, 
     }
 
 
-def dirichlet_options(reference: Any, parametrization: str) -> dict[str, Any]:
-    """A Dirichlet model's own keywords, checked."""
-    check_option("parametrization", parametrization, ("mean", "alpha"))
-    return {"reference": reference, "parametrization": parametrization}
+def plain_options(given: dict[str, Any]) -> dict[str, Any]:
+    """A model's options, checked, and with its links by name."""
+    if "parametrization" in given:
+        check_option("parametrization", given["parametrization"], ("mean", "alpha"))
+    if "link" in given:
+        return given | link_options(given["link"], given.get("link_precision", "log"))
+    return given
 
 
 def mean_link(spec: Specification, options: dict[str, Any]) -> Link:
@@ -72,12 +75,10 @@ def dirichlet_family(spec: Specification, options: dict[str, Any]) -> Dirichlet:
     """The Beta or Dirichlet law, in the parametrization and with the links chosen."""
     link = mean_link(spec, options)
     if options.get("parametrization") != "alpha":
-        return Dirichlet(
-            spec.parts, link, PRECISION_LINKS[options.get("link_precision", "log")]
-        )
-    if not spec.designs["precision"].is_constant or any(
-        t.section == "precision" for t in spec.random
-    ):
+        precision = PRECISION_LINKS[options.get("link_precision", "log")]
+        return Dirichlet(spec.parts, link, precision)
+    has_random = any(term.section == "precision" for term in spec.random)
+    if has_random or not spec.designs["precision"].is_constant:
         raise ValueError(
             "The alpha parametrization has no precision equation. Write 1 for that "
             "section of the formula, or use parametrization='mean'."

@@ -192,17 +192,12 @@ def _units_of(
         each = scores(members[at]) * weights[at]
         summed[first : first + len(inside)] += np.add.reduceat(each, inside, axis=1).T
     sizes, rotation = np.linalg.eigh(white @ white.mT)
-    axes = (
-        rotation.mT
-        @ white
-        / np.sqrt(np.where(sizes > 1e-14, sizes, np.inf))[:, :, None]
-    )
+    lengths = np.sqrt(np.where(sizes > 1e-14, sizes, np.inf))
+    axes, summed = rotation.mT @ white / lengths[:, :, None], summed @ whiten.T
     squares, sums = np.add.reduceat([weights * probability, weights], starts, axis=1)
     variance = squares / sums
     scale = np.average(variance, weights=counts * sizes.sum(axis=1))
-    return _Units(
-        sizes.clip(0), axes, summed @ whiten.T, counts, variance / scale, scale
-    )
+    return _Units(sizes.clip(0), axes, summed, counts, variance / scale, scale)
 
 
 def row_factors(likelihood: Likelihood, theta: Array) -> Factors:

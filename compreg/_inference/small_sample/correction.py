@@ -51,9 +51,8 @@ class Variations:
 
     def variance(self, contrasts: Array) -> Array:
         loadings = contrasts @ self.axes
-        return (np.einsum("jnr,nr->jn", loadings @ self.changes, loadings) ** 2).sum(
-            axis=0
-        )
+        each = np.einsum("jnr,nr->jn", loadings @ self.changes, loadings)
+        return (each**2).sum(axis=0)
 
     def moments(self, contrasts: Array) -> tuple[float, float]:
         loadings = contrasts @ self.axes

@@ -130,10 +130,8 @@ def for_groups(
         sources.append(Variations(axes, found.changes))
         for block, before, after in found.levels:
             # A variance is too small by after / before, and has χ²'s law on `after`.
-            entries, ratio = (
-                places[id(block)],
-                np.clip(before / max(after, 1e-300), 1, 4),
-            )
+            entries = places[id(block)]
+            ratio = np.clip(before / max(after, 1e-300), 1, 4)
             root[entries] *= np.sqrt(ratio)
             square = np.ix_(entries, entries)
             working[square] = np.linalg.cholesky(cov[square] * ratio)

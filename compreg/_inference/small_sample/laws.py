@@ -44,11 +44,8 @@ class Law:
         """Two-sided; NaN where there is no test."""
         with np.errstate(all="ignore"):
             c = self.bend
-            z = (
-                np.where(c, -np.log1p(np.maximum(-c * statistic, -1)) / c, statistic)
-                + self.shift
-            ) / self.scale
-            z, at, above, below, sd = self._skewed(z)
+            z = np.where(c, -np.log1p(np.maximum(-c * statistic, -1)) / c, statistic)
+            z, at, above, below, sd = self._skewed((z + self.shift) / self.scale)
             ratio = np.exp(z[at] * sd)
             f = above, below, ratio
             tail = np.minimum(special.fdtr(*f), special.fdtrc(*f))

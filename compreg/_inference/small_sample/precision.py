@@ -52,12 +52,8 @@ def for_precision(likelihood: Likelihood, theta: Array, cov: Array) -> Correctio
     if family.precision_slot is None:
         return Correction(root, working, (), none, zeros, zeros, none, 0, "")
     if family.has_precision_equation:
-        k, mean, matrix = (
-            system.slices[1].stop,
-            system.slices[0],
-            system.equations[1].matrix,
-        )
-        to_theta = np.eye(size, k)
+        mean, k = system.slices[0], system.slices[1].stop
+        to_theta, matrix = np.eye(size, k), system.equations[1].matrix
         if len(matrix) == 1 or matrix.shape[1] == 1 == len(np.unique(matrix)):
             found = _constant(likelihood, theta, working[mean, mean])
         else:
@@ -72,15 +68,16 @@ def for_precision(likelihood: Likelihood, theta: Array, cov: Array) -> Correctio
         working = to_theta @ found.working @ back + rest @ working
     of_mean, of_precision = np.hsplit(to_theta, [-len(found.shift)])
     source = replace(found.source, axes=of_mean @ found.source.axes)
-    shift, bias, excess = (
-        of_precision @ v for v in (found.shift, found.bias, found.excess)
-    )
-    power, method = (
-        family.link_precision.power or 0,
-        "the estimated precision (Kenward–Roger)",
-    )
     return Correction(
-        root, working, (source,), none, shift, bias, excess, power, method
+        root,
+        working,
+        (source,),
+        lost=none,
+        shift=of_precision @ found.shift,
+        bias=of_precision @ found.bias,
+        excess=of_precision @ found.excess,
+        power=family.link_precision.power or 0,
+        method="the estimated precision (Kenward–Roger)",
     )
 
 
@@ -143,23 +140,18 @@ def _modelled(likelihood: Likelihood, theta: Array) -> tuple[Array, _Restricted]
         to_theta = np.eye(len(theta), width * len(z)) @ np.kron(split, np.eye(len(z)))
         if likelihood.absorbed_leverage().any():
             # The absorbed levels carry the precision's own intercept.
-            z, to_theta = (
-                np.vstack([z, z[:1] ** 0]),
-                np.column_stack([to_theta, 0 * theta]),
-            )
+            z = np.vstack([z, z[:1] ** 0])
+            to_theta = np.column_stack([to_theta, 0 * theta])
         design = whitened_design(information - shared, system, slopes)
         design = to_theta[: design.shape[1], : -len(z)].T @ design
     z, priors = np.broadcast_to(z, (len(z), len(counts))), (np.zeros(()),) * 2
     if likelihood.penalty is not None:
         roots = np.split(to_theta.T @ likelihood.penalty, [-len(z)])
         priors = roots[0] @ roots[0].T, roots[1] @ roots[1].T
-    values, absorbed = (
-        family.free_values(taken.data),
-        pick(likelihood.absorbed_leverage(), rows),
-    )
-    return to_theta, _restricted(
-        Reweighted.solve(design, z, values, counts, absorbed, priors)
-    )
+    values = family.free_values(taken.data)
+    absorbed = pick(likelihood.absorbed_leverage(), rows)
+    found = Reweighted.solve(design, z, values, counts, absorbed, priors)
+    return to_theta, _restricted(found)
 
 
 def _restricted(found: Reweighted) -> _Restricted:

@@ -67,9 +67,8 @@ def working_design(likelihood: Likelihood, theta: Array, rows: Array) -> Array:
     taken = likelihood.as_rows(theta).take(rows)
     information = working_terms(taken, taken.system.row_predictors(theta, ALL)).matrix()
     weighted = information if taken.weights is None else information * taken.weights
-    return whitened_design(
-        weighted, taken.system, likelihood.effect_slopes(theta, rows)
-    )
+    slopes = likelihood.effect_slopes(theta, rows)
+    return whitened_design(weighted, taken.system, slopes)
 
 
 def working_information(likelihood: Likelihood, theta: Array) -> Array:
