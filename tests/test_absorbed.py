@@ -270,3 +270,16 @@ def test_clusters_that_hide_a_level_give_it_no_interval():
     absorbed.remove_data()
     average = absorbed.get_prediction({"x": 0, "t": True}, random="averaged")
     assert np.isnan(average.conf_int()).all()
+
+
+def test_rows_with_a_total_of_0_are_left_out_beside_an_absorbed_factor():
+    data = PANEL.copy()
+    data.loc[data.index[:5], ["na", "total"]] = 0
+    fit, without = (
+        compreg.BetaBinomialModel.from_formula(
+            "na ~ x", rows, totals="total", absorb="firm"
+        ).fit()
+        for rows in (data, data.iloc[5:])
+    )
+    assert_allclose([fit.params, fit.bse], [without.params, without.bse])
+    assert "5 rows dropped for a total of 0" in str(fit.summary())

@@ -131,7 +131,7 @@ def _usable_rows(
         present = (
             present if len(present) > 1 else np.array([present[0], values[:, 0] < 1])
         )
-        kept = rows_with_effects(present, absorbed)
+        kept &= rows_with_effects(present, absorbed)
         left_out["an absorbed level with no finite effect"] = int(before - kept.sum())
     if left_out and not kept.any():
         raise ValueError(
