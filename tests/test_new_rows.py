@@ -131,3 +131,10 @@ def test_frames_for_other_sections_are_matched_by_name_and_index():
     assert_allclose(
         fit.predict(exog.iloc[:, ::-1], "var", **turned), fit.predict(which="var")
     )
+
+
+@pytest.mark.parametrize("term", ["twice", "I(x + twice)"])
+def test_a_missing_value_beside_a_dropped_column_predicts_nan(term):
+    data = DATA.assign(twice=2 * DATA.x)
+    fit = BetaModel.from_formula(f"y ~ x + {term}", data, collinear="drop").fit()
+    assert_allclose(fit.predict({"x": [1, np.nan]}), [*fit.predict({"x": 1}), np.nan])

@@ -95,8 +95,10 @@ def read_new(
     for section, variables in columns.items():
         if any(column.hasnans for column in variables.values()):
             for factor in spec.designs[section].factors:
-                for gap in factor.expression.gaps(variables).values():
-                    incomplete |= gap
+                # New rows need not have a variable whose columns were all dropped.
+                if variables.keys() >= set(factor.expression.variables):
+                    for gap in factor.expression.gaps(variables).values():
+                        incomplete |= gap
     for matrix in matrices.values():
         if not all_finite(matrix):
             incomplete |= np.isnan(matrix).any(axis=1)
