@@ -62,11 +62,10 @@ def reduced(
 ) -> tuple[Any, ...]:
     """What `__reduce__` returns for a model, or with `fit` for its results."""
     regression, model_class = model._regression, type(model)
+    is_ours = model_class.__module__.startswith("compreg.")
     state = {
         "format": FORMAT,
-        "model": regression.name
-        if model_class.__module__.startswith("compreg.")
-        else model_class,
+        "model": regression.name if is_ours else model_class,
         "attributes": model._users_attributes(),
         "options": regression.options,
         **recipes.specification_state(regression.spec, regression.sample),

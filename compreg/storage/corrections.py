@@ -20,18 +20,18 @@ _SOURCES = {
 
 
 def state(correction: Correction | None, layout: Layout) -> State | None:
-    """A correction as plain values."""
+    """The saved form of a correction."""
     if correction is None:
         return None
-    turn = layout.to_coefficients
+    forth = layout.to_coefficients
     sources = [
-        {"kind": name, "axes": turn @ source.axes}
+        {"kind": name, "axes": forth @ source.axes}
         | {field: getattr(source, field) for field in fields}
         for source in correction.sources
         for name, (kind, fields) in _SOURCES.items()
         if isinstance(source, kind)
     ]
-    arrays = {name: turn @ getattr(correction, name) for name in _ARRAYS}
+    arrays = {name: forth @ getattr(correction, name) for name in _ARRAYS}
     values = {name: getattr(correction, name) for name in _VALUES}
     return arrays | values | {"sources": sources}
 

@@ -24,50 +24,49 @@ from compreg._inference.terms import numeric_means
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, inverse_root
 from compreg.storage import corrections
-from compreg.storage.plain import State
+from compreg.storage.plain import State, from_state, to_state
+
+# For each record, its saved names and their fields. Only the fields may be renamed.
+_FIT = {name: name for name in ("df_resid", "bias", "use_t", "small_sample")}
+_ESTIMATE = {name: name for name in ("llf", "converged", "iterations")}
+_ERRORS = {
+    "cov_type": "kind",
+    "use_correction": "corrected",
+    "maxlags": "maxlags",
+    "groups": "clusters",
+    "group_counts": "cluster_counts",
+}
+# Slow summaries of the rows, which are saved if the fit has worked them out.
+_IF_KNOWN = ("null_model", "overall_law", "variance_shares")
 
 
 def state(fit: Fit) -> State:
-    """A fit as plain values."""
-    layout, estimate, errors = fit.layout, fit.estimate, fit.errors
-    coefficients, effects = layout.to_coefficients @ fit.theta, random_effects(fit)
+    """The saved form of a fit."""
+    layout, estimate = fit.layout, fit.estimate
+    forth, back = layout.to_coefficients, layout.from_coefficients
+    coefficients, effects = forth @ fit.theta, random_effects(fit)
+    correction = None if fit.regression.sample else kept_correction(fit)
     return {
         "names": layout.names,
         "params": fit.params,
         "coefficients": coefficients,
         # With this, the same release gets the same last digits again.
-        "rounding": fit.theta - layout.from_coefficients @ coefficients,
-        "covariance_root": layout.to_coefficients @ fit.root,
-        "inverse_information_root": layout.to_coefficients
-        @ inverse_root(estimate.information),
+        "rounding": fit.theta - back @ coefficients,
+        "covariance_root": forth @ fit.root,
+        "inverse_information_root": forth @ inverse_root(estimate.information),
         "residual_root": getattr(estimate.family, "root", None),
-        "llf": estimate.llf,
-        "converged": estimate.converged,
-        "iterations": estimate.iterations,
-        "df_resid": fit.df_resid,
-        "bias": fit.bias,
-        "use_t": fit.use_t,
-        "small_sample": fit.small_sample,
-        "correction": None
-        if fit.regression.sample
-        else corrections.state(kept_correction(fit), layout),
-        "errors": {
-            "cov_type": errors.kind,
-            "use_correction": errors.corrected,
-            "maxlags": errors.maxlags,
-            "groups": errors.clusters,
-            "group_counts": errors.cluster_counts,
-        },
-        "null_model": fit.memo.get("null_model"),
-        "overall_law": fit.memo.get("overall_law"),
+        **to_state(estimate, _ESTIMATE),
+        **to_state(fit, _FIT),
+        "correction": corrections.state(correction, layout),
+        "errors": to_state(fit.errors, _ERRORS),
+        **{name: fit.memo.get(name) for name in _IF_KNOWN},
         "group_sizes": group_sizes(fit),
         "numeric_means": numeric_means(fit),
         "absorbed_effects": _absorbed_state(fit),
-        "variance_shares": fit.memo.get("variance_shares"),
         "random_effects": effects
         and {
             "modes": effects.values,
-            "slopes": [slopes @ layout.from_coefficients for slopes in effects.slopes],
+            "slopes": [slopes @ back for slopes in effects.slopes],
             "covariances": effects.cov,
             "related_levels": effects.partners,
         },
@@ -94,11 +93,10 @@ def regression(
     family: Family,
     saved: State | None,
 ) -> Regression:
-    """A saved model. Without rows, it gets bases that scale the fit well."""
+    """Rebuild a saved model. Without rows, it gets bases that scale the fit well."""
     if sample:
-        return Regression(
-            name, spec, sample, options, family, design_bases(spec, sample, family)
-        )
+        bases = design_bases(spec, sample, family)
+        return Regression(name, spec, sample, options, family, bases)
     keys = [s.section for s in family.slots] + [term.key for term in spec.random]
     bases = {k: np.eye(len(spec.designs[k].columns)) for k in keys if k in spec.designs}
     plain = Regression(name, spec, None, options, family, bases)
@@ -111,61 +109,41 @@ def regression(
 
 def read(regression: Regression, saved: State) -> Fit:
     """Undo `state`."""
-    layout, errors = regression.layout, saved["errors"]
-    back, family = layout.from_coefficients, regression.family
+    back, family = regression.layout.from_coefficients, regression.family
     if saved["residual_root"] is not None:
         family = family.with_root(saved["residual_root"])  # type: ignore[attr-defined]
-    theta = back @ saved["coefficients"] + (
-        saved["rounding"] if regression.sample else 0
-    )
+    rounding = saved["rounding"] if regression.sample else 0
+    theta = back @ saved["coefficients"] + rounding
     inverse = cov_of(back @ saved["inverse_information_root"])
     information = cov_of(inverse_root(inverse))
-    memo = {"group_sizes": saved["group_sizes"], "random_effects": None}
+    search = from_state(saved, _ESTIMATE)
+    return Fit(
+        regression,
+        Estimate(theta, information=information, family=family, **search),
+        CovarianceType(**from_state(saved["errors"], _ERRORS)),
+        cov_of(back @ saved["covariance_root"]),
+        memo=_read_memo(regression, saved),
+        **from_state(saved, _FIT),
+    )
+
+
+def _read_memo(regression: Regression, saved: State) -> dict[str, Any]:
+    """What the fit had worked out from its rows, by the function that returns it."""
+    forth = regression.layout.to_coefficients
+    memo = {name: saved[name] for name in _IF_KNOWN if saved.get(name) is not None}
+    memo |= {"group_sizes": saved["group_sizes"], "random_effects": None}
     if not regression.sample:
         memo["numeric_means"] = saved["numeric_means"]
+    if correction := saved["correction"]:
+        memo["kept_correction"] = corrections.read(correction, regression.layout)
     if absorbed := saved["absorbed_effects"]:
-        memo |= {
-            "absorbed_effects": absorbed["values"],
-            "level_shares": absorbed["shares"],
-        }
+        memo["absorbed_effects"] = absorbed["values"]
+        memo["level_shares"] = absorbed["shares"]
         if absorbed["slopes"] is not None:
-            memo["effects_error"] = (
-                absorbed["slopes"] @ layout.to_coefficients,
-                absorbed["covariance"],
-            )
-    if saved["correction"]:
-        memo["kept_correction"] = corrections.read(saved["correction"], layout)
-    for name in ("variance_shares", "overall_law"):
-        if saved.get(name) is not None:
-            memo[name] = saved[name]
-    if saved["null_model"]:
-        memo["null_model"] = saved["null_model"]
+            memo["effects_error"] = absorbed["slopes"] @ forth, absorbed["covariance"]
     if effects := saved["random_effects"]:
-        slopes = [one @ layout.to_coefficients for one in effects["slopes"]]
+        slopes = [one @ forth for one in effects["slopes"]]
         memo["random_effects"] = Effects(
             effects["modes"], slopes, effects["covariances"], effects["related_levels"]
         )
-    return Fit(
-        regression,
-        Estimate(
-            theta,
-            saved["llf"],
-            information,
-            saved["converged"],
-            saved["iterations"],
-            family,
-        ),
-        CovarianceType(
-            errors["cov_type"],
-            errors["use_correction"],
-            errors["maxlags"],
-            errors["groups"],
-            errors["group_counts"],
-        ),
-        cov_of(back @ saved["covariance_root"]),
-        saved["df_resid"],
-        saved["bias"],
-        saved["use_t"],
-        saved["small_sample"],
-        memo=memo,
-    )
+    return memo

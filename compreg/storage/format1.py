@@ -13,7 +13,7 @@ from compreg.storage.plain import State, labels
 
 
 def migrate(old: State) -> State:
-    """The state as `plain.decode` would give it."""
+    """Turn a state of format 1 into the present one, as `plain.decode` gives it."""
     spec, extras = old["specification"], dict(old["specification"]["extras"])
     grouping = None
     if "groups" in extras:
@@ -40,9 +40,7 @@ def migrate(old: State) -> State:
         },
         "absorbed": (),
         "total_columns": (),
-        "designs": {
-            key: _design(saved, types) for key, saved in old["designs"].items()
-        },
+        "designs": {key: _design(v, types) for key, v in old["designs"].items()},
         "groupings": {},
         "random_terms": [],
         "rows": rows,
@@ -50,14 +48,9 @@ def migrate(old: State) -> State:
     }
     if grouping:
         text = f"(1 | {grouping})"
-        flat = {
-            "columns": ["Intercept"],
-            "products": [("Intercept", [])],
-            "factors": [],
-        }
-        state["designs"][f"mean {text}"] = _design(
-            flat | {"constant": 1.0, "given": False}, {}
-        )
+        intercept: State = {"columns": ["Intercept"], "products": [("Intercept", [])]}
+        intercept |= {"factors": [], "constant": 1.0, "given": False}
+        state["designs"][f"mean {text}"] = _design(intercept, {})
         state["groupings"][grouping] = {
             "variables": (column,),
             "levels": spec["group_levels"],
@@ -82,7 +75,7 @@ def _design(old: State, types: State) -> State:
 
 
 def _factor(old: State, types: State) -> State:
-    """A boolean was one column of 0 and 1, wherever it stood, and stays that."""
+    """Migrate a factor. A boolean stays one column of 0 and 1, wherever it stands."""
     levels, codings = old["levels"], old["codings"]
     if old["is_comparison"] and levels is None:
         levels = [False, True]
@@ -130,16 +123,14 @@ def _labels(old: State) -> pd.Index:
         # Text was kept as categories of this name.
         was_text = categories.name == "text"
         return pd.Index(np.asarray(values) if was_text else values, name=old["name"])
-    is_dates = old["values"].dtype == object and old["dtype"].startswith("datetime")
-    if is_dates:
-        return pd.Index(old["values"].tolist(), name=old["name"])
-    return labels(
-        old["values"], None if old["dtype"] == "str" else old["dtype"], old["name"]
-    )
+    values, dtype = old["values"], old["dtype"]
+    if values.dtype == object and dtype.startswith("datetime"):
+        return pd.Index(values.tolist(), name=old["name"])
+    return labels(values, None if dtype == "str" else dtype, old["name"])
 
 
 def _fit(old: State, grouping: str | None) -> State:
-    """θ was saved with each design's basis."""
+    """Migrate a fit, which was saved as θ with each design's basis."""
     fit, spec, bases = old["fit"], old["specification"], old["bases"]
     estimate, errors = fit["estimate"], fit["errors"]
     is_alpha = old["options"].get("parametrization") == "alpha"
@@ -150,13 +141,13 @@ def _fit(old: State, grouping: str | None) -> State:
     }
     blocks = [basis for section, basis in bases.items() for _ in range(widths[section])]
     size = len(estimate["theta"])
-    linear = block_diag(*blocks, np.eye(size - sum(map(len, blocks))))
+    forth = block_diag(*blocks, np.eye(size - sum(map(len, blocks))))
     effects: Any = fit.get("effects")
     return {
-        "coefficients": linear @ estimate["theta"],
+        "coefficients": forth @ estimate["theta"],
         "rounding": 0.0,
-        "covariance_root": linear @ root_of(fit["cov"]),
-        "inverse_information_root": linear @ inverse_root(estimate["information"]),
+        "covariance_root": forth @ root_of(fit["cov"]),
+        "inverse_information_root": forth @ inverse_root(estimate["information"]),
         "residual_root": fit.get("root"),
         **{key: estimate[key] for key in ("llf", "converged", "iterations")},
         "df_resid": spec["nobs"] - (len(bases["mean"]) if "root" in fit else size),
@@ -179,7 +170,7 @@ def _fit(old: State, grouping: str | None) -> State:
         "random_effects": effects
         and {
             "modes": [effects["values"]],
-            "slopes": [effects["slopes"] @ np.linalg.inv(linear)],
+            "slopes": [effects["slopes"] @ np.linalg.inv(forth)],
             "covariances": {(0, 0): effects["cov"][:, :, None]},
             "related_levels": {(0, 0): np.arange(len(effects["values"]))},
         },

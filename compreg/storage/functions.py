@@ -28,30 +28,27 @@ _FEWEST_ROWS = 25
 
 
 class SavedContext(Mapping[str, Any]):
-    """Plain `values`, and the rest as a pickle that is opened only when it is needed.
+    """The caller's objects in a saved term: plain `values`, and a pickle of the rest.
 
-    `python` is the version that compiled any code in it, which no other can run.
+    The pickle is opened only when it is needed. `python` is the version that compiled
+    any code in it, which no other can run.
     """
 
     def __init__(
         self, text: str, values: State, pickled: bytes, python: str | None
     ) -> None:
-        self.text, self._values = text, values
-        self.pickled, self.python = pickled, python
-
-    @property
-    def state(self) -> State:
-        """As it was saved."""
-        return {"values": self._values, "pickled": self.pickled, "python": self.python}
+        self.text = text
+        self.state: State = {"values": values, "pickled": pickled, "python": python}
 
     @cached_property
     def _opened(self) -> State:
-        if not self.pickled:
-            return self._values
+        values, pickled, python = self.state.values()
+        if not pickled:
+            return values
         try:
-            if self.python not in (None, _PYTHON, UNKNOWN_PYTHON):
-                raise ImportError(f"it is code for Python {self.python}")
-            return self._values | _CodeChecker(io.BytesIO(self.pickled)).load()
+            if python not in (None, _PYTHON, UNKNOWN_PYTHON):
+                raise ImportError(f"it is code for Python {python}")
+            return values | _CodeChecker(io.BytesIO(pickled)).load()
         except (ImportError, AttributeError) as error:
             raise ValueError(
                 f"The function in {self.text} cannot be loaded here, under Python "
@@ -80,6 +77,7 @@ class _CodeChecker(pickle.Unpickler):
 
 
 def _checked_code(*fields: Any) -> CodeType:
+    """Build a code object, if its instructions and their caches are this Python's."""
     code = next(field for field in fields if isinstance(field, bytes))
     caches: Any = dis._inline_cache_entries  # type: ignore[attr-defined]
     at, names = 0, []
@@ -96,14 +94,14 @@ def _checked_code(*fields: Any) -> CodeType:
 
 
 class _Packer(cloudpickle.Pickler):
-    """Notes the tables, the words and the code that it meets.
+    """Pickles a value, and notes the `tables`, other `containers` and `words` in it.
 
-    Of the frames among `pruned`, it keeps only the columns that the words name.
+    Of the frames among `pruned`, it keeps only the columns that the given `words` name.
     """
 
     def __init__(self, value: Any, words: set[str], pruned: list[Any]) -> None:
-        self.words, self.tables, self.has_code = set(words), list[Any](), False
-        self.others = list[Any]()
+        self.words, self.has_code = set(words), False
+        self.tables, self.containers = list[Any](), list[Any]()
         self._kept, self._pruned = words, pruned
         super().__init__(stream := io.BytesIO())
         self.dump(value)
@@ -113,7 +111,7 @@ class _Packer(cloudpickle.Pickler):
         if isinstance(item, pd.DataFrame | pd.Series | np.ndarray) and item.ndim:
             self.tables.append(item)
         elif isinstance(item, list | tuple | set | dict) or is_polars(item):
-            self.others.append(item)
+            self.containers.append(item)
         elif isinstance(item, CodeType):
             self.has_code = True
             self.words |= words_in(item)
@@ -126,22 +124,22 @@ class _Packer(cloudpickle.Pickler):
         return super().reducer_override(item)
 
 
+def _is_plain(value: Any) -> bool:
+    kinds = ModuleType, np.ndarray, pd.Series, pd.Timestamp
+    return np.isscalar(value) or isinstance(value, kinds)
+
+
 def context_state(
     expression: Expression, spec: Specification, variables: Variables | None
 ) -> State:
     """What to save of an expression's context. Without data, `variables` is None."""
     context, text = expression.context, expression.piece.text
-    if isinstance(context, SavedContext) and variables is not None:
+    if isinstance(context, SavedContext) and (
+        variables is not None or context.state["python"] not in (None, _PYTHON)
+    ):
         return context.state
-    if isinstance(context, SavedContext) and context.python not in (None, _PYTHON):
-        return context.state
-    is_plain = {
-        key: np.isscalar(v)
-        or isinstance(v, ModuleType | np.ndarray | pd.Series | pd.Timestamp)
-        for key, v in context.items()
-    }
-    values = {key: v for key, v in context.items() if is_plain[key]}
-    objects = {key: v for key, v in context.items() if not is_plain[key]}
+    values = {k: v for k, v in context.items() if _is_plain(v)}
+    objects = {k: v for k, v in context.items() if k not in values}
     packer = _Packer(objects, set(re.findall(r"\w+", text)), [])
     counts = spec.n_rows, spec.n_rows + spec.n_dropped
     rows = [
@@ -154,7 +152,7 @@ def context_state(
     # Of other containers as long as the data, only a lookup table has a use here.
     others = [
         item
-        for item in packer.others
+        for item in packer.containers
         if hasattr(item, "__len__")
         and (len(item) in counts or is_polars(item))
         and len(item) >= max(counts[0], _FEWEST_ROWS)
@@ -162,12 +160,12 @@ def context_state(
     ]
     is_safe = not others and (not rows or variables is not None)
     if is_safe and frames and variables is not None:
+        # Leave out the frames' unused columns, and see that the term stays the same.
         packer = _Packer(objects, packer.words, frames)
         lean = replace(expression, context=values | pickle.loads(packer.pickled))
         try:
-            is_safe = same_values(
-                lean.evaluate(variables), expression.evaluate(variables)
-            )
+            expected = expression.evaluate(variables)
+            is_safe = same_values(lean.evaluate(variables), expected)
         except Exception:
             is_safe = False
     if not is_safe:
@@ -177,8 +175,5 @@ def context_state(
             "I(x - x.mean()), and fit again."
         )
     pickled = packer.pickled if objects else b""
-    return {
-        "values": values,
-        "pickled": pickled,
-        "python": _PYTHON if packer.has_code else None,
-    }
+    python = _PYTHON if packer.has_code else None
+    return {"values": values, "pickled": pickled, "python": python}

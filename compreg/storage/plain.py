@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +14,16 @@ State = dict[Any, Any]
 
 _KIND = "kind of value"
 _SIMPLE = {str, int, float, bool, type(None)}
+
+
+def to_state(record: Any, fields: Mapping[str, str]) -> State:
+    """Some attributes of a record; `fields` maps each saved name to its attribute."""
+    return {name: getattr(record, field) for name, field in fields.items()}
+
+
+def from_state(saved: State, fields: Mapping[str, str]) -> dict[str, Any]:
+    """Undo `to_state`, as keywords for the record's class."""
+    return {field: saved[name] for name, field in fields.items()}
 
 
 def encode(value: Any) -> Any:
@@ -39,21 +49,19 @@ def decode(value: Any) -> Any:
 
 
 def _zone(zone: Any) -> Any:
-    """Pandas 2 uses pytz's zones, which go by name; the rest pickle as they are."""
+    """A time zone as it is saved: pytz's, which pandas 2 uses, go by name."""
     if type(zone).__module__.startswith("pytz"):
         return zone.zone or pd.Timestamp(0, tz=zone).strftime("%z")
     return zone
 
 
 def _describe(value: Any) -> tuple[str | None, list[Any]]:
+    """A value's kind among `_BUILDERS`, if any, and that builder's arguments."""
     if isinstance(value, pd.Index):
         return _describe_index(value)
     if isinstance(value, pd.Series):
-        return "series", [
-            pd.Index(value.array, tupleize_cols=False),
-            value.index,
-            value.name,
-        ]
+        values = pd.Index(value.array, tupleize_cols=False)
+        return "series", [values, value.index, value.name]
     if isinstance(value, pd.CategoricalDtype):
         return "category type", [value.categories, bool(value.ordered)]
     if isinstance(value, pd.DatetimeTZDtype):
@@ -115,9 +123,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "interval": pd.Interval,
     "module": importlib.import_module,
     "missing": lambda: None,
-    "range": lambda start, stop, step, name: pd.RangeIndex(
-        start, stop, step, name=name
-    ),
+    "range": lambda start, end, step, name: pd.RangeIndex(start, end, step, name=name),
     "levels": pd.MultiIndex.from_arrays,
     "categories": lambda codes, dtype, name: pd.Index(
         pd.Categorical.from_codes(codes, dtype=dtype), name=name
