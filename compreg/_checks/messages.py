@@ -42,7 +42,7 @@ def listing(items: Iterable[Any], most: int = 8) -> str:
 
 
 def nearest(name: Any, known: Iterable[Any]) -> list[Any]:
-    """The known name that a mistyped one most likely means, if any."""
+    """A list of the one known name that a mistyped one likely means, or of none."""
     plain = {str(item).strip().casefold(): item for item in known}
     close = get_close_matches(str(name).strip().casefold(), plain, n=1, cutoff=0.75)
     return [plain[key] for key in close]
@@ -57,7 +57,7 @@ def suggestion(name: Any, known: Iterable[Any]) -> str:
 
 
 def text(value: Any) -> str:
-    """A level or a value, as a label."""
+    """Write a level or a value as a label, with six digits for a float."""
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
@@ -71,20 +71,20 @@ def check_option(name: str, value: Any, options: Collection[Any]) -> None:
 
 
 def check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
-    """Refuse a keyword's value unless it is of this `kind`, which `wanted` shows."""
+    """Refuse a keyword's value unless it is of this `kind`, described as `wanted`."""
     if not isinstance(value, kind):
         found = show(value) if np.isscalar(value) else f"a {type(value).__name__}"
         raise TypeError(f"{name} must be {wanted}, not {found}.")
 
 
 def keyword_mapping(name: str, value: Any, example: str) -> dict[Any, Any]:
-    """A keyword's names and values, of which there may be none."""
+    """Read a keyword that takes a mapping, a Series or None, as a dict."""
     check_type(name, value, Mapping | pd.Series | None, f"a dict, as in {example}")
     return {} if value is None else dict(value)
 
 
 def keyword_names(name: str, value: Any) -> list[Any]:
-    """A keyword's one name, or its several, or none."""
+    """Read a keyword that takes one name, several or None, as a list."""
     check_type(name, value, Iterable | None, "a name or a list of names")
     return [value] if isinstance(value, str) else [] if value is None else list(value)
 

@@ -21,12 +21,16 @@ _NUMERIC_OBJECTS = {"floating", "integer", "mixed-integer-float", "decimal", "em
 
 @dataclass(frozen=True)
 class Table:
-    """Floats in rows and columns, with the labels that they came with."""
+    """Floats as rows × columns. It is `labelled` if the user gave the labels."""
 
     values: Array
     columns: list[Any]
     index: pd.Index
-    labelled: bool
+    labelled: bool = True
+
+    @classmethod
+    def of_series(cls, column: pd.Series, name: Any) -> "Table":
+        return cls(to_floats(column, name)[:, None], [name], column.index)
 
     def take(self, rows: Array) -> "Table":
         return replace(self, values=self.values[rows], index=self.index[rows])
@@ -47,6 +51,11 @@ class Table:
             "of infinite size",
             "look for a division by zero or the log of zero, or set them to NaN.",
         )
+
+    def refuse_negative(self, advice: str) -> None:
+        """Refuse infinite values, and then those below 0."""
+        self.refuse_infinite()
+        self.refuse(self.values < 0, "below 0", advice)
 
     def refuse_missing(self, advice: str = "drop those rows or fill them in.") -> None:
         self.refuse(np.isnan(self.values), "missing (NaN)", advice)
@@ -70,7 +79,7 @@ def as_pandas(data: Any) -> Any:
         return pd.DataFrame([data] if scalars else dict(data))
     if isinstance(data, np.ndarray):
         return pd.DataFrame(data) if data.dtype.names else data
-    if is_polars(data) and hasattr(data, "height"):
+    if is_polars_frame(data):
         return pd.DataFrame({name: _from_polars(data[name]) for name in data.columns})
     if is_polars(data) and hasattr(data, "dtype"):
         return _from_polars(data)
@@ -81,8 +90,12 @@ def is_polars(value: Any) -> bool:
     return type(value).__module__.startswith("polars")
 
 
+def is_polars_frame(value: Any) -> bool:
+    return is_polars(value) and hasattr(value, "height")
+
+
 def _from_polars(column: Any) -> pd.Series:
-    """Polars' own `to_pandas` would need pyarrow, and would round long integers."""
+    """Convert a column. Its `to_pandas` needs pyarrow, and rounds long integers."""
     dtype = column.dtype
     if dtype.is_integer() and column.null_count():
         filled, gaps = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
@@ -200,8 +213,7 @@ def read_table(
     if index is not None and isinstance(data, pd.Series | pd.DataFrame):
         data = data.set_axis(index)
     if isinstance(data, pd.Series):
-        label = name if data.name is None else data.name
-        return Table(to_floats(data, label)[:, None], [label], data.index, True)
+        return Table.of_series(data, name if data.name is None else data.name)
     if isinstance(data, pd.DataFrame):
         if data.columns.has_duplicates:
             twice = listing(data.columns[data.columns.duplicated()].unique())
@@ -211,7 +223,7 @@ def read_table(
         else:
             way = "; if it holds labels, leave it out" if data.shape[1] > 1 else ""
             values = np.array([to_floats(data[c], c, way) for c in data.columns]).T
-        return Table(values, list(data.columns), data.index, True)
+        return Table(values, list(data.columns), data.index)
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(float), np.nan)
     values = np.asarray(data)
@@ -225,7 +237,5 @@ def read_table(
     if values.dtype.kind not in "fiub":
         frame = pd.DataFrame(values, index, columns)
         values = read_table(frame, name, name_columns).values
-    values = values.astype(float, copy=False)
-    return Table(
-        values, columns, pd.RangeIndex(len(values)) if index is None else index, False
-    )
+    index = pd.RangeIndex(len(values)) if index is None else index
+    return Table(values.astype(float, copy=False), columns, index, labelled=False)

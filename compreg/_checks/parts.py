@@ -28,7 +28,7 @@ def alr_names(parts: Sequence[Any], divisor: int) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _default_labels(n_rows: int, n_parts: int) -> tuple[list[str], pd.Index]:
-    """Cached, since making them takes longer than transforming a few rows."""
+    """Labels for an array, cached: they cost more than transforming a few rows."""
     return part_names(n_parts), pd.RangeIndex(n_rows)
 
 
@@ -62,13 +62,10 @@ def check_parts(table: Table, zero_advice: str | None) -> None:
     if values.size == 0 or plainly_parts(values):
         return
     if not (values.min() >= 0 and values.max() < np.inf):
-        table.refuse_infinite()
-        table.refuse(
-            values < 0,
-            "below 0",
+        table.refuse_negative(
             "a part cannot be negative. If they are codes for missing values, drop "
             "their rows. If for non-detects, set them to 0 first, then give their "
-            "limits to compreg.simplex.replace_zeros.",
+            "limits to compreg.simplex.replace_zeros."
         )
     empty = row_sums(values) == 0
     if empty.any():
@@ -85,23 +82,18 @@ def check_share(table: Table, boundary_advice: str | None) -> None:
     values = table.values
     if values.size == 0 or (values.min() > 0 and values.max() < 1):
         return
-    table.refuse_infinite()
-    table.refuse(
-        values < 0,
-        "below 0",
+    table.refuse_negative(
         "a share lies between 0 and 1. If they are codes for missing values, "
-        "set them to NaN.",
+        "set them to NaN."
     )
     largest = np.nanmax(values, initial=0)
+    advice = "Correct them, or divide amounts by their total."
+    if 1.01 < largest <= 100:
+        advice = "If they are percentages, divide them by 100."
     table.refuse(
         values > 1,
         "above 1",
-        f"a share lies between 0 and 1, and the largest is {largest:.15g}. "
-        + (
-            "If they are percentages, divide them by 100."
-            if 1.01 < largest <= 100
-            else "Correct them, or divide amounts by their total."
-        ),
+        f"a share lies between 0 and 1, and the largest is {largest:.15g}. {advice}",
     )
     if boundary_advice is not None:
         table.refuse(values == 0, "of exactly 0", boundary_advice)
@@ -127,12 +119,9 @@ def row_sums(values: Array) -> Array:
 
 def check_counts(table: Table) -> None:
     """Refuse what cannot be counts. NaN passes."""
-    table.refuse_infinite()
-    table.refuse(
-        table.values < 0,
-        "below 0",
+    table.refuse_negative(
         "a count cannot be negative. If they are codes for missing values, set them to "
-        "NaN.",
+        "NaN."
     )
     table.refuse(
         table.values % 1 > 0,
@@ -144,7 +133,7 @@ def check_counts(table: Table) -> None:
 
 
 def sides_of(weights: Any, parts: Sequence[Any], between: str = ", ") -> list[str]:
-    """The parts above the line in a log-contrast, and those below it."""
+    """Name the parts in a log-contrast's numerator, and those in its denominator."""
     signs = np.sign(np.round(np.asarray(weights), 9))
     return [
         between.join(str(p) for p, s in zip(parts, signs, strict=True) if s == side)

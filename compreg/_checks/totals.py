@@ -22,12 +22,17 @@ def check_sums(table: Table, sums: Array) -> None:
 
 
 def refuse_totals(table: Table, among: Array | None = None) -> None:
-    """Refuse a row that is the sum of the others, if it is one of those `among`."""
-    values = table.values if among is None else np.nan_to_num(table.values)
-    rows = []
-    if len(values) > 3:
-        gaps = 0 if among is None else np.isnan(table.values).sum(axis=0)
-        rows = _total_rows(values) or _printed_totals(values, gaps)
+    """Refuse a row that is the sum of others.
+
+    With `among`, only the rows at those positions are refused, and the table may have
+    missing values.
+    """
+    values, n_missing = table.values, 0
+    if len(values) <= 3:
+        return
+    if among is not None:
+        values, n_missing = np.nan_to_num(values), np.isnan(values).sum(axis=0)
+    rows = _total_rows(values) or _printed_totals(values, n_missing)
     if rows := [row for row in rows if among is None or row in among]:
         raise ValueError(
             f"At index {listing(map(show, table.index[rows]))}, each of "
@@ -36,18 +41,18 @@ def refuse_totals(table: Table, among: Array | None = None) -> None:
         )
 
 
-def _adds_up(total: Array, rows: Array) -> bool:
-    """Allowing for the rounding of a printed table."""
+def _adds_up(total: Array, summed: Array) -> bool:
+    """Whether a row equals the sum of some others, but for a table's rounding."""
     slack = 2e-3 * abs(total) + 1e-4 * abs(total).sum()
-    return bool(total.any() and (abs(rows - total) <= slack).all())
+    return bool(total.any() and (abs(summed - total) <= slack).all())
 
 
 def _total_rows(values: Array) -> list[int]:
+    """The position of a grand total, or else of subtotals that each end a block."""
     sums = row_sums(values)
     top = int(np.argmax(sums))
-    if abs(2 * sums[top] - sums.sum()) < 0.01 * sums[top] and _adds_up(
-        values[top], values.sum(axis=0) - values[top]
-    ):
+    is_half = abs(2 * sums[top] - sums.sum()) < 0.01 * sums[top]
+    if is_half and _adds_up(values[top], values.sum(axis=0) - values[top]):
         return [top]
     found, start = list[int](), 0
     while len(found) < 20:
@@ -61,32 +66,35 @@ def _total_rows(values: Array) -> list[int]:
     return found if start - len(found) >= _LEAST_SUMMED else []
 
 
-def _printed_totals(values: Array, gaps: Array | int) -> list[int]:
-    """Totals at the foot or the head of a table that is rounded, or has `gaps`.
+def _printed_totals(values: Array, n_missing: Array | int) -> list[int]:
+    """The positions of totals at the foot or head of a rounded or incomplete table.
 
-    A few rows there may be subtotals, with or without their grand total.
+    A few rows there may be subtotals, which add up to the rest, or to twice the rest
+    with their grand total. `n_missing` counts each column's missing values.
     """
     n, whole, some = len(values), values.sum(axis=0), values[:200]
     steps = (10.0**-d for d in range(5))
     unit = next((u for u in steps if np.allclose(some / u, np.round(some / u), 0)), 0)
     typical = np.median(row_sums(some))
-    for order in (np.arange(n - 1, n - 1 - min(20, n // 3), -1), [0]):
+    foot, head = np.arange(n - 1, n - 1 - min(20, n // 3), -1), [0]
+    for order in (foot, head):
         ends = values[order]
         for size, total in enumerate(np.cumsum(ends, axis=0), start=1):
-            rest = whole - total
-            slack = 1e-6 * rest + unit * np.sqrt(n)
-            hidden = gaps * rest * 10 / n
             if ends[size - 1].sum() < 3 * typical or n - size < _LEAST_SUMMED:
                 break
+            rest = whole - total
+            slack = 1e-6 * rest + unit * np.sqrt(n)
+            hidden = n_missing * rest * 10 / n
+            is_telling = slack.sum() < 0.02 * rest.sum() and not np.all(n_missing)
             for times in (1, 2)[:size]:
                 excess = total / times - rest
-                is_sum = ((excess > -slack) & (excess < slack + hidden)).all()
-                if is_sum and slack.sum() < 0.02 * rest.sum() and not np.all(gaps):
+                if is_telling and ((excess > -slack) & (excess < slack + hidden)).all():
                     return sorted(map(int, order[:size]))
     return []
 
 
 def _refuse_stray_sums(table: Table, sums: Array) -> None:
+    """Where most rows have the same sum, refuse a few that are far from it."""
     n, some = len(sums), sums[:: max(1, len(sums) // 1000)]
     usual = np.partition(some, len(some) // 2)[len(some) // 2]
     if n < 6 or np.mean(abs(some / usual - 1) <= 0.03) < 0.5:
