@@ -9,8 +9,8 @@ import pandas as pd
 
 from compreg._data.columns import tidy
 from compreg._data.design import Design
-from compreg._data.expressions import Variables
-from compreg._data.factors import Factor
+from compreg._data.formulas.expressions import Variables
+from compreg._data.formulas.factors import Factor
 from compreg._numerics import Array
 
 # A number that enters as so few steps is reported as a factor is.

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import NotAvailableError, listing
-from compreg._data.expressions import Expression, Variables
-from compreg._data.factors import Factor, FittedRows, LearntFactor
-from compreg._data.libraries import full_rank_coding
-from compreg._data.parsing import Piece, Term
+from compreg._data.formulas.expressions import Expression, Variables
+from compreg._data.formulas.factors import Factor, FittedRows, LearntFactor
+from compreg._data.formulas.libraries import full_rank_coding
+from compreg._data.formulas.parsing import Piece, Term
 from compreg._numerics import Array
 
 # A term's name, and its factors by position, each with whether it drops a level.

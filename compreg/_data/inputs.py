@@ -14,9 +14,15 @@ from compreg._checks.messages import check_type
 from compreg._checks.numbers import Table, as_pandas
 from compreg._data.absorbed import read_absorbed
 from compreg._data.arrays import read_array
-from compreg._data.expressions import Expression
+from compreg._data.formulas.expressions import Expression
+from compreg._data.formulas.parsing import (
+    INTERCEPT_ONLY,
+    ParsedFormula,
+    Piece,
+    Term,
+    parse,
+)
 from compreg._data.groups import column_of
-from compreg._data.parsing import INTERCEPT_ONLY, ParsedFormula, Piece, Term, parse
 from compreg._data.sample import RandomTerm
 from compreg._data.source import Source
 from compreg._numerics import Array

@@ -12,12 +12,12 @@ from compreg._checks.parts import row_sums
 from compreg._data.absorbed import among, rows_with_effects
 from compreg._data.arrays import given_design
 from compreg._data.design import Design, learn_design
-from compreg._data.factors import FittedRows
+from compreg._data.formulas.factors import FittedRows
+from compreg._data.formulas.parsing import INTERCEPT_ONLY
 from compreg._data.groups import read_groupings
 from compreg._data.inputs import FormulaInput, Inputs, gather
 from compreg._data.limits import SizeCheck
 from compreg._data.missing import drop_rows
-from compreg._data.parsing import INTERCEPT_ONLY
 from compreg._data.response import (
     ResponseRule,
     describe,

@@ -9,7 +9,7 @@ from compreg._checks.numbers import Table, holds_numbers, text_error, to_floats
 from compreg._checks.parts import check_counts, row_sums
 from compreg._checks.totals import check_sums, refuse_totals
 from compreg._data.columns import is_text
-from compreg._data.factors import FittedRows, LearntFactor
+from compreg._data.formulas.factors import FittedRows, LearntFactor
 from compreg._data.inputs import Inputs
 from compreg._data.source import Source
 from compreg._numerics import Array

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.numbers import is_polars
-from compreg._data.expressions import Expression, Variables, same_values
+from compreg._data.formulas.expressions import Expression, Variables, same_values
+from compreg._data.formulas.scope import words_in
 from compreg._data.sample import Specification
-from compreg._data.scope import words_in
 from compreg.storage.plain import State
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -5,9 +5,9 @@ from functools import cache
 import pandas as pd
 
 from compreg._data.design import Design
-from compreg._data.expressions import Expression
-from compreg._data.factors import Factor
-from compreg._data.parsing import Piece
+from compreg._data.formulas.expressions import Expression
+from compreg._data.formulas.factors import Factor
+from compreg._data.formulas.parsing import Piece
 from compreg._data.sample import Grouping, RandomTerm, Sample, Specification
 from compreg._data.source import Source
 from compreg.storage.functions import SavedContext, context_state

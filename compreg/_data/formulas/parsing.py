@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from compreg._data.libraries import RawTerm, split_formula
+from compreg._data.formulas.libraries import RawTerm, split_formula
 
 _QUOTED = re.compile(r"`[^`]*`|'[^']*'|\"[^\"]*\"")
 _CALL_OR_GROUP = re.compile(r"([\w\]]?)[({]([^(){}]*)[)}]")

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._data.libraries import TRANSFORMS
-from compreg._data.scope import frozen, is_library, words_in
+from compreg._data.formulas.libraries import TRANSFORMS
+from compreg._data.formulas.scope import frozen, is_library, words_in
 
 _BACKTICKED = re.compile(r"('[^']*'|\"[^\"]*\")|`([^`]*)`")
 _HANDLES_MISSING = {

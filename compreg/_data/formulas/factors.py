@@ -17,16 +17,21 @@ from compreg._checks.numbers import (
     to_floats,
 )
 from compreg._data.columns import is_text, level_codes, tidy
-from compreg._data.expressions import Expression, Variables, split_columns
-from compreg._data.levels import mostly_numbers, read_levels, refuse_false_factor
-from compreg._data.libraries import (
+from compreg._data.formulas.expressions import Expression, Variables, split_columns
+from compreg._data.formulas.libraries import (
     Contrasts,
     column_labels,
     is_marked_categorical,
     unwrap,
 )
-from compreg._data.rowwise import depends_on_order, extremes, is_rowwise, stay_apart
-from compreg._data.splines import LINE
+from compreg._data.formulas.rowwise import (
+    depends_on_order,
+    extremes,
+    is_rowwise,
+    stay_apart,
+)
+from compreg._data.formulas.splines import LINE
+from compreg._data.levels import mostly_numbers, read_levels, refuse_false_factor
 from compreg._numerics import Array
 
 Result = TypeVar("Result")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from compreg._data.columns import EXACT_FLOATS, ColumnType, restore, type_of
 from compreg._data.compositions import ilr
-from compreg._data.libraries import (
+from compreg._data.formulas.libraries import (
     TRANSFORMS,
     Contrasts,
     is_known_rowwise,
@@ -20,9 +20,9 @@ from compreg._data.libraries import (
     unwrap,
     weighted_state,
 )
-from compreg._data.parsing import Piece
-from compreg._data.splines import smooth
-from compreg._data.syntax import Names, Rewritten, parse_code, run
+from compreg._data.formulas.parsing import Piece
+from compreg._data.formulas.splines import smooth
+from compreg._data.formulas.syntax import Names, Rewritten, parse_code, run
 from compreg._numerics import Array
 
 Variables = Mapping[str, pd.Series]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from compreg._data.expressions import Variables
+from compreg._data.formulas.expressions import Variables
 from compreg._numerics import Array
 
 # Beside so many copies of another row, a row lies 45 standard deviations from the mean
