@@ -7,6 +7,7 @@ import pandas as pd
 
 from compreg import simplex
 from compreg._checks.parts import ilr_names, sides_of
+from compreg._data.formulas.libraries import stateful
 from compreg._numerics import Array
 
 
@@ -18,12 +19,11 @@ def contrasts_of(parts: list[Any], basis: Any, by_name: bool = True) -> pd.DataF
     return pd.DataFrame(np.asarray(found), parts, getattr(found, "columns", names))
 
 
+@stateful
 def ilr(*parts: Any, basis: Any = None, _state: dict[str, Any]) -> dict[str, Array]:
     """The isometric log-ratios of some columns, named by what they contrast."""
     if not _state:
-        names = [
-            getattr(part, "name", None) or f"x{j}" for j, part in enumerate(parts, 1)
-        ]
+        names = [getattr(v, "name", None) or f"x{j}" for j, v in enumerate(parts, 1)]
         table = contrasts_of(names, basis)
         is_named = list(table.columns) != ilr_names(len(parts))
         labels = [
@@ -40,9 +40,5 @@ def ilr(*parts: Any, basis: Any = None, _state: dict[str, Any]) -> dict[str, Arr
             f"{parts[part].index[row]}, and parts must be positive. Replace zeros with "
             "compreg.simplex.replace_zeros"
         )
-    return dict(
-        zip(_state["labels"], _state["contrasts"].T @ np.log(values), strict=True)
-    )
-
-
-ilr.__is_stateful_transform__ = True  # type: ignore[attr-defined]
+    coordinates = _state["contrasts"].T @ np.log(values)
+    return dict(zip(_state["labels"], coordinates, strict=True))

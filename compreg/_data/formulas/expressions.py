@@ -17,29 +17,53 @@ from compreg._data.formulas.libraries import (
     Contrasts,
     is_known_rowwise,
     remembers,
-    unwrap,
+    split_columns,
     weighted_state,
 )
 from compreg._data.formulas.parsing import Piece
 from compreg._data.formulas.splines import smooth
-from compreg._data.formulas.syntax import Names, Rewritten, parse_code, run
+from compreg._data.formulas.syntax import Names, Rewritten, compiled, parse_code, run
 from compreg._numerics import Array
 
 Variables = Mapping[str, pd.Series]
-_OWN_TERMS = {"s": smooth, "ilr": ilr}
 
 
 @dataclass
-class Trace:
-    """What an evaluation of the fitted rows showed of the code.
+class Trial:
+    """One run of a factor's code on the fitted rows: its `values`, and what it showed.
 
     It is `rowwise` if every step is known to treat rows apart, and `weighted` if every
-    summary of the rows allowed for their `frequency`.
+    summary of the rows, among the calls at `data_sites`, allowed for their `frequency`.
     """
 
+    values: Any = None
     frequency: Array | None = None
+    data_sites: Container[int] = ()
     rowwise: bool = True
     weighted: bool = True
+    memory: dict[int, Any] = field(default_factory=dict)
+
+    def call(self, site: int, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        """Make a call, and remember a transform's state or a summary's number."""
+        weights = self.frequency
+        if remembers(function):
+            state: Any = {}
+            if weights is not None and function is not ilr:
+                state = weighted_state(function, args, keywords, weights)
+            self.weighted &= state is not None
+            self.rowwise &= function in (smooth, ilr) or is_known_rowwise(function)
+            self.memory[site] = state or {}
+            return function(*args, _state=self.memory[site], **keywords)
+        value = function(*args, **keywords)
+        if not isinstance(value, Number | pd.Timestamp | pd.Timedelta):
+            self.rowwise &= is_known_rowwise(function)
+            return value
+        if weights is not None and site in self.data_sites:
+            exact = None if keywords else _weighted_summary(function, args, weights)
+            self.weighted &= exact is not None
+            value = value if exact is None else exact
+        self.memory[site] = value
+        return value
 
 
 @dataclass
@@ -66,7 +90,7 @@ class Expression:
         scope: Mapping[str, Any],
         index: pd.Index,
     ) -> tuple["Expression", dict[str, Any]]:
-        """The expression, and those of its variables that are the caller's arrays."""
+        """A factor's expression, and the variables that are the caller's arrays."""
         if not piece.is_code and piece.text in columns:
             return cls(piece, [piece.text]), {}
         tree = parse_code(piece.text)[0] if piece.is_code else _name(piece.text)
@@ -81,8 +105,7 @@ class Expression:
 
     @cached_property
     def _compiled(self) -> Any:
-        tree = ast.fix_missing_locations(ast.Expression(self._code.tree))
-        return compile(tree, "<formula>", "eval")
+        return compiled(self._code.tree)
 
     @cached_property
     def is_wrapped(self) -> bool:
@@ -103,7 +126,7 @@ class Expression:
 
     def contrasts(self, variables: Variables, scope: Mapping[str, Any]) -> Contrasts:
         """The other arguments of C(...), which only the fit needs."""
-        call = parse_code(self.piece.text)[1] if self.is_wrapped else None
+        call = parse_code(self.piece.text)[1]
         if call is None or not (call.args or call.keywords):
             return Contrasts()
         used = {n.id for n in ast.walk(call) if isinstance(n, ast.Name)}
@@ -120,29 +143,42 @@ class Expression:
 
     def evaluate(self, variables: Variables) -> Any:
         """Its values on other rows, whose variables have the fitted types."""
-        return self._run(variables, None if self.needs_integers else float, None)
+        if self.is_variable:
+            return variables[self.variables[0]]
+        return self._run(variables, None if self.needs_integers else float, self._call)
 
-    def learn(self, variables: Variables, frequency: Array | None) -> tuple[Any, Trace]:
-        """Its values on the fitted rows, from which it learns all that it remembers."""
+    def _call(self, site: int, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        """Make a call on other rows, with what it learnt of the fitted ones."""
+        if remembers(function):
+            return function(*args, _state=self.memory[site], **keywords)
+        return self.memory[site] if site in self.memory else function(*args, **keywords)
+
+    def learn(self, variables: Variables, frequency: Array | None) -> Trial:
+        """Run it on the fitted rows, from which it learns all that it remembers."""
         self.types = {name: type_of(variables[name]) for name in self.variables}
         if self.is_variable:
             # A bare factor is matched to its levels, and needs no unused ones.
             name = self.variables[0]
             if isinstance(self.types[name], pd.CategoricalDtype):
                 self.types[name] = "other"
-            return variables[name], Trace()
+            return Trial(variables[name])
 
-        def attempt(integers_as: type | None) -> tuple[Any, Trace, dict[int, Any]]:
-            self.memory, trace = {}, Trace(frequency, self._code.is_arithmetic)
-            return self._run(variables, integers_as, trace), trace, self.memory
+        def attempt(integers_as: type | None) -> Trial:
+            code = self._code
+            trial = Trial(None, frequency, code.data_sites, code.is_arithmetic)
+            trial.values = self._run(variables, integers_as, trial.call)
+            return trial
 
         whole = [variables[n] for n in self.variables if self.types[n] == "integer"]
-        found = attempt(float) if not whole else self._with_integers(attempt, whole)
-        value, trace, self.memory = found
-        return value, trace
+        trial = self._with_integers(attempt, whole) if whole else attempt(float)
+        self.memory = trial.memory
+        return trial
 
-    def _with_integers(self, attempt: Callable[..., Any], whole: list[Any]) -> Any:
-        """Choose between floats and integers; Python's own settle a disagreement."""
+    def _with_integers(self, attempt: Callable[..., Trial], whole: list[Any]) -> Trial:
+        """Run it with the `whole` columns as floats or as integers, whichever is right.
+
+        Where the two disagree, Python's integers, which cannot overflow, settle it.
+        """
 
         def tried(integers_as: type | None) -> Any:
             try:
@@ -152,32 +188,20 @@ class Expression:
 
         floats = tried(float)
         short = all(abs(column).max() < EXACT_FLOATS for column in whole)
-        if floats and floats[1].rowwise and short and not self.is_wrapped:
+        if floats and floats.rowwise and short and not self.is_wrapped:
             return floats
         integers = tried(None) if floats else attempt(None)
-        if floats and integers and not same_values(floats[0], integers[0]):
+        if floats and integers and not same_values(floats.values, integers.values):
             exact = tried(object)
-            self.needs_integers = bool(exact) and same_values(exact[0], integers[0])
+            is_exact = exact and same_values(exact.values, integers.values)
+            self.needs_integers = bool(is_exact)
         else:
             self.needs_integers = not floats or (bool(integers) and self.is_wrapped)
         return integers if self.needs_integers else floats
 
-    def _run(
-        self, variables: Variables, integers_as: type | None, trace: Trace | None
-    ) -> Any:
-        if self.is_variable:
-            return variables[self.variables[0]]
-
-        def call(site: int, function: Any, /, *args: Any, **keywords: Any) -> Any:
-            if trace:
-                return self._learn_call(trace, site, function, args, keywords)
-            if remembers(function):
-                return function(*args, _state=self.memory[site], **keywords)
-            if site in self.memory:
-                return self.memory[site]
-            return function(*args, **keywords)
-
-        names = TRANSFORMS | _OWN_TERMS | {"__call": call}
+    def _run(self, variables: Variables, integers_as: type | None, call: Any) -> Any:
+        """Evaluate the code, with each of its calls made through `call`."""
+        names = TRANSFORMS | {"s": smooth, "ilr": ilr, "__call": call}
         for slot, (text, is_variable) in self._code.slots.items():
             value = variables[text] if is_variable else self.context[text]
             if is_variable:
@@ -188,31 +212,6 @@ class Expression:
         with np.errstate(all="ignore"):
             return eval(self._compiled, names)
 
-    def _learn_call(
-        self, trace: Trace, site: int, function: Any, args: Any, keywords: Any
-    ) -> Any:
-        weights = trace.frequency
-        if remembers(function):
-            state: Any = {}
-            if weights is not None and function is not ilr:
-                state = weighted_state(function, args, keywords, weights)
-            trace.weighted &= state is not None
-            trace.rowwise &= function in _OWN_TERMS.values() or is_known_rowwise(
-                function
-            )
-            self.memory[site] = state or {}
-            return function(*args, _state=self.memory[site], **keywords)
-        value = function(*args, **keywords)
-        if not isinstance(value, Number | pd.Timestamp | pd.Timedelta):
-            trace.rowwise &= is_known_rowwise(function)
-            return value
-        if weights is not None and site in self._code.data_sites:
-            exact = None if keywords else _weighted_summary(function, args, weights)
-            trace.weighted &= exact is not None
-            value = value if exact is None else exact
-        self.memory[site] = value
-        return value
-
     def gaps(self, variables: Variables) -> dict[str, Array]:
         """By variable, the rows in which its absence leaves the term undefined."""
         holes = {n: variables[n].isna().to_numpy() for n in self.variables}
@@ -220,13 +219,11 @@ class Expression:
         handled = [name for name in holes if name in self.lenient]
         if not handled:
             return holes
-        trial = self if self.types else replace(self)
         try:
-            value = (
-                trial.evaluate(trial.restored(variables))
-                if self.types
-                else trial.learn(variables, None)[0]
-            )
+            if self.types:
+                value = self.evaluate(self.restored(variables))
+            else:
+                value = replace(self).learn(variables, None).values
         except Exception:
             # It fails again, and is explained, when the factor is read.
             return {n: hole for n, hole in holes.items() if n not in handled}
@@ -239,7 +236,7 @@ def _name(text: str) -> ast.Name:
 
 
 def _weighted_summary(function: Any, args: Any, weights: Array) -> float | None:
-    """The commonest summaries of repeated rows, without repeating them."""
+    """The min, max, mean or std of rows repeated `weights` times; else None."""
     name, (first, *rest) = getattr(function, "__name__", ""), args or [None]
     is_method = first is None
     values: Any = getattr(function, "__self__", None) if is_method else first
@@ -254,17 +251,6 @@ def _weighted_summary(function: Any, args: Any, weights: Array) -> float | None:
     ddof = is_method and isinstance(values, pd.Series)
     variance = weights @ (x - mean) ** 2 / (weights.sum() - ddof)
     return mean if name == "mean" else np.sqrt(variance)
-
-
-def split_columns(value: Any) -> tuple[list[Any], list[Any]]:
-    """The labels of a factor's columns, if it has several, and those columns."""
-    value = unwrap(value)
-    if isinstance(value, dict | pd.DataFrame):
-        labels = [key for key in value if not str(key).startswith("__")]
-        return labels, [unwrap(value[key]) for key in labels]
-    if np.ndim(value) == 2:
-        return list(range(np.shape(value)[1])), list(np.asarray(value).T)
-    return [], [value]
 
 
 def same_values(first: Any, second: Any) -> bool:

@@ -1,9 +1,10 @@
 """A factor's values as numbers or as level codes, checked."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,12 @@ from compreg._checks.numbers import (
     to_floats,
 )
 from compreg._data.columns import is_text, level_codes, tidy
-from compreg._data.formulas.expressions import Expression, Variables, split_columns
+from compreg._data.formulas.expressions import Expression, Variables
 from compreg._data.formulas.libraries import (
     Contrasts,
     column_labels,
     is_marked_categorical,
+    split_columns,
     unwrap,
 )
 from compreg._data.formulas.rowwise import (
@@ -34,10 +36,8 @@ from compreg._data.formulas.splines import LINE
 from compreg._data.levels import mostly_numbers, read_levels, refuse_false_factor
 from compreg._numerics import Array
 
-Result = TypeVar("Result")
-
-# Beside its calls' numbers, code that may look at other rows remembers two of them.
-_WITNESSES = -1
+# Where code that may look at other rows keeps its variables' extremes, in its memory.
+_EXTREMES = -1
 _MOST_REPEATED_ROWS = 20_000_000
 _FROM_R = {
     r"\^": "Write a power with **, not ^",
@@ -81,12 +81,12 @@ class Factor:
         return self.text.startswith("s(") and self.names[:1] == [f"{self.text}[{LINE}]"]
 
     def values(self, variables: Variables, index: pd.Index) -> Array:
-        """On other rows: columns × rows of numbers, or each row's level code."""
+        """Evaluate it on other rows, as columns × rows or as each row's level code."""
         if self.rowwise:
             own = self.expression.restored(variables)
             values = self._values(own, index)
-            witnesses = self.expression.memory.get(_WITNESSES)
-            if not witnesses or stay_apart(self._values, own, values, witnesses):
+            ends = self.expression.memory.get(_EXTREMES)
+            if not ends or stay_apart(self._values, own, values, ends):
                 return values
         raise ValueError(
             f"{self.text} depends on the other rows, so it would mean something "
@@ -95,7 +95,8 @@ class Factor:
         )
 
     def _values(self, variables: Variables, index: pd.Index) -> Array:
-        raw = _explained(self.expression, variables, self.expression.evaluate)
+        with _explained(self.text, variables):
+            raw = self.expression.evaluate(variables)
         if self.levels is None:
             return _numbers(raw, self.text, index)[1]
         column = _aligned(unwrap(raw), self.text, index)
@@ -126,33 +127,32 @@ class LearntFactor:
         self.factor = factor = Factor(expression)
         self._is_response, self.contrasts = is_response, Contrasts()
         own = {name: rows.variables[name] for name in expression.variables}
-        raw, trace = _explained(
-            expression, own, lambda v: expression.learn(v, rows.frequency)
-        )
-        self._read(raw, rows.index)
+        with _explained(factor.text, own):
+            trial = expression.learn(own, rows.frequency)
+        self._read(trial.values, rows.index)
         if expression.is_wrapped:
-            self.contrasts = _explained(
-                expression, own, lambda v: expression.contrasts(v, rows.scope)
-            )
+            with _explained(factor.text, own):
+                self.contrasts = expression.contrasts(own, rows.scope)
         probe = factor._values, own, rows.index, self.values
-        factor.rowwise = trace.rowwise or is_rowwise(*probe)
+        factor.rowwise = trial.rowwise or is_rowwise(*probe)
         if not factor.rowwise and rows.were_dropped and depends_on_order(*probe):
             raise ValueError(
                 f"{factor.text} depends on the order of the rows, and some rows are "
                 "left out of the fit. Compute the column beforehand, on all of them."
             )
-        if rows.frequency is not None and not (trace.weighted and factor.rowwise):
+        if rows.frequency is not None and not (trial.weighted and factor.rowwise):
             self._learn_from_copies(own, rows.frequency, rows.index)
         if not factor.rowwise:
             expression.context = {}
-        elif not trace.rowwise and not is_response:
-            expression.memory[_WITNESSES] = extremes(own)
+        elif not trial.rowwise and not is_response:
+            expression.memory[_EXTREMES] = extremes(own)
 
     @property
     def spans_intercept(self) -> bool:
         return self.factor.levels is not None and self.contrasts.spans_intercept
 
     def _read(self, raw: Any, index: pd.Index) -> None:
+        """Set `values`, and the factor's levels or names, from what its code gave."""
         factor, plain = self.factor, unwrap(raw)
         marked = factor.expression.is_wrapped or is_marked_categorical(raw)
         if marked or (np.ndim(plain) == 1 and not _are_numbers(plain)):
@@ -175,8 +175,9 @@ class LearntFactor:
         if (times == frequency).all() and times.sum() <= _MOST_REPEATED_ROWS:
             rows = np.repeat(np.arange(len(index)), times)
             copies = {n: pd.Series(v.array[rows]) for n, v in variables.items()}
-            raw = _explained(expression, copies, lambda v: expression.learn(v, None))
-            self._read(raw[0], pd.RangeIndex(len(rows)))
+            with _explained(self.factor.text, copies):
+                trial = expression.learn(copies, None)
+            self._read(trial.values, pd.RangeIndex(len(rows)))
             every, self.values = self.values, self.values[..., np.cumsum(times) - 1]
             if np.allclose(self.values[..., rows], every):
                 return
@@ -207,21 +208,16 @@ class LearntFactor:
         text = self.factor.text
         if reduced and self.factor.is_boolean:
             return [text], np.array(levels, dtype=float)[:, None]
-        return _explained(
-            self.factor.expression,
-            {},
-            lambda _: self.contrasts.code(text, levels, reduced),
-        )
+        with _explained(text, {}):
+            return self.contrasts.code(text, levels, reduced)
 
 
-def _explained(
-    expression: Expression, variables: Variables, work: Callable[[Variables], Result]
-) -> Result:
-    """Run the user's code, and say what is wrong if it fails."""
+@contextmanager
+def _explained(text: str, variables: Variables) -> Iterator[None]:
+    """Say what is wrong if the user's code, `text`, fails on these variables."""
     try:
-        return work(variables)
+        yield
     except Exception as error:
-        text = expression.piece.text
         if text in str(error):
             raise
         for name, column in variables.items():
@@ -243,6 +239,7 @@ def _are_numbers(values: Any) -> bool:
 
 
 def _aligned(raw: Any, text: str, index: pd.Index) -> pd.Series:
+    """A factor's values as a Series on `index`, with one for each row."""
     if np.shape(raw) != (len(index),):
         raise ValueError(
             f"{text} must give one value for each of the {len(index):,} rows used, and "
@@ -263,7 +260,7 @@ def _numbers(raw: Any, text: str, index: pd.Index) -> tuple[list[Any], Array]:
     floats = [to_floats(_aligned(column, text, index), text) for column in columns]
     values = floats[0][None] if len(floats) == 1 else np.array(floats)
     if not all_finite(values):
-        table = Table(values.T, [text] * len(values), index, True)
+        table = Table(values.T, [text] * len(values), index)
         table.refuse_infinite()
         table.refuse(
             np.isnan(table.values),
@@ -275,6 +272,7 @@ def _numbers(raw: Any, text: str, index: pd.Index) -> tuple[list[Any], Array]:
 
 
 def _complete(codes: Array, text: str, index: pd.Index) -> Array:
+    """Return level codes, unless some row has none."""
     if (codes < 0).any():
         raise ValueError(
             f"{text} gives no level to {count((codes < 0).sum(), 'row')} "

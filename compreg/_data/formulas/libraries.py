@@ -21,6 +21,8 @@ __all__ = ["TRANSFORMS"]
 
 # A term is its factors, each with its kind: "lookup", "python" or "literal".
 RawTerm = dict[str, str]
+# What a transform such as `scale` learnt of the fitted rows.
+State = dict[str, Any]
 
 
 class _Operators(DefaultOperatorResolver):
@@ -113,9 +115,31 @@ def unwrap(value: Any) -> Any:
     return value.__wrapped__ if isinstance(value, FactorValues) else value
 
 
+def notes_on(value: Any) -> Any:
+    """What formulaic noted on a transform's values, or None."""
+    return getattr(value, "__formulaic_metadata__", None)
+
+
 def column_labels(value: Any) -> Any:
     """The labels that a transform gave its columns, if any."""
-    return getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
+    return getattr(notes_on(value), "column_names", None)
+
+
+def is_marked_categorical(value: Any) -> bool:
+    """Whether a user's function returned C(...)."""
+    notes = notes_on(value)
+    return notes is not None and notes.kind.value == "categorical"
+
+
+def split_columns(value: Any) -> tuple[list[Any], list[Any]]:
+    """The labels of a factor's columns, if it has several, and those columns."""
+    value = unwrap(value)
+    if isinstance(value, dict | pd.DataFrame):
+        labels = [key for key in value if not str(key).startswith("__")]
+        return labels, [unwrap(value[key]) for key in labels]
+    if np.ndim(value) == 2:
+        return list(range(np.shape(value)[1])), list(np.asarray(value).T)
+    return [], [value]
 
 
 @dataclass(frozen=True)
@@ -142,31 +166,29 @@ class Contrasts:
                 f"{text} leaves out the levels {listing(map(show, unlisted))}. List "
                 "them too, or drop their rows."
             )
-        if type(self.contrasts).__module__.startswith("patsy") or hasattr(
-            self.contrasts, "code_without_intercept"
-        ):
+        is_patsys = type(self.contrasts).__module__.startswith("patsy")
+        if is_patsys or hasattr(self.contrasts, "code_without_intercept"):
             from patsy.contrasts import code_contrast_matrix
 
             coded = code_contrast_matrix(not reduced, order, self.contrasts)
             names = [text + suffix for suffix in coded.column_suffixes]
             return names, coded.matrix[[order.index(level) for level in levels]]
-        about = C(None, self.contrasts, levels=order).__formulaic_metadata__
-        coded = about.encoder(
+        coded = notes_on(C(None, self.contrasts, levels=order)).encoder(
             pd.Series(pd.Categorical.from_codes(range(len(levels)), levels)),
             reduced_rank=reduced,
             drop_rows=[],
             encoder_state={},
             model_spec=ModelSpec(formula=[], output="numpy"),
         )
-        about = coded.__formulaic_metadata__
-        names = [about.format.format(name=text, field=f) for f in about.column_names]
+        notes = notes_on(coded)
+        names = [notes.format.format(name=text, field=f) for f in notes.column_names]
         return names, np.asarray(unwrap(coded))
 
 
-def is_marked_categorical(value: Any) -> bool:
-    """Whether a user's function returned C(...)."""
-    about = getattr(value, "__formulaic_metadata__", None)
-    return about is not None and about.kind.value == "categorical"
+def stateful(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark one of our own transforms as one that `remembers`."""
+    vars(function)["__is_stateful_transform__"] = True
+    return function
 
 
 def remembers(function: Any) -> bool:
@@ -184,11 +206,14 @@ def is_known_rowwise(function: Any) -> bool:
 
 def weighted_state(
     function: Any, args: tuple[Any, ...], keywords: dict[str, Any], weights: Array
-) -> dict[str, Any] | None:
-    """The state that a transform would learn from rows repeated `weights` times."""
+) -> State | None:
+    """The state that a transform would learn from rows repeated `weights` times.
+
+    The unweighted state is corrected in place. It is None for an unknown transform.
+    """
     if function not in _WEIGHTED_STATES or np.shape(args[0]) != weights.shape:
         return None
-    state: dict[str, Any] = {}
+    state: State = {}
     call = partial(function, *args, **keywords)
     call(_state=state)
     given = inspect.signature(function).bind(*args, **keywords).arguments
@@ -196,21 +221,18 @@ def weighted_state(
     return state
 
 
-State = dict[str, Any]
-
-
 def _weigh_scale(state: State, x: Array, w: Array, given: State, _: Any) -> None:
+    """Weight the mean and the standard deviation, unless they were `given`."""
     if given.get("center", True) is True:
         state["center"] = np.average(x, weights=w)
-    if state["scale"] is not None and given.get("scale", given.get("rescale")) in (
-        True,
-        None,
-    ):
-        gaps = x - (0 if state["center"] is None else state["center"])
-        state["scale"] = np.sqrt(w @ gaps**2 / (w.sum() - state["ddof"]))
+    scale = given.get("scale", given.get("rescale"))
+    if state["scale"] is not None and scale in (True, None):
+        centred = x - (0 if state["center"] is None else state["center"])
+        state["scale"] = np.sqrt(w @ centred**2 / (w.sum() - state["ddof"]))
 
 
-def _weigh_poly(state: State, x: Array, w: Array, _: State, __: Any) -> None:
+def _weigh_poly(state: State, x: Array, w: Array, *_: Any) -> None:
+    """Weight the three-term recurrence of the orthogonal polynomials."""
     before, current = np.zeros_like(x), np.ones_like(x)
     alpha, norms = state.get("alpha", {}), state.get("norms2", {})
     for k in sorted(norms):
@@ -221,6 +243,7 @@ def _weigh_poly(state: State, x: Array, w: Array, _: State, __: Any) -> None:
 
 
 def _weigh_knots(state: State, x: Array, w: Array, given: State, _: Any) -> None:
+    """Put a B-spline's inner knots at weighted quantiles."""
     if given.get("df"):
         inner = slice(given.get("degree", 3) + 1, -given.get("degree", 3) - 1)
         order = np.argsort(x)
@@ -237,6 +260,7 @@ def _weigh_knots(state: State, x: Array, w: Array, given: State, _: Any) -> None
 
 
 def _weigh_centring(state: State, _: Array, w: Array, given: State, call: Any) -> None:
+    """Centre a cubic regression spline at its columns' weighted means."""
     if isinstance(given.get("constraints"), str):
         free = unwrap(call(_state=state | {"constraints": None}))
         state["constraints"] = np.average([*free.values()], axis=1, weights=w)[None]

@@ -54,8 +54,9 @@ def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
     text, varying = formula, dict[Piece, list[Varying]]()
     for start, bar, stop in reversed(list(_random_spans(formula))):
         name = f"{_RANDOM}{start}"
-        own = _varying(formula[start + 1 : bar], formula[bar + 1 : stop - 1])
-        text, varying[Piece(name, False)] = text[:start] + name + text[stop:], list(own)
+        effects, by = formula[start + 1 : bar], formula[bar + 1 : stop - 1]
+        varying[Piece(name, False)] = list(_varying(effects, by))
+        text = text[:start] + name + text[stop:]
     grouping = {v for each in varying.values() for one in each for v in one.variables}
     left, right = split_formula(
         text.replace("`1`", _COLUMN_ONE),
@@ -87,24 +88,21 @@ def parse(formula: str, columns: tuple[str, ...] = ()) -> ParsedFormula:
 
 
 def _with_smooths_by(terms: list[Term], grouping: set[str]) -> list[Term]:
-    """s(x, by=g) is s(x):C(g). Each smooth has a mean of 0, so g must be there too."""
+    """Write s(x, by=g) as s(x):C(g), and add g, since each smooth has a mean of 0."""
     written: list[Term] = []
     for term in terms:
         found = len(term) == 1 and term[0].is_code and _BY.fullmatch(term[0].text)
         if not found:
             written.append(term)
             continue
-        name = (
-            found["by"].removeprefix("C(").removesuffix(")")
-            if found["by"].startswith("C(")
-            else found["by"]
-        )
+        name = found["by"]
+        if name.startswith("C("):
+            name = name.removeprefix("C(").removesuffix(")")
         factor, bare = Piece(f"C({name})", True), Piece(name.strip("`"), False)
         if not {(factor,), (bare,)} & {*terms, *written} and bare.text not in grouping:
             written.append((factor,))
-        written.append(
-            (Piece(f"s({found['before']}{found['after'] or ''})", True), factor)
-        )
+        smooth = Piece(f"s({found['before']}{found['after'] or ''})", True)
+        written.append((smooth, factor))
     return written
 
 
@@ -159,8 +157,10 @@ def _grouping_variable(piece: Piece) -> str:
 def _term(factors: RawTerm) -> Term:
     if "literal" not in factors.values():
         return tuple(
-            Piece(text.replace(_COLUMN_ONE, "`1`" if code else "1"), code)
-            for text, code in ((text, k == "python") for text, k in factors.items())
+            Piece(text.replace(_COLUMN_ONE, "`1`"), True)
+            if kind == "python"
+            else Piece(text.replace(_COLUMN_ONE, "1"), False)
+            for text, kind in factors.items()
         )
     if list(factors) != ["1"]:
         raise ValueError(

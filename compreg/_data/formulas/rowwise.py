@@ -20,8 +20,8 @@ Evaluate = Callable[[Variables, pd.Index], Array]
 def is_rowwise(
     evaluate: Evaluate, variables: Variables, index: pd.Index, values: Array
 ) -> bool:
-    """Whether rows keep their fitted `values` in company of every kind."""
-    for rows in _companies(variables, values):
+    """Whether rows keep their fitted `values`, whichever other rows are with them."""
+    for rows in _trial_rows(variables, values):
         # Code may read the index, or may be unable to bear repeats in it.
         labels = index[rows], pd.RangeIndex(len(rows))
         if not any(_agree(evaluate, variables, rows, at, values) for at in labels):
@@ -39,19 +39,17 @@ def extremes(variables: Variables) -> dict[str, pd.Series]:
 
 
 def stay_apart(
-    evaluate: Evaluate, variables: Variables, values: Array, witnesses: Variables
+    evaluate: Evaluate, variables: Variables, values: Array, ends: Variables
 ) -> bool:
-    """Whether new rows and the `witnesses` of the fit keep their values side by side.
+    """Whether new rows and the fit's `extremes` keep their values side by side.
 
     New rows may hold what the fitted ones never did, such as a 0 or a missing value.
     """
     try:
-        expected = np.concatenate([evaluate(witnesses, pd.RangeIndex(2)), values], -1)
+        expected = np.concatenate([evaluate(ends, pd.RangeIndex(2)), values], -1)
     except ValueError:
         return True
-    both = {
-        n: pd.concat([witnesses[n], v], ignore_index=True) for n, v in variables.items()
-    }
+    both = {n: pd.concat([ends[n], v], ignore_index=True) for n, v in variables.items()}
     gaps = np.flatnonzero(np.any([v.isna() for v in both.values()], axis=0))
     return all(
         _agree(evaluate, both, rows, pd.RangeIndex(len(rows)), expected)
@@ -68,11 +66,11 @@ def depends_on_order(
     return not _agree(evaluate, variables, rows, index[rows], values)
 
 
-def _companies(variables: Variables, values: Array) -> Iterator[Array]:
-    """Sets of rows: extreme ones alone, and in a crowd; and each half of the range."""
+def _trial_rows(variables: Variables, values: Array) -> Iterator[Array]:
+    """Sets of rows to try: extreme ones alone and in a crowd; halves of the range."""
     n = values.shape[-1]
-    spread = np.linspace(0, n - 1, min(n, _MOST_ROWS)).astype(int)
-    yield spread[::-1]
+    some = np.linspace(0, n - 1, min(n, _MOST_ROWS)).astype(int)
+    yield some[::-1]
     numbers = [
         pd.factorize(v)[0] if v.dtype.kind == "O" else v.to_numpy()
         for v in variables.values()
@@ -83,8 +81,8 @@ def _companies(variables: Variables, values: Array) -> Iterator[Array]:
         if (low, high) in tried:
             continue
         tried.add((low, high))
-        order = spread[np.argsort(ranked[spread], kind="stable")]
-        yield from ([low], [high], order[[len(order) // 2]])  # type: ignore[misc]
+        order = some[np.argsort(ranked[some], kind="stable")]
+        yield from np.array([[low], [high], [order[len(order) // 2]]])
         yield from (half for half in np.array_split(order, 2) if len(half))
         yield np.r_[np.full(_CROWD, low), high]
         yield np.r_[np.full(_CROWD, high), low]
@@ -93,6 +91,7 @@ def _companies(variables: Variables, values: Array) -> Iterator[Array]:
 def _agree(
     evaluate: Evaluate, variables: Variables, rows: Array, at: pd.Index, values: Array
 ) -> bool:
+    """Whether some `rows`, evaluated alone with the index `at`, keep their values."""
     chosen = {name: pd.Series(v.array[rows], at) for name, v in variables.items()}
     try:
         found = evaluate(chosen, at)

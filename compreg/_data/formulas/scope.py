@@ -99,6 +99,7 @@ def _frozen_class(kind: type, seen: dict[int, Any]) -> type:
 
 
 def _frozen_function(function: FunctionType, seen: dict[int, Any]) -> FunctionType:
+    """A copy of a function, with copies of its globals, closure and defaults."""
     words, old_cells = words_in(function.__code__), function.__closure__ or ()
     names = {key: function.__globals__.get(key) for key in ("__name__", "__package__")}
     cells = tuple(CellType() for _ in old_cells)
@@ -117,13 +118,10 @@ def _frozen_function(function: FunctionType, seen: dict[int, Any]) -> FunctionTy
     free = function.__code__.co_freevars
     for name, cell, old in zip(free, cells, old_cells, strict=True):
         if old != CellType():
+            value = old.cell_contents
             # super() must start from the class that the method was written in.
-            is_class = name == "__class__"
-            cell.cell_contents = (
-                old.cell_contents if is_class else own(old.cell_contents)
-            )
+            cell.cell_contents = value if name == "__class__" else own(value)
     twin.__defaults__ = tuple(map(own, function.__defaults__ or ()))
-    twin.__kwdefaults__ = {
-        k: own(v) for k, v in (function.__kwdefaults__ or {}).items()
-    }
+    keywords = function.__kwdefaults__ or {}
+    twin.__kwdefaults__ = {key: own(value) for key, value in keywords.items()}
     return twin

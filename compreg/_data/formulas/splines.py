@@ -11,12 +11,14 @@ from scipy.interpolate import CubicSpline
 from scipy.linalg import eigh
 
 from compreg._checks.messages import check_count
+from compreg._data.formulas.libraries import stateful
 from compreg._numerics import Array
 
 LINE = "line"
 _DEFAULT_SIZE, _LEAST_SIZE, _MOST_SIZE = 10, 4, 200
 
 
+@stateful
 def smooth(x: Any, k: Any = None, *, _state: dict[str, Array]) -> dict[Any, Array]:
     """The k - 1 columns of a smooth of `x`, which is straight beyond its knots."""
     if np.ndim(k):
@@ -25,12 +27,9 @@ def smooth(x: Any, k: Any = None, *, _state: dict[str, Array]) -> dict[Any, Arra
         raise ValueError("A smooth needs numbers; for dates, count the days")
     x = np.asarray(x, dtype=float)
     if not _state:
-        _state.update(_learnt(x, k))
+        _state.update(_learn_basis(x, k))
     columns = _natural(_state["knots"], _state["heights"], x).T
     return dict(zip([LINE, *range(1, len(columns))], columns, strict=True))
-
-
-smooth.__is_stateful_transform__ = True  # type: ignore[attr-defined]
 
 
 def _natural(knots: Array, heights: Array, x: Array) -> Array:
@@ -42,7 +41,8 @@ def _natural(knots: Array, heights: Array, x: Array) -> Array:
     return values
 
 
-def _learnt(x: Array, k: int | None) -> dict[str, Array]:
+def _learn_basis(x: Array, k: int | None) -> dict[str, Array]:
+    """The knots, and each column's heights at them, as knots × columns."""
     distinct = np.unique(x[np.isfinite(x)])
     size = min(_DEFAULT_SIZE, max(len(distinct), _LEAST_SIZE)) if k is None else k
     check_count("k", size, least=_LEAST_SIZE - 1)
@@ -54,24 +54,20 @@ def _learnt(x: Array, k: int | None) -> dict[str, Array]:
         )
     knots = np.quantile(distinct, np.linspace(0, 1, size))
     unit = (knots - knots[0]) / np.ptp(knots)
-    bends = CubicSpline(unit, np.eye(size), bc_type="natural")(unit, 2)
+    second = CubicSpline(unit, np.eye(size), bc_type="natural")(unit, 2)
     gaps = np.diff(unit)
     overlap = np.diag(np.r_[gaps, 0] + np.r_[0, gaps]) / 3 + np.diag(gaps, 1) / 3
-    curvature, axes = eigh(bends.T @ (overlap + overlap.T) @ bends / 2)
-    heights = np.column_stack(
-        [np.ones(size), unit, axes[:, 2:] / np.sqrt(curvature[2:])]
-    )
+    curvature, axes = eigh(second.T @ (overlap + overlap.T) @ second / 2)
+    curves = axes[:, 2:] / np.sqrt(curvature[2:])
+    heights = np.column_stack([np.ones(size), unit, curves])
 
-    # On the data, take the mean and the line out of the rest, and turn it to its axes.
+    # On the data, regress the curves on the line, and take the residuals' components.
     columns = _natural(knots, heights, x[np.isfinite(x)])
     gram = columns.T @ columns / len(columns)
     slopes = np.linalg.solve(gram[:2, :2], gram[:2, 2:])
-    sizes, turn = eigh(gram[2:, 2:] - gram[2:, :2] @ slopes)
-    wiggles = (
-        (heights[:, 2:] - heights[:, :2] @ slopes) @ turn[:, ::-1] / np.sqrt(sizes[-1])
-    )
+    variances, axes = eigh(gram[2:, 2:] - gram[2:, :2] @ slopes)
+    residuals = heights[:, 2:] - heights[:, :2] @ slopes
+    curves = residuals @ axes[:, ::-1] / np.sqrt(variances[-1])
     line = (unit - gram[0, 1]) / np.sqrt(gram[1, 1] - gram[0, 1] ** 2)
-    return {
-        "knots": knots,
-        "heights": np.column_stack([line, wiggles * np.copysign(1, wiggles[-1])]),
-    }
+    heights = np.column_stack([line, curves * np.copysign(1, curves[-1])])
+    return {"knots": knots, "heights": heights}

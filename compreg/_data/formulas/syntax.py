@@ -4,13 +4,13 @@ import ast
 import builtins
 import re
 from collections.abc import Callable, Container, Mapping
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from compreg._data.formulas.libraries import TRANSFORMS
+from compreg._data.formulas.libraries import TRANSFORMS, notes_on
 from compreg._data.formulas.scope import frozen, is_library, words_in
 
 _BACKTICKED = re.compile(r"('[^']*'|\"[^\"]*\")|`([^`]*)`")
@@ -25,9 +25,10 @@ _ARITHMETIC = (
 
 
 def parse_code(text: str) -> tuple[ast.expr, ast.Call | None]:
-    """A factor's values and, for C(values, ...), that call with its other arguments.
+    """Parse a factor's code into the tree of its values, and the rest of any C(...).
 
-    A name in backticks or in Q("...") becomes a node of that very name.
+    The second is the call of C without its first argument, or None. A name in backticks
+    or in Q("...") becomes a node of that very name.
     """
     quoted: dict[str, str] = {}
 
@@ -54,11 +55,12 @@ def parse_code(text: str) -> tuple[ast.expr, ast.Call | None]:
 
 
 def _calls(node: ast.AST, name: str) -> bool:
+    """Whether a node calls the function of this name, with some arguments."""
     function = getattr(node, "func", None)
     return getattr(function, "id", None) == name and bool(getattr(node, "args", None))
 
 
-def _own_names(tree: ast.AST) -> set[str]:
+def _local_names(tree: ast.AST) -> set[str]:
     """The names that lambdas and comprehensions bind."""
     return {
         node.arg if isinstance(node, ast.arg) else node.id
@@ -68,10 +70,13 @@ def _own_names(tree: ast.AST) -> set[str]:
     }
 
 
+def compiled(tree: ast.expr) -> CodeType:
+    return compile(ast.fix_missing_locations(ast.Expression(tree)), "<formula>", "eval")
+
+
 def run(tree: ast.expr, names: dict[str, Any]) -> Any:
     """Evaluate a tree among these names and formulaic's transforms."""
-    code = compile(ast.fix_missing_locations(ast.Expression(tree)), "<formula>", "eval")
-    return eval(code, TRANSFORMS | names)
+    return eval(compiled(tree), TRANSFORMS | names)
 
 
 class Names:
@@ -91,34 +96,34 @@ class Names:
         index: pd.Index,
     ) -> None:
         self._columns, self._scope, self._index = columns, scope, index
-        self._own = _own_names(tree)
+        self._local = _local_names(tree)
         self.variables: list[str] = []
         self.outside: dict[str, Any] = {}
         self.context: dict[str, Any] = {}
         self._visit(tree, False)
 
-    def _is_callers(self, node: ast.Name, called: bool) -> bool:
+    def _is_from_caller(self, node: ast.Name, called: bool) -> bool:
         # A column may share its name with a function, as carbon does with C.
-        if node.id in self._own or node.id not in self._scope:
+        if node.id in self._local or node.id not in self._scope:
             return False
         value = self._scope[node.id]
         return callable(value) if called else node.id not in self._columns
 
-    def _by_row(self, value: Any, is_name: bool) -> bool:
+    def _has_a_value_a_row(self, value: Any, is_name: bool) -> bool:
         if not isinstance(value, np.ndarray | pd.Series | pd.Index | pd.Categorical):
             return False
         aligned = is_name or getattr(value, "index", self._index).equals(self._index)
         return value.shape == self._index.shape and aligned
 
     def _visit(self, node: ast.AST, called: bool) -> None:
-        if isinstance(node, ast.expr) and self._fold(node, called):
+        if isinstance(node, ast.expr) and self._work_out(node, called):
             return
         if not isinstance(node, ast.Name):
             for child in ast.iter_child_nodes(node):
                 self._visit(child, child is getattr(node, "func", None))
-        elif self._is_callers(node, called):
+        elif self._is_from_caller(node, called):
             self.context[node.id] = self._scope[node.id]
-        elif not called and node.id not in self._own:
+        elif not called and node.id not in self._local:
             is_builtin = node.id in TRANSFORMS or hasattr(builtins, node.id)
             if node.id in self._columns or not is_builtin:
                 self._add_variable(node.id)
@@ -127,17 +132,17 @@ class Names:
         if name not in self.variables:
             self.variables.append(name)
 
-    def _fold(self, node: ast.expr, called: bool) -> bool:
-        """Work a node out, if it uses the caller's own objects and no variable."""
+    def _work_out(self, node: ast.expr, called: bool) -> bool:
+        """Evaluate a node if it uses only the caller's objects, and say if it did."""
         functions = {id(n.func) for n in ast.walk(node) if isinstance(n, ast.Call)}
         functions |= {id(node)} if called else set()
-        found, inner = {}, _own_names(node)
+        found, inner = {}, _local_names(node)
         for name in ast.walk(node):
             if not isinstance(name, ast.Name) or name.id in inner:
                 continue
-            if self._is_callers(name, id(name) in functions):
+            if self._is_from_caller(name, id(name) in functions):
                 found[name.id] = self._scope[name.id]
-            elif name.id in self._own or (
+            elif name.id in self._local or (
                 name.id in self._columns and id(name) not in functions
             ):
                 return False
@@ -149,12 +154,12 @@ class Names:
             return False  # It fails again, and is explained, when the factor is read.
         text, is_name = ast.unparse(node), isinstance(node, ast.Name)
         is_lookup = is_name or isinstance(node, ast.Attribute | ast.Subscript)
-        if self._by_row(value, is_name):
+        if self._has_a_value_a_row(value, is_name):
             if is_lookup:
                 self._add_variable(text)
                 self.outside[text] = value
             return is_lookup
-        if isinstance(node, ast.Call) and hasattr(value, "__formulaic_metadata__"):
+        if isinstance(node, ast.Call) and notes_on(value) is not None:
             return False
         self.context[text] = frozen(value)
         return True
@@ -163,16 +168,18 @@ class Names:
 class Rewritten(ast.NodeTransformer):
     """A factor's code with plain names for its variables and its context.
 
-    Each call goes through ``__call(site, function, ...)``. `slots` maps the new names
-    to the old; `data_sites` are the calls that involve a variable; and `lenient` are
-    the variables whose missing values the code itself deals with.
+    Each call goes through ``__call(site, function, ...)``, where `site` numbers it.
+    `slots` maps each new name to the old one, and whether that is a variable.
+    `data_sites` are the calls that involve a variable, and `lenient` the variables
+    whose missing values the code deals with. The code `is_arithmetic` if all but its
+    calls is sure to work row by row.
     """
 
     def __init__(
         self, tree: ast.expr, variables: Container[str], context: Mapping[str, Any]
     ) -> None:
         self._variables, self._context = variables, context
-        self._own, self._depth, self._calls = _own_names(tree), 0, 0
+        self._local, self._depth, self._calls = _local_names(tree), 0, 0
         self._seen: list[str] = []
         self.slots: dict[str, tuple[str, bool]] = {}
         self.data_sites: set[int] = set()
@@ -182,26 +189,25 @@ class Rewritten(ast.NodeTransformer):
 
     def _slot(self, text: str, is_variable: bool) -> ast.Name:
         self.slots[slot := f"__slot{len(self.slots)}"] = text, is_variable
-        self._seen += [text] * is_variable
+        if is_variable:
+            self._seen.append(text)
         return ast.Name(slot, ast.Load())
 
     def visit(self, node: ast.AST, called: bool = False) -> Any:
-        is_name = isinstance(node, ast.Name)
         if isinstance(node, ast.expr) and not isinstance(node, ast.Constant):
             text = ast.unparse(node)
-            if text in self._variables and not called and text not in self._own:
+            if text in self._variables and not called and text not in self._local:
                 return self._slot(text, True)
-            if text in self._context and text not in self._own:
+            if text in self._context and text not in self._local:
                 self.is_arithmetic &= called or np.isscalar(self._context[text])
                 return self._slot(text, False)
-        if not is_name and not called and not isinstance(node, _ARITHMETIC):
+        if not called and not isinstance(node, _ARITHMETIC):
             self.is_arithmetic = False
         self.is_arithmetic &= not isinstance(node, ast.MatMult)
         if called and isinstance(node, ast.Attribute):
             # The function is vetted when it is called; its owner may be a module.
-            owner = self.visit(
-                node.value, getattr(node.value, "id", "") in ("np", "pd")
-            )
+            is_module = getattr(node.value, "id", "") in ("np", "pd")
+            owner = self.visit(node.value, called=is_module)
             return ast.Attribute(owner, node.attr, ast.Load())
         return super().visit(node)
 
