@@ -15,7 +15,7 @@ from compreg._numerics import Array
 
 
 def read_absorbed(absorb: Any, source: Source) -> Iterator[dict[str, pd.Series]]:
-    """For each factor, its variables' labels; "a:b" has two."""
+    """For each absorbed factor, its columns of labels by name; "a:b" has two."""
     absorb = as_pandas(absorb)
     if isinstance(absorb, pd.DataFrame):
         factors = [column for _, column in absorb.items()]
@@ -28,33 +28,27 @@ def read_absorbed(absorb: Any, source: Source) -> Iterator[dict[str, pd.Series]]
         factors = list(np.asarray(absorb).T) if is_table else [absorb]
     for j, factor in enumerate(factors, start=1):
         if not isinstance(factor, str):
-            name = getattr(factor, "name", None) or f"absorb{j}"
-            yield {str(name): source.series(factor, "absorb")}
-            continue
-        names = (
-            [factor]
-            if factor in source.names
-            else [v.strip() for v in factor.split(":")]
-        )
-        found = {name: source.column_or_level(name) for name in names}
-        yield {
-            n: source.series(n, "absorb") if v is None else v for n, v in found.items()
-        }
+            name = str(getattr(factor, "name", None) or f"absorb{j}")
+            yield {name: source.series(factor, "absorb").rename(name)}
+        elif factor in source.names:
+            yield {factor: source.labels(factor)}
+        else:
+            yield {v: source.labels(v) for v in map(str.strip, factor.split(":"))}
 
 
-def rows_with_effects(present: Array, groups: Mapping[str, Array]) -> Array:
+def rows_with_effects(present: Array, groups: list[Array]) -> Array:
     """Flag the rows of the levels in which every part, parts × rows, is `present`."""
     kept = np.ones(present.shape[1], bool)
     while True:
         before = kept.sum()
-        for codes in groups.values():
+        for codes in groups:
             for part in present[~present.all(axis=1) | (before < len(kept))]:
                 kept &= (np.bincount(codes, part & kept) > 0)[codes]
         if kept.sum() == before:
             return kept
 
 
-def among(
+def groupings_on(
     kept: Array, groupings: Mapping[str, Grouping], groups: Mapping[str, Array]
 ) -> tuple[dict[str, Grouping], dict[str, Array]]:
     """The groupings and codes on the `kept` rows, with lost levels moved to the end."""
@@ -80,10 +74,10 @@ def rows_without_effects(
                 f"{listing(grouping.variables)}, as a column or in groups=. For the "
                 "average effect, pass random='averaged'."
             )
-        labels = (source.column_or_level(variable) for variable in grouping.variables)
-        gaps = np.any(
-            [lacking & False, *(v.isna() for v in labels if v is not None)], axis=0
-        )
+        gaps = np.zeros_like(lacking)
+        for labels in map(source.column_or_level, grouping.variables):
+            if labels is not None:
+                gaps |= labels.isna().to_numpy()
         if (unknown := (codes[name] < 0) & ~gaps).any():
             raise ValueError(
                 f"Some levels of {name} were not fitted "

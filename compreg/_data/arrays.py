@@ -45,9 +45,10 @@ def read_array(source: Source, key: str, value: Any) -> Table:
 def given_design(
     section: str, table: Table, source: Source, seen: dict[str, Any]
 ) -> Design:
-    """A column that repeats one `seen` in another section is the same variable.
+    """The design of a section that came as an array, whose variables join `seen`.
 
-    One that shares only its name with such a column, or with the frame's, is not.
+    A column that repeats one seen in another section is the same variable. One that
+    shares only its name with such a column, or with the frame's, is not.
     """
     constant, earlier = _constant_column(table.values), dict(seen)
     names, variables = [str(name) for name in table.columns], list[str | None]()
@@ -70,6 +71,7 @@ def _equal(first: Any, second: Array) -> bool:
 
 
 def _constant_column(values: Array) -> int | None:
+    """The position of the first column that is one number other than 0, if any."""
     ends = zip(values[:1].ravel().tolist(), values[-1:].ravel().tolist(), strict=True)
     for j, (first, last) in enumerate(ends):
         if first == last != 0 and not (abs(values[:, j] - first) > 0).any():

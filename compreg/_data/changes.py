@@ -1,7 +1,7 @@
 """How the designs change when one variable does."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,17 @@ from compreg._numerics import Array
 _MOST_STEPS = 12
 
 
-def _entered(name: str, designs: Mapping[str, Design]) -> dict[str, Factor]:
-    factors = (factor for design in designs.values() for factor in design.factors)
-    return {f.text: f for f in factors if name in f.expression.variables}
+def _entered(name: str, designs: Mapping[str, Design]) -> list[Factor]:
+    """The distinct factors that a variable enters, in any design."""
+    factors = (f for design in designs.values() for f in design.factors_with(name))
+    return list({factor.text: factor for factor in factors}.values())
 
 
 def is_discrete(name: str, column: pd.Series, designs: Mapping[str, Design]) -> bool:
     """Whether a variable has levels: it is no number, or is a factor just as it is."""
     return column.dtype.kind in "bO" or any(
         factor.levels is not None and column.iloc[:1000].isin(factor.levels).all()
-        for factor in _entered(name, designs).values()
+        for factor in _entered(name, designs)
     )
 
 
@@ -38,33 +39,27 @@ def steps_of(
     That is for a discrete variable, or one that enters only through its bands or a
     comparison; or with `dummy`, one that is all 0 or 1. Any other has none.
     """
-    factors = list(_entered(name, designs).values())
+    factors = _entered(name, designs)
     if is_discrete(name, column, designs) or (dummy and column.isin([0, 1]).all()):
         text, levels = name, pd.factorize(column, sort=True)[1].tolist()
         values = levels
-        bare = (
-            all(f.levels is None or f.is_boolean for f in factors) and len(levels) == 2
-        )
-    elif (
-        len(factors) == 1
-        and factors[0].expression.variables == [name]
-        and factors[0].levels is not None
-    ):
-        codes = factors[0].values({name: column}, column.index)
-        first = np.unique(codes, return_index=True)[1]
-        text, levels = factors[0].text, factors[0].levels
-        values, bare = column.iloc[first].tolist(), factors[0].is_boolean
-    elif (
-        len(factors) == 1 and (stairs := _stairs(factors[0], name, column)) is not None
-    ):
-        if len(stairs) > _MOST_STEPS:
-            return []
-        text, levels = factors[0].text, [f"{height:g}" for height in stairs.index]
-        values, bare = stairs.tolist(), levels == ["0", "1"]
-    else:
+        is_flag = all(f.levels is None or f.is_boolean for f in factors)
+        is_flag &= len(levels) == 2
+    elif len(factors) != 1:
         return []
+    elif (only := factors[0]).expression.variables == [name] and only.levels:
+        codes = only.values({name: column}, column.index)
+        first = np.unique(codes, return_index=True)[1]
+        text, levels = only.text, only.levels
+        values, is_flag = column.iloc[first].tolist(), only.is_boolean
+    else:
+        stairs = _stairs(only, name, column)
+        if stairs is None or len(stairs) > _MOST_STEPS:
+            return []
+        text, levels = only.text, [f"{height:g}" for height in stairs.index]
+        values, is_flag = stairs.tolist(), levels == ["0", "1"]
     steps = [
-        (text if bare else f"{text}[T.{level}]", level, v)
+        (text if is_flag else f"{text}[T.{level}]", level, v)
         for level, v in zip(levels, values, strict=True)
     ]
     for factor in factors:
@@ -75,7 +70,10 @@ def steps_of(
 
 
 def _stairs(factor: Factor, name: str, column: pd.Series) -> pd.Series | None:
-    """If a number's term is flat but for jumps: by height, a value that gives it."""
+    """For a term that is flat but for jumps, a value of `name` for each height.
+
+    The heights are the index. Any other term gives None.
+    """
     is_plain = not factor.expression.piece.is_code or len(factor.names) != 1
     if is_plain or factor.expression.variables != [name] or column.dtype.kind in "mM":
         return None
@@ -85,9 +83,8 @@ def _stairs(factor: Factor, name: str, column: pd.Series) -> pd.Series | None:
         near, far = (factor.values({name: some + k * nudge}, index)[0] for k in (1, 2))
         if (near != far).any():
             return None
-    heights, first = np.unique(
-        factor.values({name: column}, column.index), return_index=True
-    )
+    values = factor.values({name: column}, column.index)
+    heights, first = np.unique(values, return_index=True)
     return pd.Series(column.array[first], heights)
 
 
@@ -95,7 +92,7 @@ def giving_way(
     name: str, variables: Variables, designs: Mapping[str, Design]
 ) -> dict[str, Array]:
     """For a part of `ilr(...)`, how far each other falls as this one rises by 1."""
-    terms = (f for f in _entered(name, designs).values() if f.text.startswith("ilr("))
+    terms = (f for f in _entered(name, designs) if f.text.startswith("ilr("))
     others = {
         n: variables[n].to_numpy(float)
         for f in terms
@@ -107,9 +104,8 @@ def giving_way(
 
 def filled(value: Any, index: pd.Index) -> pd.Series:
     """A column with the same value in every row of `index`."""
-    return pd.Series(
-        tidy(pd.Series([value])).array.repeat(len(index)), index, copy=False
-    )
+    one = tidy(pd.Series([value]))
+    return pd.Series(one.array.repeat(len(index)), index, copy=False)
 
 
 def typical(
@@ -140,18 +136,25 @@ def slopes(
     exist.
     """
     column = variables[name]
-    entered = [f for f in design.factors if name in f.expression.variables]
+    entered = design.factors_with(name)
     if not any(factor.expression.piece.is_code for factor in entered):
         # The columns are linear in the variable, so they are their own slope at 1.
-        index = (
-            column.index[:1]
-            if len(design.variables[name]) == 1 and name in design.terms
-            else column.index
-        )
+        is_main_effect = len(design.variables[name]) == 1 and name in design.terms
+        index = column.index[:1] if is_main_effect else column.index
         return design.build({**variables, name: filled(1.0, index)}, index, name)
+
+    def columns_at(values: Array) -> Array:
+        moved = {**variables, name: pd.Series(values, column.index)}
+        return design.build(moved, column.index, name).T
+
     x, seen = column.to_numpy(float), observed.dropna().to_numpy(float)
     if all(_stairs(factor, name, observed) is not None for factor in entered):
-        return _secants(design, variables, name, np.unique(seen))
+        return _secants(columns_at, x, np.unique(seen)).T
+    return _differences(columns_at, x, seen).T
+
+
+def _differences(columns_at: Callable[[Array], Array], x: Array, seen: Array) -> Array:
+    """Three-point differences at `x`, as columns × rows, within the range `seen`."""
     low, high = seen.min(), seen.max()
     step = np.full(len(x), 1e-5 * (seen.std() or 1))
     if low >= 0 or high <= 0:
@@ -159,17 +162,13 @@ def slopes(
     step = np.maximum(step, 1e-9 * abs(x))
     inside = (x >= low) & (x <= high) & (low < high)
     middle = np.where(inside, np.clip(x, low + step, high - step), x)
-    points = [
+    x0, x1, x2 = (
         np.where(inside, np.clip(middle + h, low, high), x + h)
         for h in (-step, 0, step)
-    ]
-    moved = ({**variables, name: pd.Series(v, column.index)} for v in points)
-    left, centre, right = (design.build(v, column.index, name).T for v in moved)
-    before = (centre - left) / (points[1] - points[0])
-    after = (right - centre) / (points[2] - points[1])
-    slope = before + (after - before) * (2 * x - points[0] - points[1]) / (
-        points[2] - points[0]
     )
+    left, centre, right = map(columns_at, (x0, x1, x2))
+    before, after = (centre - left) / (x1 - x0), (right - centre) / (x2 - x1)
+    slope = before + (after - before) * (2 * x - x0 - x1) / (x2 - x0)
     # A row on the edge of a step, as in I(age >= 18), takes the slope beside the jump.
     for one, other in ((before, after), (after, before)):
         slope = np.where(abs(other) > 100 * abs(one), one, slope)
@@ -179,22 +178,13 @@ def slopes(
     slope = np.where((leaps > 0.05 * heights) & (heights > 0), 0, slope)
     # At the end of the range, a slope that still steepens has no limit, as for √x at 0.
     near, far = np.where(x < middle, before, after), np.where(x < middle, after, before)
-    unbounded = (
-        (x != middle) & (abs(near) > 1.1 * abs(far)) & (abs(near) < 100 * abs(far))
-    )
-    return np.where(np.isnan(x), 0, np.where(unbounded, np.nan, slope)).T
+    steepens = (abs(near) > 1.1 * abs(far)) & (abs(near) < 100 * abs(far))
+    return np.where(np.isnan(x), 0, np.where(steepens & (x != middle), np.nan, slope))
 
 
-def _secants(design: Design, variables: Variables, name: str, seen: Array) -> Array:
+def _secants(columns_at: Callable[[Array], Array], x: Array, seen: Array) -> Array:
     """For a staircase of many steps, the slope between neighbouring values `seen`."""
-    column = variables[name]
-    x = column.to_numpy(float)
     below = (np.searchsorted(seen, x) - 1).clip(0, len(seen) - 2)
     above = np.searchsorted(seen, x, "right").clip(below + 1, len(seen) - 1)
-    low, high = (
-        design.build(
-            {**variables, name: pd.Series(seen[at], column.index)}, column.index, name
-        )
-        for at in (below, above)
-    )
-    return (high - low) / (seen[above] - seen[below])[:, None]
+    low, high = seen[below], seen[above]
+    return (columns_at(high) - columns_at(low)) / (high - low)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise, product
@@ -20,6 +20,7 @@ from compreg._numerics import Array
 
 # A term's name, and its factors by position, each with whether it drops a level.
 Product = tuple[str, list[tuple[int, bool]]]
+_STEPS = re.compile(r"[<>]|==|//|floor|ceil|round|where|sign")
 
 
 class EmptyCellError(NotAvailableError):
@@ -28,11 +29,12 @@ class EmptyCellError(NotAvailableError):
 
 @dataclass(frozen=True)
 class Design:
-    """Columns are products of factors; the product of none is the `constant`.
+    """A section's columns, as products of factors.
 
-    A design is `given` if it came as an array, with a factor for each column. Of all
-    the products' columns, those `dropped` are left out; they are by position. Each of
-    the `aliases` has weights on all the columns, whose sum is 0 in the fitted rows.
+    The product of no factors is the `constant`. A design is `given` if it came as an
+    array, with a factor for each column. `dropped` names the columns that are left out,
+    by their position in the `whole` design. Each of the `aliases` is a weighted sum of
+    the whole design's columns that is 0 in every fitted row.
     """
 
     factors: list[Factor]
@@ -53,13 +55,12 @@ class Design:
         for name, variable in zip(names, variables, strict=True):
             products.append((name, [] if variable is None else [(len(factors), False)]))
             if variable is not None:
-                factors.append(
-                    Factor(Expression(Piece(name, False), [variable]), [name])
-                )
+                expression = Expression(Piece(name, False), [variable])
+                factors.append(Factor(expression, [name]))
         return cls(factors, products, names, constant, given=True)
 
     def without(self, columns: Iterable[int], matrix: Array | None = None) -> "Design":
-        """Without these columns too; in the `matrix`, they repeat earlier ones."""
+        """Drop some more columns; with the `matrix`, note which others they repeat."""
         size, gone = len(self.columns) + len(self.dropped), sorted(columns)
         places = [j for j in range(size) if j not in self.dropped]
         dropped = self.dropped | {places[j]: self.columns[j] for j in gone}
@@ -74,22 +75,22 @@ class Design:
         """The design with nothing dropped."""
         return replace(self, dropped={}, aliases={})
 
-    def _entering(self, columns: Iterable[int]) -> set[str]:
-        """The variables of some of all the products' columns."""
+    def _variables_in(self, columns: Iterable[int]) -> set[str]:
+        """The variables that enter some columns of the whole design."""
         wanted = set(columns)
         return {n for n, own in self.whole.variables.items() if wanted & set(own)}
 
     @cached_property
     def absorbed_variables(self) -> set[str]:
-        """Those of the dropped columns whose effects the absorbed factors hold."""
+        """The variables of the columns that the absorbed factors made redundant."""
         gone = self.dropped.keys() - self.aliases.keys()
-        return self._entering(gone) if gone else set()
+        return self._variables_in(gone) if gone else set()
 
     @cached_property
-    def _binding(self) -> list[dict[int, float]]:
-        """The aliases among variables that are still in use."""
+    def _constraints(self) -> list[dict[int, float]]:
+        """The aliases that new rows must obey, since their variables are in use."""
         each = self.aliases.values()
-        return [own for own in each if self._entering(own) <= self.variables.keys()]
+        return [own for own in each if self._variables_in(own) <= self.variables.keys()]
 
     def in_smooth(self, columns: list[int]) -> bool:
         """Whether any of these columns belongs to a smooth."""
@@ -97,16 +98,15 @@ class Design:
 
     def _check_estimable(self, variables: Variables, index: pd.Index) -> None:
         """Refuse rows whose predictors depend on which columns were dropped."""
-        whole, needed = self.whole, {j for own in self._binding for j in own}
+        whole, needed = self.whole, {j for own in self._constraints for j in own}
         chosen = [i for i, span in enumerate(whole.spans) if needed.intersection(span)]
         places = [j for i in chosen for j in whole.spans[i]]
-        columns = dict(
-            zip(places, whole._built(chosen, variables, index).T, strict=True)
-        )
-        for own in self._binding:
+        matrix = whole._built(chosen, variables, index)
+        columns = dict(zip(places, matrix.T, strict=True))
+        for own in self._constraints:
             terms = np.array([weight * columns[j] for j, weight in own.items()])
             if (off := abs(terms.sum(axis=0)) > 1e-6 * abs(terms).sum(axis=0)).any():
-                names, row = sorted(self._entering(own)), int(np.argmax(off))
+                names, row = sorted(self._variables_in(own)), int(np.argmax(off))
                 cell = listing(f"{n} = {variables[n].iloc[row]}" for n in names)
                 raise EmptyCellError(
                     f"The data have no rows like {cell}, so the model gives no "
@@ -116,7 +116,7 @@ class Design:
                 )
 
     @cached_property
-    def kept_of(self) -> list[list[int]]:
+    def _kept(self) -> list[list[int]]:
         """For each product, which of its own columns are in use."""
         kept, at = [], 0
         for _, members in self.products:
@@ -128,7 +128,7 @@ class Design:
     @cached_property
     def spans(self) -> list[range]:
         """The columns of each product."""
-        edges = accumulate(map(len, self.kept_of), initial=0)
+        edges = accumulate(map(len, self._kept), initial=0)
         return [range(*pair) for pair in pairwise(edges)]
 
     def _in_use(self) -> list[tuple[Product, range]]:
@@ -141,8 +141,8 @@ class Design:
         for (_, members), span in self._in_use():
             own = [f for f in (self.factors[at] for at, _ in members) if f.is_smooth]
             for factor, j in product(own, span):
-                pattern = re.escape(factor.text) + r"\[\w+\]"
-                name = re.sub(pattern, lambda _: factor.text, self.columns[j])  # noqa: B023
+                pattern = rf"({re.escape(factor.text)})\[\w+\]"
+                name = re.sub(pattern, r"\1", self.columns[j])
                 found.setdefault(re.sub(r":C\((\w+)\)\[", r":\1[", name), []).append(j)
         return found
 
@@ -183,11 +183,15 @@ class Design:
         for (_, members), span in self._in_use():
             if len(members) == 1:
                 own = self.factors[members[0][0]].expression
-                if self.given or (
-                    not own.piece.is_code and own.types.get(own.piece.text) == "float"
-                ):
+                is_float = own.types.get(own.piece.text) == "float"
+                if self.given or (is_float and not own.piece.is_code):
                     found.setdefault(own.variables[0], span[0])
         return found
+
+    def plain_variables(self, matrix: Array, index: pd.Index) -> dict[str, pd.Series]:
+        """The variables of `plain_columns`, as views of the matrix."""
+        columns = self.plain_columns.items()
+        return {name: pd.Series(matrix[:, j], index, copy=False) for name, j in columns}
 
     @cached_property
     def intercept(self) -> int | None:
@@ -197,28 +201,27 @@ class Design:
     def is_constant(self) -> bool:
         return not self.factors
 
+    def factors_with(self, variable: str) -> list[Factor]:
+        """The factors that a variable enters."""
+        return [f for f in self.factors if variable in f.expression.variables]
+
     def factor_of(self, variable: str) -> Factor | None:
         """The categorical factor that is made from this variable, if there is one."""
-        made = (f for f in self.factors if variable in f.expression.variables)
-        return next((factor for factor in made if factor.levels is not None), None)
+        factors = self.factors_with(variable)
+        return next((factor for factor in factors if factor.levels is not None), None)
 
     def stands_alone(self, variable: str) -> bool:
         """Whether no term has both this variable and another."""
         each = (self._variables_of(members) for _, members in self.products)
         return all(own == [variable] for own in each if variable in own) and not any(
-            variable in self._entering(own) for own in self._binding
+            variable in self._variables_in(own) for own in self._constraints
         )
 
     def steps_in(self, variable: str) -> bool:
         """Whether a number enters through a comparison, or through bands."""
-        made = (f for f in self.factors if variable in f.expression.variables)
-        return any(
-            f.levels is not None
-            or (
-                re.search(r"[<>]|==|//|floor|ceil|round|where|sign", f.text)
-                and f.expression.piece.is_code
-            )
-            for f in made
+        return self.factor_of(variable) is not None or any(
+            f.expression.piece.is_code and _STEPS.search(f.text)
+            for f in self.factors_with(variable)
         )
 
     def build(
@@ -230,7 +233,7 @@ class Design:
             for i, (_, members) in enumerate(self.products)
             if self.spans[i] and (only is None or only in self._variables_of(members))
         ]
-        if self._binding and (only is None or not self.stands_alone(only)):
+        if self._constraints and (only is None or not self.stands_alone(only)):
             self._check_estimable(variables, index)
         return self._built(chosen, variables, index)
 
@@ -240,28 +243,29 @@ class Design:
         return self.assemble(values, chosen, len(index))
 
     def assemble(
-        self, values: dict[int, Array], chosen: Iterable[int], n: int
+        self, values: dict[int, Array], chosen: Sequence[int], n: int
     ) -> Array:
-        """Multiply out the `chosen` products. A constant design has a single row."""
-        chosen = list(chosen)
+        """Multiply factors' `values` into the `chosen` products, as rows × columns.
+
+        A constant design has a single row.
+        """
         width = sum(len(self.spans[i]) for i in chosen)
-        out, at = np.empty((width, 1 if self.is_constant else n)), 0
+        out, stop = np.empty((width, 1 if self.is_constant else n)), 0
+        constant = np.full((1, 1), self.constant)
         for i in chosen:
             blocks = [self._coded(*member, values) for member in self.products[i][1]]
-            target = out[at : (at := at + len(self.spans[i]))]
-            whole = (
-                reduce(_interact, blocks) if blocks else np.full((1, 1), self.constant)
-            )
-            target[:] = whole[self.kept_of[i]] if self.dropped else whole
+            whole = reduce(_interact, blocks) if blocks else constant
+            start, stop = stop, stop + len(self.spans[i])
+            out[start:stop] = whole[self._kept[i]] if self.dropped else whole
         return out.T
 
     def _coded(self, position: int, reduced: bool, values: dict[int, Array]) -> Array:
+        """One factor's columns, as columns × rows."""
         factor = self.factors[position]
         if factor.levels is None:
             return values[position]
-        return np.ascontiguousarray(factor.codings[reduced][1].T).take(
-            values[position], axis=1
-        )
+        coding = np.ascontiguousarray(factor.codings[reduced][1].T)
+        return coding.take(values[position], axis=1)
 
 
 def _alias(matrix: Any, j: int) -> dict[int, float]:
@@ -275,6 +279,7 @@ def _alias(matrix: Any, j: int) -> dict[int, float]:
 
 
 def _interact(first: Array, second: Array) -> Array:
+    """Every product of a column of `first` and one of `second`, as columns × rows."""
     return (second[:, None] * first).reshape(-1, first.shape[1])
 
 
@@ -300,13 +305,11 @@ def learn_design(
     for name, members in products:
         widths[name] += math.prod(learnt[at].width(reduced) for at, reduced in members)
     check_size(widths)
-    columns = [
-        ":".join(reversed(names)) or "Intercept"
-        for _, members in products
-        for names in product(
-            *(learnt[at].names(reduced) for at, reduced in members[::-1])
-        )
-    ]
+    columns: list[str] = []
+    for _, members in products:
+        # The first factor's columns vary fastest.
+        each = [learnt[at].names(reduced) for at, reduced in reversed(members)]
+        columns += (":".join(names[::-1]) or "Intercept" for names in product(*each))
     design = Design([one.factor for one in learnt], products, columns)
     values = {at: one.values for at, one in enumerate(learnt)}
     return design, design.assemble(values, range(len(products)), len(rows.index))

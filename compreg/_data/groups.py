@@ -1,7 +1,7 @@
 """Find each row's group: in the fitted data, and again in new rows."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Number
 from typing import Any
 
@@ -24,6 +24,7 @@ def column_of(groups: pd.Series, source: Source) -> Any:
         return None if groups.name == "groups" else groups.name
     codes, labels = pd.factorize(groups)
     first = int(np.argmax(codes >= 0))
+    label = groups.iloc[first]
     for name in dict.fromkeys([groups.name, *source.index.names, *source.names]):
         if name in source.names and not isinstance(source.frame, pd.DataFrame):
             if source.frame.schema[name].is_nested():
@@ -31,14 +32,12 @@ def column_of(groups: pd.Series, source: Source) -> Any:
         elif list(source.names).count(name) > 1:
             continue
         column = source.column_or_level(name)
-        if column is not None and spelling(column.iloc[first]) == spelling(
-            groups.iloc[first]
-        ):
-            own, found = pd.factorize(column)
-            if np.array_equal(own, codes) and all(
-                spelling(a) == spelling(b) for a, b in zip(found, labels, strict=True)
-            ):
-                return name
+        if column is None or spelling(column.iloc[first]) != spelling(label):
+            continue
+        own, found = pd.factorize(column)
+        pairs = zip(map(spelling, found), map(spelling, labels), strict=True)
+        if np.array_equal(own, codes) and all(a == b for a, b in pairs):
+            return name
     return None
 
 
@@ -73,7 +72,8 @@ def new_groups(spec: Specification, source: Source, given: Any) -> dict[str, Arr
     Each group that was not fitted has a negative code of its own, as has each row with
     no group. `given` stands in for the one variable of groups, or maps several.
     """
-    variables = [*{v: 0 for one in spec.groupings.values() for v in one.variables}]
+    each = (v for grouping in spec.groupings.values() for v in grouping.variables)
+    variables = list(dict.fromkeys(each))
     if not isinstance(given, Mapping):
         if given is not None and len(variables) > 1:
             raise ValueError(
@@ -92,27 +92,28 @@ def new_groups(spec: Specification, source: Source, given: Any) -> dict[str, Arr
     for name, grouping in spec.groupings.items():
         several, own = len(grouping.variables) > 1, []
         for i, variable in enumerate(grouping.variables):
-            levels = (
-                [*{v[i]: 0 for v in grouping.levels}] if several else grouping.levels
-            )
+            levels = grouping.levels
+            if several:
+                levels = list(dict.fromkeys(level[i] for level in levels))
             labels = _find_labels(given.get(variable), variable, levels, source, used)
             if labels is not None:
                 own.append((_codes(labels, levels, str(variable or "groups")), levels))
         if len(own) == len(grouping.variables):
-            found[name] = (
-                _combined_codes(own, grouping.levels) if several else own[0][0]
-            )
+            found[name] = _joint_codes(own, grouping.levels) if several else own[0][0]
     return found
 
 
-def _combined_codes(own: list[tuple[Array, list[Any]]], fitted: list[Any]) -> Array:
-    known = {level: code for code, level in enumerate(fitted)}
+def _joint_codes(own: list[tuple[Array, list[Any]]], fitted: list[Any]) -> Array:
+    """Rows' codes among `fitted` tuples, from each variable's codes and levels."""
     rows, combined = _combinations([codes for codes, _ in own])
-    each = (
-        [levels[c] if c >= 0 else None for c in codes[rows]] for codes, levels in own
-    )
-    codes = [known.get(v, -1 - i) for i, v in enumerate(zip(*each, strict=True))]
-    return np.array(codes)[combined]
+    each = ([levels[c] if c >= 0 else None for c in at[rows]] for at, levels in own)
+    return _positions(zip(*each, strict=True), fitted)[combined]
+
+
+def _positions(labels: Iterable[Any], levels: list[Any]) -> Array:
+    """Each label's position among the levels, or else a negative code of its own."""
+    known = {level: code for code, level in enumerate(levels)}
+    return np.array([known.get(v, -1 - i) for i, v in enumerate(labels)], int)
 
 
 def _find_labels(
@@ -131,10 +132,8 @@ def _find_labels(
                 f"group. {suggestion(given, [*source.names, *levels])} {_OR_AVERAGE}"
             )
     if given is not None:
-        is_label = np.ndim(given) == 0
-        return source.series(
-            [given] * len(source.index) if is_label else given, "groups"
-        )
+        by_row = given if np.ndim(given) else [given] * len(source.index)
+        return source.series(by_row, "groups")
     if (column := source.column_or_level(name)) is not None:
         return column
     others = [c for c in (*source.names, *source.index.names) if c and c not in used]
@@ -153,12 +152,12 @@ def _find_labels(
 
 
 def _codes(groups: pd.Series, levels: list[Any], name: str) -> Array:
+    """Rows' positions among the `levels`; negative where new or missing."""
     refuse_rounded_labels(groups, name)
     present = groups.notna().to_numpy()
     codes, found = pd.factorize(tidy(groups[present]))
-    known = {level: code for code, level in enumerate(levels)}
     labels = found.tolist()
-    positions = np.array([known.get(v, -1 - i) for i, v in enumerate(labels)], int)
+    positions = _positions(labels, levels)
     if (positions < 0).any():
         _refuse_near_misses([labels[i] for i in np.flatnonzero(positions < 0)], levels)
     out = -1 - len(labels) - np.arange(len(groups))

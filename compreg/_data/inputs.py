@@ -74,6 +74,7 @@ class Inputs:
     whole: Source | None = None
 
     def keep(self, rows: Array) -> None:
+        """Narrow every input to some positions among the rows in use."""
         self.source = self.source.keep(rows)
         self.columns = {name: v.iloc[rows] for name, v in self.columns.items()}
         self.extras = {name: v.iloc[rows] for name, v in self.extras.items()}
@@ -82,7 +83,10 @@ class Inputs:
 
 
 def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
-    """`exogs` has a key for each section; `extras` holds weights, offset and groups."""
+    """Line a model's arguments up on the same rows, missing values and all.
+
+    `exogs` has a key for each section; `extras` holds weights, offset and groups.
+    """
     arrays = {section: v for section, v in exogs.items() if v is not None}
     if isinstance(endog, FormulaInput):
         inputs = _of_formula(endog, list(exogs), arrays)
@@ -91,30 +95,27 @@ def gather(endog: Any, exogs: dict[str, Any], extras: dict[str, Any]) -> Inputs:
         n = len(endog) if np.ndim(as_pandas(endog)) else 1
         frames = (v for v in arrays.values() if isinstance(v, pd.Series | pd.DataFrame))
         index = next((frame.index for frame in frames if len(frame) == n), None)
-        inputs = Inputs(
-            Source(pd.RangeIndex(n), None, False)
-            if index is None
-            else Source(index.view())
-        )
-    inputs.tables = {
-        key: read_array(inputs.source, key, v) for key, v in arrays.items()
-    }
+        numbered = Source(pd.RangeIndex(n), labelled=False)
+        inputs = Inputs(numbered if index is None else Source(index.view()))
+    source = inputs.source
+    inputs.tables = {key: read_array(source, key, v) for key, v in arrays.items()}
     extras = dict(extras)
     correlated = extras.pop("correlated", True)
-    for labels in read_absorbed(extras.pop("absorb", ()), inputs.source):
-        inputs.labels |= {name: own.rename(name) for name, own in labels.items()}
-        inputs.groupings[":".join(labels)] = tuple(labels)
-        inputs.absorbed = [*dict.fromkeys([*inputs.absorbed, ":".join(labels)])]
+    for labels in read_absorbed(extras.pop("absorb", ()), source):
+        name = ":".join(labels)
+        inputs.labels |= labels
+        inputs.groupings[name] = tuple(labels)
+        if name not in inputs.absorbed:
+            inputs.absorbed.append(name)
     if isinstance(extras.get("totals"), Number):
-        extras["totals"] = np.full(len(inputs.source.index), extras["totals"])
-    inputs.extras = {key: inputs.source.series(v, key) for key, v in extras.items()}
+        extras["totals"] = np.full(len(source.index), extras["totals"])
+    inputs.extras = {key: source.series(v, key) for key, v in extras.items()}
     if (groups := inputs.extras.pop("groups", None)) is not None:
         given = extras["groups"]
-        column = given if isinstance(given, str) else column_of(groups, inputs.source)
+        column = given if isinstance(given, str) else column_of(groups, source)
         name = "group" if column is None else str(column)
-        term = RandomTerm(
-            "mean", name, f"(1 {'|' if correlated else '||'} {name})", correlated
-        )
+        bar = "|" if correlated else "||"
+        term = RandomTerm("mean", name, f"(1 {bar} {name})", correlated)
         inputs.labels[column], inputs.groupings[name] = groups, (column,)
         inputs.random.insert(0, term)
         inputs.terms[term.key] = INTERCEPT_ONLY
@@ -135,20 +136,18 @@ def _of_formula(
             raise ValueError(
                 f"Give the {section} in the formula or as an array, not both."
             )
-    whole = source
-    source = source if given.subset is None else source.subset(given.subset)
+    whole = None
+    if given.subset is not None:
+        whole, source = source, source.subset(given.subset)
     inputs = Inputs(source, given.formula, parsed.responses, terms, scope=given.scope)
-    inputs.whole = None if given.subset is None else whole
+    inputs.whole = whole
     for at, varying in parsed.random:
         name = ":".join(varying.variables)
         random = RandomTerm(sections[at], name, varying.text, varying.correlated)
         if random not in inputs.random:
             inputs.random.append(random)
         terms[random.key], inputs.groupings[name] = varying.terms, varying.variables
-        for name in varying.variables:
-            labels = source.column_or_level(name)
-            labels = source.column(name) if labels is None else labels
-            inputs.labels[name] = labels.rename(name)
+        inputs.labels |= {v: source.labels(v) for v in varying.variables}
     pieces = (piece for section in terms.values() for term in section for piece in term)
     for piece in dict.fromkeys([*parsed.responses, *pieces]):
         expression, outside = Expression.bind(piece, names, given.scope, source.index)

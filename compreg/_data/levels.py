@@ -63,6 +63,7 @@ def refuse_rounded_labels(column: pd.Series, name: str) -> None:
 
 
 def _check_twins(levels: list[Any], codes: Array, index: pd.Index, name: str) -> None:
+    """Refuse one label as both text and a number; warn of blanks and near twins."""
     seen, complaint = dict[Any, Any](), None
     for code, level in enumerate(levels):
         key = spelling(level)
@@ -74,9 +75,8 @@ def _check_twins(levels: list[Any], codes: Array, index: pd.Index, name: str) ->
                 "the column with pandas.to_numeric or .astype(str)."
             )
         if twin is not level and not complaint:
-            a, b = map(
-                ascii if twin.isascii() != level.isascii() else repr, (twin, level)
-            )
+            written = ascii if twin.isascii() != level.isascii() else repr
+            a, b = written(twin), written(level)
             complaint = (
                 f"{name} has the levels {a} and {b}, which differ only in case or "
                 "spaces, a closing stop, or how a letter or number is written, and are "

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, first_at, listing
-from compreg._checks.numbers import Table, all_finite, to_floats
+from compreg._checks.numbers import Table, all_finite
 from compreg._data.columns import tidy
 from compreg._data.inputs import Inputs
 from compreg._numerics import Array
@@ -25,23 +25,18 @@ def drop_rows(inputs: Inputs, drop_missing: bool) -> tuple[int, int]:
         dropped |= gap
     n_missing = np.count_nonzero(dropped)
     for key, column in inputs.extras.items():
-        table = Table(
-            to_floats(column, column.name)[:, None], [column.name], index, True
-        )
-        table.refuse_infinite()
-        if key.endswith("weights"):
-            table.refuse(
-                table.values < 0,
-                "below 0",
+        table = Table.of_series(column, column.name)
+        if not key.endswith("weights"):
+            table.refuse_infinite()
+        else:
+            table.refuse_negative(
                 "a weight cannot be negative. If they are codes for missing values, "
-                "set them to NaN.",
+                "set them to NaN."
             )
             dropped |= table.values[:, 0] == 0
     n_dropped = np.count_nonzero(dropped)
     if n_dropped == len(index):
-        why = listing(
-            f"{name} is missing in {gap.sum():,}" for name, gap in gaps.items()
-        )
+        why = listing(f"{n} is missing in {gap.sum():,}" for n, gap in gaps.items())
         raise ValueError(
             f"None of the {count(len(index), 'row')} can be used"
             f"{': ' + why if why else ''}. Check the data, subset and weights."

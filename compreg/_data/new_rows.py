@@ -1,6 +1,6 @@
 """Turn new data into the designs of a fitted model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from compreg._checks.numbers import (
     all_finite,
     as_pandas,
     in_order,
-    is_polars,
+    is_polars_frame,
     read_table,
     to_floats,
 )
@@ -21,7 +21,7 @@ from compreg._checks.parts import check_counts
 from compreg._data.absorbed import rows_without_effects
 from compreg._data.design import Design
 from compreg._data.groups import new_groups
-from compreg._data.sample import Specification, plain_variables
+from compreg._data.sample import Specification
 from compreg._data.source import Source
 from compreg._numerics import Array
 
@@ -53,26 +53,18 @@ def read_new(
     totals: Any = None,
 ) -> NewRows:
     """Build the designs of `sections` from `new`, or from their own `exogs`."""
-    own = {"mean": new} | {
-        key: value for key, value in exogs.items() if value is not None
-    }
     read: dict[str, tuple[Source, Array | None]] = {}
-    for section, value in own.items():
-        if value is None:
-            continue
-        first = next(iter(read.values()), (None,))[0]
-        if first and first.labelled and isinstance(value, pd.Series | pd.DataFrame):
-            by_row = isinstance(value, pd.DataFrame) or len(value) == len(first.index)
-            if by_row and not value.index.equals(pd.RangeIndex(len(value))):
-                value = first.align(value, f"exog_{section}")
-        read[section] = _read(spec, spec.designs[section], section, value, transform)
-    source = next(iter(read.values()))[0]
-    shared = read.get("mean", (source, None))
+    source: Any = None
+    for section, value in {"mean": new, **exogs}.items():
+        if value is not None:
+            value = _in_order_of(source, value, section) if source else value
+            read[section] = _read(spec, section, value, transform)
+            source = source or read[section][0]
+    _, mean = read.get("mean", (source, None))
     columns: dict[str, dict[str, pd.Series]] = {}
     matrices: dict[str, Array] = {}
     for section in sections + [t.key for t in spec.random if t.section in sections]:
-        design = spec.designs[section]
-        found, matrix = read.get(section) or (shared[0], None)
+        found, matrix = read.get(section, (source, None))
         if len(found.index) != len(source.index):
             raise ValueError(
                 f"exog_{section} has {count(len(found.index), 'row')}, and the other "
@@ -81,7 +73,7 @@ def read_new(
         if matrix is not None:
             matrices[section] = matrix
         else:
-            columns[section] = _variables(spec, section, design, found, shared[1])
+            columns[section] = _variables(spec, section, found, mean)
 
     shift = None
     incomplete = np.zeros(len(source.index), dtype=bool)
@@ -93,24 +85,19 @@ def read_new(
         incomplete |= rows_without_effects(spec, source, codes)
     totals = read_totals(spec, source, totals)
     for section, variables in columns.items():
-        if any(column.hasnans for column in variables.values()):
-            for factor in spec.designs[section].factors:
-                # New rows need not have a variable whose columns were all dropped.
-                if variables.keys() >= set(factor.expression.variables):
-                    for gap in factor.expression.gaps(variables).values():
-                        incomplete |= gap
+        for gap in _gaps(spec.designs[section], variables):
+            incomplete |= gap
     for matrix in matrices.values():
         if not all_finite(matrix):
             incomplete |= np.isnan(matrix).any(axis=1)
+
     rows: Any = slice(None)
     if incomplete.any():
         source = source.keep(rows := np.flatnonzero(~incomplete))
-        columns = {
-            s: {k: v.iloc[rows] for k, v in c.items()} for s, c in columns.items()
-        }
-
     index, matrices = source.used, {s: m[rows] for s, m in matrices.items()}
     for section, variables in columns.items() if len(index) else ():
+        if source.kept is not None:
+            variables = {name: v.iloc[rows] for name, v in variables.items()}
         matrices[section] = spec.designs[section].build(variables, index)
     shift = None if shift is None else shift[rows]
     codes = {k: v[rows] for k, v in codes.items()}
@@ -118,22 +105,30 @@ def read_new(
     return NewRows(source, matrices, shift, codes, totals)
 
 
+def _in_order_of(source: Source, value: Any, section: str) -> Any:
+    """Match a later section's rows to the first one's, if both have labels."""
+    if source.labelled and isinstance(value, pd.Series | pd.DataFrame):
+        by_row = isinstance(value, pd.DataFrame) or len(value) == len(source.index)
+        if by_row and not value.index.equals(pd.RangeIndex(len(value))):
+            return source.align(value, f"exog_{section}")
+    return value
+
+
 def _read(
-    spec: Specification, design: Design, section: str, value: Any, transform: bool
+    spec: Specification, section: str, value: Any, transform: bool
 ) -> tuple[Source, Array | None]:
-    """A source of named variables, or else a ready design matrix."""
-    if is_polars(value) and hasattr(value, "height") and transform and not design.given:
+    """A section's new data: a source of variables, or one of rows with their matrix."""
+    design = spec.designs[section]
+    if is_polars_frame(value) and transform and not design.given:
         return Source.of_frame(value), None
     value = as_pandas(value)
     if isinstance(value, pd.Series):
-        one_column = value.name in design.variables or (
-            design.given and len(design.columns) == 1
-        )
-        value = (
-            value.to_frame() if one_column else pd.DataFrame([value]).infer_objects()
-        )
-    is_frame = isinstance(value, pd.DataFrame)
-    by_name = is_frame and transform
+        is_narrow = design.given and len(design.columns) == 1
+        if is_narrow or value.name in design.variables:
+            value = value.to_frame()
+        else:
+            value = pd.DataFrame([value]).infer_objects()
+    by_name = isinstance(value, pd.DataFrame) and transform
     if by_name and design.given:
         names = {str(column) for column in value.columns}
         if names >= set(design.variables):
@@ -143,11 +138,16 @@ def _read(
         by_name = spec.labelled and not names >= set(design.columns)
     if by_name or (transform and not design.given and section == "mean"):
         return Source.of_frame(value, "The new data"), None
-    if not is_frame and np.ndim(value) == 1 and len(design.columns) > 1:
-        value = np.asarray(value)[None]
-    if is_frame and {*map(str, value.columns)} == {*design.columns}:
-        value = in_order(value.rename(columns=str), design.columns, "new", "the design")
+    return _read_matrix(design, section, value)
+
+
+def _read_matrix(design: Design, section: str, value: Any) -> tuple[Source, Array]:
+    """Read the design's own columns, with or without those that were dropped."""
     width = len(design.columns)
+    if not isinstance(value, pd.DataFrame):
+        value = np.asarray(value)[None] if np.ndim(value) == 1 and width > 1 else value
+    elif {*map(str, value.columns)} == {*design.columns}:
+        value = in_order(value.rename(columns=str), design.columns, "new", "the design")
     table = read_table(
         value, "new", lambda v: [f"column {j}" for j in range(v.shape[1])]
     )
@@ -165,15 +165,12 @@ def _read(
 
 
 def _variables(
-    spec: Specification,
-    section: str,
-    design: Design,
-    source: Source,
-    mean: Array | None,
+    spec: Specification, section: str, source: Source, mean: Array | None
 ) -> dict[str, pd.Series]:
-    known: Any = source.names
+    """A section's variables, from the frame or from the `mean`'s ready matrix."""
+    design, known = spec.designs[section], source.names
     if mean is not None and spec.designs["mean"].given:
-        known = plain_variables(spec.designs["mean"], mean, source.index)
+        known = spec.designs["mean"].plain_variables(mean, source.index)
     lacking = [name for name in design.variables if name not in known]
     if lacking and (source.frame is None or (design.given and section != "mean")):
         keyword = "new" if section == "mean" else f"exog_{section}"
@@ -186,6 +183,22 @@ def _variables(
     return {name: source.column(name) for name in design.variables}
 
 
+def _gaps(design: Design, variables: dict[str, pd.Series]) -> Iterator[Array]:
+    """Masks of the rows in which a missing value leaves some factor undefined."""
+    if any(column.hasnans for column in variables.values()):
+        for factor in design.factors:
+            # New rows need not have a variable whose columns were all dropped.
+            if variables.keys() >= set(factor.expression.variables):
+                yield from factor.expression.gaps(variables).values()
+
+
+def _by_row(source: Source, given: Any, name: str) -> Table:
+    """Read a column's name, a value for each row, or one number for them all."""
+    if np.ndim(given) == 0 and not isinstance(given, str):
+        given = np.full(len(source.index), given)
+    return Table.of_series(source.series(given, name), name)
+
+
 def _offset(spec: Specification, source: Source, given: Any) -> Array:
     name = spec.extras.get("offset")
     if given is None and name not in source.names:
@@ -194,30 +207,21 @@ def _offset(spec: Specification, source: Source, given: Any) -> Array:
             f"The model has an offset, so new rows need one: {column}pass offset= "
             "(0 for none)."
         )
-    given = name if given is None else given
-    if np.ndim(given) == 0 and not isinstance(given, str):
-        given = np.full(len(source.index), given)
-    values = to_floats(source.series(given, "offset"), "offset").copy()
-    Table(values[:, None], ["offset"], source.index, True).refuse_infinite()
-    return values
+    table = _by_row(source, name if given is None else given, "offset")
+    table.refuse_infinite()
+    return table.values[:, 0].copy()
 
 
 def read_totals(spec: Specification, source: Source, given: Any) -> Array | None:
     """Rows' total counts: as `given`, or from the columns that made the fitted ones."""
     if given is None:
-        if not spec.total_columns or not all(
-            name in source.names for name in spec.total_columns
-        ):
+        names = spec.total_columns
+        if not names or not all(name in source.names for name in names):
             return None
-        totals = sum(
-            to_floats(source.column(name), name) for name in spec.total_columns
-        )
+        totals = sum(to_floats(source.column(name), name) for name in names)
         return np.where(totals > 0, totals, np.nan)
-    if np.ndim(given) == 0 and not isinstance(given, str):
-        given = np.full(len(source.index), given)
-    totals = to_floats(source.series(given, "totals"), "totals").copy()
-    check_counts(table := Table(totals[:, None], ["totals"], source.index, True))
+    check_counts(table := _by_row(source, given, "totals"))
     table.refuse(
         ~(table.values > 0), "of 0 or missing", "such a row has no shares. Drop it."
     )
-    return totals
+    return table.values[:, 0].copy()

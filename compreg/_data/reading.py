@@ -9,7 +9,7 @@ import numpy as np
 from compreg._checks.messages import check_option, listing
 from compreg._checks.numbers import Table, to_floats
 from compreg._checks.parts import row_sums
-from compreg._data.absorbed import among, rows_with_effects
+from compreg._data.absorbed import groupings_on, rows_with_effects
 from compreg._data.arrays import given_design
 from compreg._data.design import Design, learn_design
 from compreg._data.formulas.factors import FittedRows
@@ -20,11 +20,16 @@ from compreg._data.limits import SizeCheck
 from compreg._data.missing import drop_rows
 from compreg._data.response import (
     ResponseRule,
-    describe,
     read_response,
     refuse_totals_among,
+    sums_and_zeros,
 )
-from compreg._data.sample import Sample, Specification, unheld, without_columns
+from compreg._data.sample import (
+    Sample,
+    Specification,
+    variables_to_keep,
+    without_columns,
+)
 from compreg._data.source import Source
 from compreg._numerics import Array
 
@@ -36,7 +41,10 @@ def read_sample(
     missing: str,
     rule: ResponseRule,
 ) -> tuple[Specification, Sample]:
-    """`exogs` has a key for each section; `extras` holds weights, offset and groups."""
+    """Read a model's arguments into its specification and its checked rows.
+
+    `exogs` has a key for each section; `extras` holds weights, offset and groups.
+    """
     check_option("missing", missing, ("raise", "drop", "none"))
     extras = {key: value for key, value in extras.items() if value is not None}
     inputs = gather(endog, exogs, extras)
@@ -45,43 +53,34 @@ def read_sample(
     rows = _fitted_rows(inputs, n_missing + n_weightless > 0)
     response = read_response(inputs, rows, rule)
     groupings, groups = read_groupings(inputs.groupings, inputs.labels)
-    kept, left_out = _usable_rows(
-        response, rule, {n: groups[n] for n in inputs.absorbed}
-    )
+    kept, left_out = _usable_rows(response, rule, [groups[n] for n in inputs.absorbed])
     if left_out:
         inputs.keep(np.flatnonzero(kept))
         rows, response = _fitted_rows(inputs, True), response.take(np.flatnonzero(kept))
-        groupings, groups = (
-            among(kept, groupings, groups)
-            if inputs.absorbed
-            else read_groupings(inputs.groupings, inputs.labels)
-        )
-    if not rule.are_counts and (
-        rows.were_dropped or inputs.whole or any(p.is_code for p in inputs.responses)
-    ):
+        if inputs.absorbed:
+            groupings, groups = groupings_on(kept, groupings, groups)
+        else:
+            groupings, groups = read_groupings(inputs.groupings, inputs.labels)
+    is_computed = any(piece.is_code for piece in inputs.responses)
+    if not rule.are_counts and (rows.were_dropped or inputs.whole or is_computed):
         refuse_totals_among(every_row, inputs.source)
     parts = response.columns[:1] if rule.is_one_share else response.columns
-    sum_range, zeros = describe(response, rule)
+    sum_range, zeros = sums_and_zeros(response, rule)
     designs, matrices = _designs(inputs, rows, list(exogs), len(parts))
-    by_row = {
-        k: to_floats(v, v.name).copy()
-        for k, v in inputs.extras.items()
-        if k != "totals"
-    }
+    given = {k: v for k, v in inputs.extras.items() if k != "totals"}
+    by_row = {k: to_floats(v, v.name).copy() for k, v in given.items()}
     if "prob_weights" in by_row:
         scale = np.average(by_row["prob_weights"], weights=rows.frequency)
-        by_row["prob_weights"] = by_row["prob_weights"] / scale
+        by_row["prob_weights"] /= scale
 
-    named = {
-        k: extras[k] if isinstance(extras[k], str) else None for k in inputs.extras
-    }
-    totals = (named.pop("totals"),) if "totals" in named else tuple(response.columns)
-    specification = Specification(
+    names = {k: v if isinstance(v, str) else None for k, v in extras.items()}
+    totals = (names["totals"],) if "totals" in names else tuple(response.columns)
+    spec = Specification(
         parts=parts,
         designs=designs,
         formula=inputs.formula,
         labelled=inputs.source.labelled,
-        extras=named,
+        extras={key: names[key] for key in by_row},
         groupings=groupings,
         random=tuple(inputs.random),
         n_rows=len(rows.index),
@@ -94,20 +93,16 @@ def read_sample(
         total_columns=totals if rule.are_counts else (),
         left_out=left_out,
     )
-    columns = {n: v.copy() for n, v in unheld(inputs.columns, designs).items()}
-    response.values.flags.writeable = False
+    variables = variables_to_keep(inputs.columns, designs)
+    columns = {name: column.copy() for name, column in variables.items()}
+    source, values = inputs.source, response.values
+    values.flags.writeable = False
     sample = Sample(
-        inputs.source,
-        rows.index,
-        response.values.T,
-        matrices,
-        columns,
-        groups=groups,
-        **by_row,
+        source, rows.index, values.T, matrices, columns, groups=groups, **by_row
     )
     if inputs.absorbed and (intercept := designs["mean"].intercept) is not None:
-        return without_columns(specification, sample, "mean", [intercept])
-    return specification, sample
+        return without_columns(spec, sample, "mean", [intercept])
+    return spec, sample
 
 
 def _fitted_rows(inputs: Inputs, were_dropped: bool) -> FittedRows:
@@ -119,7 +114,7 @@ def _fitted_rows(inputs: Inputs, were_dropped: bool) -> FittedRows:
 
 
 def _usable_rows(
-    response: Table, rule: ResponseRule, absorbed: dict[str, Array]
+    response: Table, rule: ResponseRule, absorbed: list[Array]
 ) -> tuple[Array, dict[str, int]]:
     """Flag the rows that say anything of the parameters, and count the others."""
     values, kept, left_out = response.values, np.ones(len(response.index), bool), {}
@@ -128,9 +123,8 @@ def _usable_rows(
         left_out["a total of 0"] = int((~kept).sum())
     if absorbed and rule.leaves_out_levels:
         before, present = kept.sum(), values.T > 0
-        present = (
-            present if len(present) > 1 else np.array([present[0], values[:, 0] < 1])
-        )
+        if len(present) == 1:
+            present = np.array([present[0], values[:, 0] < 1])
         kept &= rows_with_effects(present, absorbed)
         left_out["an absorbed level with no finite effect"] = int(before - kept.sum())
     if left_out and not kept.any():
@@ -168,12 +162,10 @@ def read_covariates(
 def _designs(
     inputs: Inputs, rows: FittedRows, sections: list[str], n_responses: int
 ) -> tuple[dict[str, Design], dict[str, Array]]:
-    index = inputs.source.used
-    check = SizeCheck(len(index), max(2, n_responses))
+    """Each section's design and its matrix, and then each random term's."""
+    check = SizeCheck(len(rows.index), max(2, n_responses))
     designs, matrices = {}, {}
-    seen = (
-        {name: v.array for name, v in inputs.columns.items()} if inputs.tables else {}
-    )
+    seen = {n: v.array for n, v in inputs.columns.items()} if inputs.tables else {}
     for section in [*sections, *(term.key for term in inputs.random)]:
         if table := inputs.tables.get(section):
             check(section, {f"the {section}'s design": len(table.columns)})

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from compreg._checks.numbers import Table, holds_numbers, text_error, to_floats
 from compreg._checks.parts import check_counts, row_sums
@@ -30,36 +31,28 @@ class ResponseRule(NamedTuple):
 
 def read_response(inputs: Inputs, rows: FittedRows, rule: ResponseRule) -> Table:
     """The checked response, with a column of misses if it came with totals."""
-    table = (
-        inputs.tables["endog"] if not inputs.responses else _of_formula(inputs, rows)
-    )
-    if (given := inputs.extras.get("totals")) is not None:
-        if len(table.columns) > 1:
-            raise ValueError(
-                "Give the hits and the misses, or else the hits and totals=, not both."
-            )
-        hits, totals = table.values[:, 0], to_floats(given, given.name)
-        check_counts(
-            Table(
-                np.column_stack([hits, totals]),
-                [*table.columns, given.name],
-                rows.index,
-                True,
-            )
-        )
-        table.refuse(
-            table.values > totals[:, None],
-            f"above {given.name}",
-            "hits cannot pass their total. Correct them, or drop those rows.",
-        )
-        table = Table(
-            np.column_stack([hits, totals - hits]),
-            [*table.columns, "misses"],
-            rows.index,
-            table.labelled,
-        )
+    table = _of_formula(inputs, rows) if inputs.responses else inputs.tables["endog"]
+    if "totals" in inputs.extras:
+        table = _with_misses(table, inputs.extras["totals"])
     rule.check(table)
     return table
+
+
+def _with_misses(table: Table, given: pd.Series) -> Table:
+    if len(table.columns) > 1:
+        raise ValueError(
+            "Give the hits and the misses, or else the hits and totals=, not both."
+        )
+    hits, totals = table.values, to_floats(given, given.name)[:, None]
+    (name,), index = table.columns, table.index
+    check_counts(Table(np.hstack([hits, totals]), [name, given.name], index))
+    table.refuse(
+        hits > totals,
+        f"above {given.name}",
+        "hits cannot pass their total. Correct them, or drop those rows.",
+    )
+    both = np.hstack([hits, totals - hits])
+    return Table(both, [name, "misses"], index, table.labelled)
 
 
 def _of_formula(inputs: Inputs, rows: FittedRows) -> Table:
@@ -76,11 +69,14 @@ def _of_formula(inputs: Inputs, rows: FittedRows) -> Table:
         quoted = piece.text.startswith("Q(") and len(expression.variables) == 1
         names += expression.variables if quoted else learnt.factor.names
         columns.extend(learnt.values)
-    return Table(np.array(columns).T, names, rows.index, True)
+    return Table(np.array(columns).T, names, rows.index)
 
 
 def refuse_totals_among(inputs: Inputs, kept: Source) -> None:
-    """Look for totals in the response's own columns, and over dropped rows too."""
+    """Refuse a `kept` row that is the total of others, dropped rows included.
+
+    It looks at the columns from which the response is made, before any arithmetic.
+    """
     table, source = inputs.tables.get("endog"), inputs.source
     if table is None:
         each = (inputs.expressions[piece].variables for piece in inputs.responses)
@@ -89,7 +85,7 @@ def refuse_totals_among(inputs: Inputs, kept: Source) -> None:
             source = inputs.whole
             own = {name: inputs.whole.column(name) for name in own}
         floats = {n: to_floats(v, n) for n, v in own.items() if holds_numbers(v)}
-        table = Table(np.array([*floats.values()]).T, list(floats), source.used, True)
+        table = Table(np.array([*floats.values()]).T, list(floats), source.used)
     if len(table.columns) > 1:
         before, after = (
             np.arange(len(s.index)) if s.kept is None else s.kept
@@ -98,7 +94,7 @@ def refuse_totals_among(inputs: Inputs, kept: Source) -> None:
         refuse_totals(table, np.flatnonzero(np.isin(before, after)))
 
 
-def describe(
+def sums_and_zeros(
     response: Table, rule: ResponseRule
 ) -> tuple[tuple[float, float], list[int]]:
     """The range of the rows' sums, once checked, and the parts that have zeros."""

@@ -142,20 +142,11 @@ class Sample:
         """Every variable: `columns` leaves out those that a design holds."""
         found = dict(self.columns)
         for section, design in designs.items():
-            found |= plain_variables(design, self.matrices[section], self.index)
+            found |= design.plain_variables(self.matrices[section], self.index)
         return found
 
 
-def plain_variables(
-    design: Design, matrix: Array, index: pd.Index
-) -> dict[str, pd.Series]:
-    return {
-        name: pd.Series(matrix[:, column], index, copy=False)
-        for name, column in design.plain_columns.items()
-    }
-
-
-def unheld(
+def variables_to_keep(
     variables: Mapping[str, pd.Series], designs: Mapping[str, Design]
 ) -> dict[str, pd.Series]:
     """The variables that the designs use, but do not hold as a column."""
@@ -169,10 +160,9 @@ def without_columns(
 ) -> tuple[Specification, Sample]:
     """Leave some columns out of a section's design."""
     matrix, absorbs = sample.matrices[section], spec.absorbed and section == "mean"
-    is_empty = not matrix[:, columns].any()
-    design = spec.designs[section].without(
-        columns, matrix if is_empty or not absorbs else None
-    )
+    # A column that the absorbed factors span need not repeat any other column.
+    are_aliases = not absorbs or not matrix[:, columns].any()
+    design = spec.designs[section].without(columns, matrix if are_aliases else None)
     if not design.columns:
         raise ValueError(
             f"The {section} has no terms left beside those absorbed or redundant. Add "
@@ -180,8 +170,7 @@ def without_columns(
         )
     designs = spec.designs | {section: design}
     matrix = matrix[:, 1:] if columns == [0] else np.delete(matrix.T, columns, axis=0).T
-    variables = unheld(sample.variables(spec.designs), designs)
+    variables = variables_to_keep(sample.variables(spec.designs), designs)
     matrices = sample.matrices | {section: matrix}
-    return replace(spec, designs=designs), replace(
-        sample, matrices=matrices, columns=variables
-    )
+    sample = replace(sample, matrices=matrices, columns=variables)
+    return replace(spec, designs=designs), sample

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import count, first_at, listing, show, suggestion
-from compreg._checks.numbers import as_pandas, holds_numbers, is_polars
+from compreg._checks.numbers import as_pandas, holds_numbers, is_polars, is_polars_frame
 from compreg._numerics import Array
 
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -28,7 +28,7 @@ class Source:
 
     @classmethod
     def of_frame(cls, data: Any, name: str = "data") -> "Source":
-        if is_polars(data) and hasattr(data, "height"):
+        if is_polars_frame(data):
             return cls(pd.RangeIndex(data.height), data.clone())
         frame = as_pandas(data)
         if not isinstance(frame, pd.DataFrame):
@@ -42,7 +42,7 @@ class Source:
         return cls(frame.index.view(), frame)
 
     def snapshot(self) -> "Source":
-        """The same, with a frame that the user's later edits do not reach."""
+        """A source of the same data, which the user's later edits do not reach."""
         if _COPIES_ON_WRITE or not isinstance(self.frame, pd.DataFrame):
             return self
         return replace(self, frame=self.frame.copy())
@@ -100,10 +100,16 @@ class Source:
             return pd.Series(self.used.get_level_values(name), self.used)
         return None
 
-    def align(self, value: Any, name: str, or_used: bool = False) -> Any:
-        """A column's name, a Series or frame (by index) or an array, on the rows used.
+    def labels(self, name: str) -> pd.Series:
+        """The column or level of the index that has this name; one of them must."""
+        found = self.column_or_level(name)
+        return (self.column(name) if found is None else found).rename(name)
 
-        With `or_used`, an array may also have just those rows.
+    def align(self, value: Any, name: str, or_used: bool = False) -> Any:
+        """Line a value up with the rows in use, and return it on those rows.
+
+        It is a column's name, a Series or frame, which is matched by index, or an
+        array. With `or_used`, an array may also have just the rows in use.
         """
         if isinstance(value, str):
             return self.column(value)
@@ -146,22 +152,11 @@ class Source:
         return value.iloc[at]
 
     def series(self, value: Any, name: str, or_used: bool = False) -> pd.Series:
-        """`align` for one value a row."""
-        if (
-            isinstance(value, list | tuple)
-            and 0 < len(value) < 4
-            and all(isinstance(v, str) and v in self.names for v in value)
-        ):
-            if len(value) != 1:
-                terms = " + ".join(f"(1 | {v})" for v in value)
-                advice = (
-                    f". For several groupings, write {terms} in the formula if they "
-                    f"are crossed, or (1 | {'/'.join(value)}) if nested."
-                )
-                raise ValueError(
-                    f"{name} takes one column, not {listing(value)}"
-                    + (advice if name == "groups" else "; combine them into one.")
-                )
+        """Line up one value a row, as `align` does, and return a Series."""
+        is_short = isinstance(value, list | tuple) and 0 < len(value) < 4
+        if is_short and all(isinstance(v, str) and v in self.names for v in value):
+            if len(value) > 1:
+                raise ValueError(_several_columns(name, value))
             value = value[0]
         value = self.align(value, name, or_used)
         if np.ndim(value) == 2 and np.shape(value)[1] == 1:
@@ -170,11 +165,9 @@ class Source:
             raise ValueError(
                 f"{name} must have one value a row, not {np.shape(value)}."
             )
-        label = getattr(value, "name", None)
+        label = name if getattr(value, "name", None) is None else value.name
         values = value.array if isinstance(value, pd.Series) else value
-        return pd.Series(
-            values, self.used, name=name if label is None else label, copy=False
-        )
+        return pd.Series(values, self.used, name=label, copy=False)
 
     def _no_such_column(self, name: str) -> str:
         columns, top = list(self.names), self.frame.head(20)
@@ -200,8 +193,19 @@ class Source:
         return f"The data have no column {name!r}. {advice}"
 
 
+def _several_columns(keyword: str, names: Any) -> str:
+    advice = "; combine them into one."
+    if keyword == "groups":
+        terms = " + ".join(f"(1 | {name})" for name in names)
+        advice = (
+            f". For several groupings, write {terms} in the formula if they are "
+            f"crossed, or (1 | {'/'.join(names)}) if nested."
+        )
+    return f"{keyword} takes one column, not {listing(names)}{advice}"
+
+
 def _is_mask(values: pd.Series) -> bool:
-    """Labels would not repeat 0 and 1 over and over."""
+    """Whether a subset is booleans, or 0 and 1 repeated as labels would not be."""
     if values.dtype.kind == "b":
         return True
     present = values.dropna()

@@ -109,7 +109,7 @@ class Names:
         value = self._scope[node.id]
         return callable(value) if called else node.id not in self._columns
 
-    def _has_a_value_a_row(self, value: Any, is_name: bool) -> bool:
+    def _is_column(self, value: Any, is_name: bool) -> bool:
         if not isinstance(value, np.ndarray | pd.Series | pd.Index | pd.Categorical):
             return False
         aligned = is_name or getattr(value, "index", self._index).equals(self._index)
@@ -154,7 +154,7 @@ class Names:
             return False  # It fails again, and is explained, when the factor is read.
         text, is_name = ast.unparse(node), isinstance(node, ast.Name)
         is_lookup = is_name or isinstance(node, ast.Attribute | ast.Subscript)
-        if self._has_a_value_a_row(value, is_name):
+        if self._is_column(value, is_name):
             if is_lookup:
                 self._add_variable(text)
                 self.outside[text] = value
