@@ -255,3 +255,16 @@ def test_format_2_opens_whole(name):
         fit.get_prediction(new).summary_frame(obs=False), saved["means"], 1e-6
     )
     assert fit.cov_type in fit.summary().as_text()
+
+
+class Doubled:
+    def __call__(self, v):
+        return 2 * v
+
+
+def test_an_object_in_a_formula_brings_no_private_name_into_the_file():
+    scope = {"doubled": Doubled()}
+    fit = BetaModel.from_formula("y ~ doubled(x)", FRAME, eval_env=scope).fit()
+    saved = pickle.dumps(fit)
+    assert b"compreg._" not in saved
+    assert_allclose(pickle.loads(saved).predict(FRAME), fit.fittedvalues)

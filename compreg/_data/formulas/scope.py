@@ -84,8 +84,10 @@ def frozen(value: Any, seen: dict[int, Any] | None = None) -> Any:
 
 def _frozen_class(kind: type, seen: dict[int, Any]) -> type:
     """A subclass with its own copy of the user's attributes and methods."""
+    # The module's name goes into saved files, which must name nothing private.
+    namespace = {"__slots__": (), "__module__": "compreg"}
     try:
-        seen[id(kind)] = twin = type(kind.__name__, (kind,), {"__slots__": ()})
+        seen[id(kind)] = twin = type(kind.__name__, (kind,), namespace)
     except TypeError:
         return kind
     for base in (base for base in kind.__mro__[::-1] if not is_library(base)):
