@@ -53,28 +53,8 @@ def read_new(
     totals: Any = None,
 ) -> NewRows:
     """Build the designs of `sections` from `new`, or from their own `exogs`."""
-    read: dict[str, tuple[Source, Array | None]] = {}
-    source: Any = None
-    for section, value in {"mean": new, **exogs}.items():
-        if value is not None:
-            value = _in_order_of(source, value, section) if source else value
-            read[section] = _read(spec, section, value, transform)
-            source = source or read[section][0]
-    _, mean = read.get("mean", (source, None))
-    columns: dict[str, dict[str, pd.Series]] = {}
-    matrices: dict[str, Array] = {}
-    for section in sections + [t.key for t in spec.random if t.section in sections]:
-        found, matrix = read.get(section, (source, None))
-        if len(found.index) != len(source.index):
-            raise ValueError(
-                f"exog_{section} has {count(len(found.index), 'row')}, and the other "
-                f"new data have {len(source.index):,}."
-            )
-        if matrix is not None:
-            matrices[section] = matrix
-        else:
-            columns[section] = _variables(spec, section, found, mean)
-
+    given = {"mean": new, **exogs}
+    source, matrices, columns = _read_sections(spec, sections, given, transform)
     shift = None
     incomplete = np.zeros(len(source.index), dtype=bool)
     if "mean" in sections and (offset is not None or "offset" in spec.extras):
@@ -103,6 +83,34 @@ def read_new(
     codes = {k: v[rows] for k, v in codes.items()}
     totals = None if totals is None else totals[rows]
     return NewRows(source, matrices, shift, codes, totals)
+
+
+def _read_sections(
+    spec: Specification, sections: list[str], given: dict[str, Any], transform: bool
+) -> tuple[Source, dict[str, Array], dict[str, dict[str, pd.Series]]]:
+    """The rows, the matrices that came ready, and the other designs' variables."""
+    read: dict[str, tuple[Source, Array | None]] = {}
+    source: Any = None
+    for section, value in given.items():
+        if value is not None:
+            value = _in_order_of(source, value, section) if source else value
+            read[section] = _read(spec, section, value, transform)
+            source = source or read[section][0]
+    _, mean = read.get("mean", (source, None))
+    columns: dict[str, dict[str, pd.Series]] = {}
+    matrices: dict[str, Array] = {}
+    for section in sections + [t.key for t in spec.random if t.section in sections]:
+        found, matrix = read.get(section, (source, None))
+        if len(found.index) != len(source.index):
+            raise ValueError(
+                f"exog_{section} has {count(len(found.index), 'row')}, and the other "
+                f"new data have {len(source.index):,}."
+            )
+        if matrix is not None:
+            matrices[section] = matrix
+        else:
+            columns[section] = _variables(spec, section, found, mean)
+    return source, matrices, columns
 
 
 def _in_order_of(source: Source, value: Any, section: str) -> Any:

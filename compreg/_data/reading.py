@@ -48,7 +48,7 @@ def read_sample(
     check_option("missing", missing, ("raise", "drop", "none"))
     extras = {key: value for key, value in extras.items() if value is not None}
     inputs = gather(endog, exogs, extras)
-    every_row = replace(inputs)
+    every_row = replace(inputs)  # A row of totals adds up dropped rows too.
     n_missing, n_weightless = drop_rows(inputs, missing == "drop")
     rows = _fitted_rows(inputs, n_missing + n_weightless > 0)
     response = read_response(inputs, rows, rule)
