@@ -6,8 +6,9 @@ import io
 import math
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
@@ -15,7 +16,11 @@ from statsmodels.iolib import summary
 
 from compreg._numerics import Array
 
+Pairs = Sequence[tuple[str, str]]
+
 _WIDTH = 78
+# These classes stop a notebook from reading dollar signs as mathematics.
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"
 LATEX = str.maketrans(
     {
         **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -57,33 +62,33 @@ def in_one_notation(values: Array, errors: Array) -> list[list[str]]:
 
 @dataclass
 class Grid:
-    """A table of texts: a header row, then rows that each start with their label."""
+    """A table of texts: a header row, then rows that each start with their label.
+
+    If it has `blocks`, a summary prints those in its place. The whole table is then for
+    scripts written for statsmodels, which read ``summary().tables[1]``.
+    """
 
     data: list[list[str]]
     title: str = ""
-    has_header: bool = True
+    blocks: Sequence["Grid"] = ()
+    has_header = True
 
-    def widths(self) -> list[int]:
-        """The widest cell of each column."""
-        return [max(map(len, column)) for column in zip(*self.data, strict=True)]
+    def least_width(self, widths: Sequence[int]) -> int:
+        """The characters that a line needs, given the `widths` of the columns."""
+        return sum(widths)
 
     def lines(self, widths: Sequence[int], total: int) -> list[str]:
         """Lay the cells out in columns of the given widths, over `total` characters."""
-        cells = [max(width + 2, 10) for width in widths[1:]]
-        lines = [
-            label.ljust(total - sum(cells)) + "".join(map(str.rjust, values, cells))
+        label_width = total - sum(widths[1:])
+        header, *rows = (
+            label.ljust(label_width) + "".join(map(str.rjust, values, widths[1:]))
             for label, *values in self.data
-        ]
-        return [lines[0], "-" * total, *lines[1:]]
-
-    def needs(self, widths: Sequence[int]) -> int:
-        """The characters that a line takes."""
-        return widths[0] + sum(max(width + 2, 10) for width in widths[1:])
+        )
+        return [header, "-" * total, *rows]
 
     def as_text(self) -> str:
         """Render as plain text."""
-        whole = replace(self, blocks=()) if isinstance(self, Blocks) else self
-        return Summary([whole]).as_text()
+        return _text([self])
 
     def as_html(self) -> str:
         """Render as an HTML table."""
@@ -93,28 +98,23 @@ class Grid:
             tags = ["th" if self._is_label(i, j) else "td" for j in range(len(row))]
             cells = (f"<{t}>{_html(c)}</{t}>" for t, c in zip(tags, row, strict=True))
             rows.append(f"<tr>{''.join(cells)}</tr>\n")
-        # The classes stop a notebook from reading dollar signs as mathematics.
-        classes = "simpletable tex2jax_ignore mathjax_ignore"
-        return f'<table class="{classes}">\n{caption}{"".join(rows)}</table>'
+        body = caption + "".join(rows)
+        return f'<table class="simpletable {_NO_MATHS}">\n{body}</table>'
 
     def as_latex_tabular(self) -> str:
         """Render as a LaTeX tabular, with booktabs rules."""
-        n_columns = len(self.data[0])
-        rows = [
-            " & ".join(c.translate(LATEX) for c in row) + r" \\" for row in self.data
-        ]
+        n = len(self.data[0])
+        align = "".join("l" if self._is_label(1, j) else "r" for j in range(n))
+        title = self.title.translate(LATEX)
+        cells = ([cell.translate(LATEX) for cell in row] for row in self.data)
+        first, *rows = (" & ".join(row) + r" \\" for row in cells)
+        lines = [rf"\begin{{tabular}}{{{align}}}"]
+        if title:
+            lines.append(rf"\multicolumn{{{n}}}{{c}}{{\textbf{{{title}}}}} \\")
+        lines += [r"\toprule", first]
         if self.has_header:
-            rows.insert(1, r"\midrule")
-        rows.insert(0, r"\toprule")
-        if self.title:
-            title = self.title.translate(LATEX)
-            rows.insert(
-                0, rf"\multicolumn{{{n_columns}}}{{c}}{{\textbf{{{title}}}}} \\"
-            )
-        align = "".join("l" if self._is_label(1, j) else "r" for j in range(n_columns))
-        return "\n".join(
-            [rf"\begin{{tabular}}{{{align}}}", *rows, r"\bottomrule", r"\end{tabular}"]
-        )
+            lines.append(r"\midrule")
+        return "\n".join([*lines, *rows, r"\bottomrule", r"\end{tabular}"])
 
     def as_csv(self) -> str:
         """Render as comma-separated values."""
@@ -130,33 +130,24 @@ class Grid:
         return self.as_html()
 
 
-@dataclass
-class Blocks(Grid):
-    """One table, as statsmodels' scripts read it, that a summary prints in `blocks`."""
-
-    blocks: Sequence[Grid] = ()
-
-
 class Facts(Grid):
     """Two columns of labelled facts, as at the top of a summary."""
 
-    def __init__(
-        self,
-        title: str,
-        left: Sequence[tuple[str, str]],
-        right: Sequence[tuple[str, str]],
-    ) -> None:
+    has_header = False
+
+    def __init__(self, title: str, left: Pairs, right: Pairs) -> None:
         pairs = zip_longest(left, right, fillvalue=("", ""))
         rows = [[a and f"{a}:", b, c and f"{c}:", d] for (a, b), (c, d) in pairs]
-        super().__init__(rows, title, has_header=False)
+        super().__init__(rows, title)
 
     def _halves(self) -> tuple[int, int]:
+        """The least widths of the left and the right column."""
         left = max(len(a) + len(b) for a, b, _, _ in self.data)
         right = max(len(c) + len(d) for _, _, c, d in self.data)
         return left + 1, right + 1
 
-    def needs(self, widths: Sequence[int]) -> int:
-        """The characters that a line takes."""
+    def least_width(self, widths: Sequence[int]) -> int:
+        """The characters that a line needs."""
         return sum(self._halves()) + 3
 
     def lines(self, widths: Sequence[int], total: int) -> list[str]:
@@ -194,7 +185,7 @@ class Summary(summary.Summary):
 
     @property
     def _printed(self) -> list[Grid]:
-        return [v for t in self.tables for v in getattr(t, "blocks", None) or [t]]
+        return [grid for t in self.tables for grid in getattr(t, "blocks", ()) or [t]]
 
     def add_extra_txt(self, etext: Sequence[str]) -> None:
         """Add notes below the tables."""
@@ -202,30 +193,13 @@ class Summary(summary.Summary):
 
     def as_text(self) -> str:
         """Render as plain text."""
-        shared: dict[tuple[str, ...], list[int]] = {}
-        keys = [tuple(table.data[0][1:]) for table in self._printed]
-        for key, table in zip(keys, self._printed, strict=True):
-            own = table.widths()
-            shared[key] = list(map(max, own, shared.get(key, own)))
-        layout = [(t, shared[key]) for key, t in zip(keys, self._printed, strict=True)]
-        total = max(_WIDTH, *(table.needs(widths) for table, widths in layout))
-        lines: list[str] = []
-        for table, widths in layout:
-            if table.title:
-                lines += ["=" * total] * bool(lines) + [
-                    table.title.center(total).rstrip()
-                ]
-            lines += ["=" * total, *table.lines(widths, total)]
-        lines.append("=" * total)
-        for note in self.notes:
-            lines += textwrap.wrap(note, total, subsequent_indent="  ")
-        return "\n".join(lines)
+        return _text(self._printed, self.notes)
 
     def as_html(self) -> str:
         """Render as HTML."""
         tables = "\n".join(table.as_html() for table in self._printed)
         notes = "<br/>\n".join(map(_html, self.notes))
-        return f'{tables}\n<p class="tex2jax_ignore mathjax_ignore">{notes}</p>'
+        return f'{tables}\n<p class="{_NO_MATHS}">{notes}</p>'
 
     def as_latex(self) -> str:
         """Render as LaTeX, for a document that loads booktabs."""
@@ -240,6 +214,31 @@ class Summary(summary.Summary):
 
     def __repr__(self) -> str:
         return self.as_text()
+
+
+def _text(grids: Sequence[Grid], notes: Sequence[str] = ()) -> str:
+    """Render tables and notes as text. Tables with the same headings line up."""
+    rows_under = defaultdict[tuple[str, ...], list[list[str]]](list)
+    for grid in grids:
+        rows_under[*grid.data[0][1:]] += grid.data
+    widths = {headings: _column_widths(rows) for headings, rows in rows_under.items()}
+    layout = [(grid, widths[*grid.data[0][1:]]) for grid in grids]
+    total = max(_WIDTH, *(grid.least_width(columns) for grid, columns in layout))
+    rule, lines = "=" * total, list[str]()
+    for grid, columns in layout:
+        if grid.title:
+            title = grid.title.center(total).rstrip()
+            lines += [rule, title] if lines else [title]
+        lines += [rule, *grid.lines(columns, total)]
+    lines.append(rule)
+    for note in notes:
+        lines += textwrap.wrap(note, total, subsequent_indent="  ")
+    return "\n".join(lines)
+
+
+def _column_widths(rows: list[list[str]]) -> list[int]:
+    label, *values = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [label, *(max(width + 2, 10) for width in values)]
 
 
 def _html(text: str) -> str:

@@ -22,10 +22,10 @@ from compreg._inference.resampling import (
     simulator,
 )
 from compreg._numerics import Array, Seed
-from compreg._report import Grid, Summary, in_one_notation
-from compreg.results.functions import labelled
+from compreg._report import Summary, in_one_notation
+from compreg.results.functions import named_values
 from compreg.results.reported import Reported
-from compreg.results.tables import limit_names
+from compreg.results.tables import in_blocks, limit_names
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
@@ -75,28 +75,20 @@ class Bootstrap(Reported):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """``coef``, ``bias``, ``se``, ``ci_lower`` and ``ci_upper``, by parameter."""
-        table = pd.concat(
-            [self.params, self.bias, self.bse, self.conf_int(alpha)], axis=1
-        )
-        return table.set_axis(["coef", "bias", "se", "ci_lower", "ci_upper"], axis=1)
+        columns = [self.params, self.bias, self.bse, self.conf_int(alpha)]
+        names = ["coef", "bias", "se", "ci_lower", "ci_upper"]
+        return pd.concat(columns, axis=1).set_axis(names, axis=1)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """`summary_frame` as a printed table."""
-        texts = in_one_notation(
-            self.summary_frame(alpha).to_numpy(), self.bse.to_numpy()
-        )
-        rows = [
-            [name, *row] for name, row in zip(self.params.index, texts, strict=True)
-        ]
-        grid = Grid(
-            [["", "coef", "bias", "std err", *limit_names(alpha)], *rows],
-            "Bootstrap Results",
-        )
+        table, blocks = self.summary_frame(alpha).to_numpy(), [("", self.params.index)]
+        headings = ["coef", "bias", "std err", *limit_names(alpha)]
+        texts = [headings, *in_one_notation(table, self.bse.to_numpy())]
         note = (
             f"{self.nrep} data sets {self._scheme}; {self.n_failed} refits failed. "
             "Intervals are percentiles."
         )
-        return Summary([grid], [note])
+        return Summary(in_blocks(texts, blocks, "Bootstrap Results"), [note])
 
     def __iter__(self) -> Iterator[Array]:
         return (np.asarray(v) for v in (self.draws.mean(), self.bse, self.draws))
@@ -168,44 +160,34 @@ def bootstrap(
         resampler, unit = resampler_of(fit, groups)
         scheme = f"resampled by {unit}"
     generator = np.random.default_rng(rng)
-    estimates = self.params if statistic is None else labelled(statistic(self))
+    estimates = named_values(statistic(self)) if statistic else self.params
     of_refit = (
-        coefficients
-        if statistic is None
-        else _OfRefit(self, statistic, estimates.index)
+        _Statistic(self, statistic, estimates.index) if statistic else coefficients
     )
-    found = [
-        v
-        for v in replicate(resampler, of_refit, nrep, generator, n_jobs, progress)
-        if v is not None
-    ]
-    draws = found if statistic else list(map(fit.layout.to_params, found))
+    refits = replicate(resampler, of_refit, nrep, generator, n_jobs, progress)
+    draws = [values for values in refits if values is not None]
+    if not statistic:
+        draws = list(map(fit.layout.to_params, draws))
     if len(draws) < nrep:
         can_draw = fit.family.has_likelihood and not parametric
+        way_out = "Merge rare levels, or use fewer terms."
         message = (
-            (
-                f"{nrep - len(draws)} of {nrep} refits failed and are left out, as "
-                "happens when a resample lacks a rare level or is fitted exactly. "
-            )
-            + (
-                "parametric=True keeps every level."
-                if can_draw
-                else "Merge rare levels, or use fewer terms."
-            )
-            + " For an effect of each resampled cluster, use absorb=."
-            * ("cluster" in scheme)
+            f"{nrep - len(draws)} of {nrep} refits failed and are left out, as "
+            "happens when a resample lacks a rare level or is fitted exactly. "
+            f"{'parametric=True keeps every level.' if can_draw else way_out}"
         )
+        if "cluster" in scheme:
+            message += " For an effect of each resampled cluster, use absorb=."
         if len(draws) < 2:
             raise ValueError(message)
         warn(message)
-    return Bootstrap(
-        self, estimates, pd.DataFrame(draws, columns=estimates.index), nrep, scheme
-    )
+    frame = pd.DataFrame(draws, columns=estimates.index)
+    return Bootstrap(self, estimates, frame, nrep, scheme)
 
 
 @dataclass(frozen=True)
-class _OfRefit:
-    """A user's statistic, of results that are made for each refit."""
+class _Statistic:
+    """Makes results of each refit, and applies a user's statistic to them."""
 
     results: "ShareResults"
     statistic: Callable[["ShareResults"], Any]
@@ -215,4 +197,4 @@ class _OfRefit:
         model = self.results.model
         fit = refitted(self.results._fit, likelihood, estimate)
         refit = model.results_class(model._of(fit.regression), fit)
-        return labelled(self.statistic(refit)).reindex(self.names).to_numpy()
+        return named_values(self.statistic(refit)).reindex(self.names).to_numpy()

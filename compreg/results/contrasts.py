@@ -15,29 +15,23 @@ from compreg._checks.messages import (
     suggestion,
     text,
 )
-from compreg._inference import means as weights
+from compreg._inference.means import against, combined, interactions, pairs
 from compreg._inference.multiplicity import (
-    Tail,
     adjusted,
     largest_tail,
     range_tail,
     single_level,
 )
 from compreg._numerics import Array
-from compreg._report import Facts, Summary
-from compreg.results.cells import Cells, label_of
-from compreg.results.reported import Derived
-from compreg.results.tables import coefficient_grids
+from compreg._report import Summary
+from compreg.results.cells import CellEstimates, Cells, label_of
+from compreg.results.tables import wald_texts
 
 if TYPE_CHECKING:
     from compreg.results.means import Means
 
-_BY_STEPS = {
-    "bonferroni": "bonferroni",
-    "sidak": "sidak",
-    "holm": "holm",
-    "fdr": "fdr_bh",
-}
+# Adjustments that need only the p-values, and statsmodels' names for them.
+_BY_MULTIPLETESTS = ("bonferroni", "sidak", "holm", "fdr")
 _METHODS = {
     "tukey": "Tukey's method",
     "dunnett": "Dunnett's method",
@@ -49,64 +43,62 @@ _METHODS = {
 }
 
 
-class Contrasts(Derived):
+class Contrasts(CellEstimates):
     """Contrasts of means, whose tests and intervals hold for each block as a whole."""
 
     def __init__(
         self, means: "Means", cells: Cells, matrix: Array, adjust: str
     ) -> None:
-        self._cells, self._adjust, self._scale = cells, adjust, means._scale
-        self._size, self._n_means = matrix.shape
-        own = (means._values[:, None], means._root, means._gradients)
-        notes = list(means._own_notes)
+        self._adjust, self._scale = adjust, means._scale
+        self._block_size, n_means = matrix.shape
+        self._tables: dict[float, Array] = {}
+        values, root, gradients = means._values[:, None], means._root, means._gradients
+        notes = list(means._notes)
         if self._scale == "ratio":
-            own = np.log(own[0]), own[1] / own[0], own[2] / own[0]
+            values, root, gradients = np.log(values), root / values, gradients / values
             notes.append("Each estimate is a ratio of ratios, tested against 1.")
-        values, root, gradients = (
-            weights.combined(matrix, v.reshape(-1, self._n_means, v.shape[1])).reshape(
-                -1, v.shape[1]
-            )
-            for v in own
-        )
-        if adjust != "none" and self._size > 1:
-            size = "" if np.isnan(values).any() else f"{self._size} "
+
+        def contrasted(rows: Array) -> Array:
+            blocks = rows.reshape(-1, n_means, rows.shape[1])
+            return combined(matrix, blocks).reshape(-1, rows.shape[1])
+
+        values, root, gradients = map(contrasted, (values, root, gradients))
+        if adjust != "none" and self._block_size > 1:
+            size = "" if np.isnan(values).any() else f"{self._block_size} "
             notes.append(
                 f"P-values and intervals allow for the {size}contrasts of each "
                 f"block, by {_METHODS[adjust]}."
             )
-        self._tables: dict[float, Array] = {}
-        super().__init__(
-            means.results, cells.names(), values[:, 0], root, gradients, notes
-        )
-        self.params, self.bse = (
-            pd.Series(v, self.params.index) for v in self._table(0.05).T[:2]
-        )
+        super().__init__(means.results, cells, [values[:, 0], root, gradients], notes)
+        # Ratios are contrasted in logs, and only the table has them as ratios again.
+        table, names = self._table(0.05), self.params.index
+        self.params, self.bse = (pd.Series(column, names) for column in table.T[:2])
 
-    def _tail(self, at: Array) -> Tail:
-        if self._adjust != "tukey":
-            return largest_tail(self._root[at].real)
-        # So many pairs come from this many means.
-        return range_tail(round(np.sqrt(2 * len(at) + 0.25) + 0.5))
+    def _adjusted(self, at: Array, pvalues: Array, alpha: float) -> tuple[Array, Any]:
+        """Adjust the p-values of one block, and find the `alpha` of each interval."""
+        if self._adjust in _BY_MULTIPLETESTS:
+            method = "fdr_bh" if self._adjust == "fdr" else self._adjust
+            _, pvalues, sidak, bonferroni = multipletests(pvalues, alpha, method)
+            return pvalues, sidak if method == "sidak" else bonferroni
+        if self._adjust == "tukey":
+            # k means have k (k - 1) / 2 pairs.
+            tail = range_tail(round(np.sqrt(2 * len(at) + 0.25) + 0.5))
+        else:
+            tail = largest_tail(self._root[at].real)
+        df = np.broadcast_to(self._law.df, len(self._values))[at]
+        return adjusted(tail, pvalues, df), single_level(tail, alpha, df)
 
     def _table(self, alpha: float) -> Array:
         check_probability("alpha", alpha)
         if alpha in self._tables:
             return self._tables[alpha].copy()
         table = super()._table(alpha)
-        df = np.broadcast_to(self._law.df, len(table))
-        levels = np.full(len(table), alpha)
-        blocks = np.arange(len(table)).reshape(-1, self._size)
-        for block in blocks if self._adjust != "none" else ():
+        alphas = np.full(len(table), alpha)
+        for block in np.arange(len(table)).reshape(-1, self._block_size):
             at = block[np.isfinite(table[block, 3])]
-            if len(at) > 1 and self._adjust in _BY_STEPS:
-                _, table[at, 3], by_sidak, by_bonferroni = multipletests(
-                    table[at, 3], alpha, _BY_STEPS[self._adjust]
-                )
-                levels[at] = by_sidak if self._adjust == "sidak" else by_bonferroni
-            elif len(at) > 1:
-                table[at, 3] = adjusted(tail := self._tail(at), table[at, 3], df[at])
-                levels[at] = single_level(tail, alpha, df[at])
-        below, above = self._law.reach(levels)
+            if len(at) > 1 and self._adjust != "none":
+                table[at, 3], alphas[at] = self._adjusted(at, table[at, 3], alpha)
+        below, above = self._law.reach(alphas)
         table[:, 4:] = table[:, :1] + np.column_stack([-below, above]) * table[:, 1:2]
         if self._scale == "ratio":
             table[:, [0, 4, 5]] = np.exp(table[:, [0, 4, 5]])
@@ -117,26 +109,13 @@ class Contrasts(Derived):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """``estimate``, ``se``, ``statistic``, ``pvalue`` and the two limits."""
         names = ["estimate", "se", "statistic", "pvalue", "ci_lower", "ci_upper"]
-        return pd.DataFrame(self._table(alpha), self._cells.index(), names)
+        return pd.DataFrame(self._table(alpha), self._cells.frame_index(), names)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The contrasts as a printed table, with a block for each part and group."""
-        blocks = [(name, self._cells.labels()) for name in self._cells.blocks()]
-        grids = coefficient_grids(
-            blocks, self._table(alpha), alpha, self.results.use_t, "estimate"
-        )
-        left = [("Dep. Variable", self.model.endog_names), ("Scale", self._scale)]
-        right = [
-            ("Adjustment", self._adjust),
-            ("Covariance Type", self.results.cov_type),
-        ]
-        return Summary(
-            [
-                Facts(f"{type(self.results.model).__name__} Contrasts", left, right),
-                *grids,
-            ],
-            self._notes,
-        )
+        texts = wald_texts(self._table(alpha), alpha, self.results.use_t, "estimate")
+        facts = {"Scale": self._scale, "Adjustment": self._adjust}
+        return self._block_summary("Contrasts", facts, texts)
 
 
 def contrast(
@@ -176,22 +155,20 @@ def contrast(
     """
     cells, adjust = self._cells, str(adjust).lower()
     check_option("adjust", adjust, [*_METHODS, "none"])
-    labels, named = cells.labels(), kind if isinstance(kind, str) else "matrix"
-    if control is not None and named != "control":
+    labels, scheme = cells.labels(), kind if isinstance(kind, str) else None
+    if control is not None and scheme != "control":
         raise ValueError("control= goes with kind='control'.")
-    if not isinstance(kind, str):
-        names, matrix = _given(kind, labels)
-    elif kind == "control":
-        label = label_of(control)
-        if control is not None and label not in labels:
+    if scheme is None:
+        names, matrix = _read_contrasts(kind, labels)
+    elif scheme == "control":
+        label = labels[0] if control is None else label_of(control)
+        if label not in labels:
             raise ValueError(
                 f"The control {show(control)} is not a level. "
                 f"{suggestion(label, labels)}"
             )
-        names, matrix = weights.against(
-            labels, 0 if control is None else labels.index(label)
-        )
-    elif kind == "interaction":
+        names, matrix = against(labels, labels.index(label))
+    elif scheme == "interaction":
         if len(cells.variables) == 1:
             cells = Cells(cells.series, {}, cells.by | cells.variables)
         if len(cells.variables) == 1:
@@ -199,23 +176,21 @@ def contrast(
                 "An interaction needs the means of two variables. Give get_means "
                 "another."
             )
-        names, matrix = weights.interactions(
-            [list(map(text, v)) for v in cells.variables.values()]
-        )
+        levels = [list(map(text, v)) for v in cells.variables.values()]
+        names, matrix = interactions(levels)
     else:
         check_option("kind", kind, ("pairwise", "control", "interaction"))
-        names, matrix = weights.pairs(labels)
-    if self._scale == "ratio" and named != "matrix":
+        names, matrix = pairs(labels)
+    if self._scale == "ratio" and scheme:
         names = [name.replace(" - ", " / ") for name in names]
-    if adjust in ("tukey", "dunnett") and (named, adjust) != ("pairwise", "tukey"):
-        adjust = "dunnett" if named == "control" else "mvt"
-    return Contrasts(
-        self, cells._replace(variables={"contrast": names}), matrix, adjust
-    )
+    if adjust in ("tukey", "dunnett") and (scheme, adjust) != ("pairwise", "tukey"):
+        adjust = "dunnett" if scheme == "control" else "mvt"
+    cells = cells._replace(variables={"contrast": names})
+    return Contrasts(self, cells, matrix, adjust)
 
 
-def _given(kind: Any, labels: Sequence[str]) -> tuple[list[str], Array]:
-    """A user's weights, which are matched to the levels by name if they have any."""
+def _read_contrasts(kind: Any, labels: Sequence[str]) -> tuple[list[str], Array]:
+    """The names of a user's contrasts, and their weights as contrasts × levels."""
     if isinstance(kind, Mapping | pd.Series) and not any(
         np.ndim(v) or isinstance(v, Mapping) for v in dict(kind).values()
     ):
@@ -224,18 +199,19 @@ def _given(kind: Any, labels: Sequence[str]) -> tuple[list[str], Array]:
         kind = dict(kind.iterrows())
     elif not isinstance(kind, Mapping):
         kind = {f"c{i}": row for i, row in enumerate(np.atleast_2d(kind))}
-    return list(map(str, kind)), np.array([_row(row, labels) for row in kind.values()])
+    rows = [_read_weights(weights, labels) for weights in kind.values()]
+    return list(map(str, kind)), np.array(rows)
 
 
-def _row(weights: Any, labels: Sequence[str]) -> Array:
-    """A Series that pandas merely numbered is in order, unless those are levels."""
-    own = pd.Series(weights, dtype=float).fillna(0)
-    given = [label_of(level) for level in own.index]
-    if isinstance(weights, Mapping | pd.Series) and set(given) <= set(labels):
-        return own.set_axis(given).reindex(labels, fill_value=0).to_numpy()
-    if isinstance(weights, Mapping) or list(own.index) != list(range(len(labels))):
+def _read_weights(weights: Any, labels: Sequence[str]) -> Array:
+    """One contrast's weights: by name if their labels are all levels, else in order."""
+    given = pd.Series(weights, dtype=float).fillna(0)
+    names = [label_of(level) for level in given.index]
+    if isinstance(weights, Mapping | pd.Series) and set(names) <= set(labels):
+        return given.set_axis(names).reindex(labels, fill_value=0).to_numpy()
+    if isinstance(weights, Mapping) or list(given.index) != list(range(len(labels))):
         raise ValueError(
             f"A contrast needs a weight for each of the {len(labels)} means, in order "
             f"or by name: {listing(labels)}."
         )
-    return own.to_numpy()
+    return given.to_numpy()

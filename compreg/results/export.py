@@ -11,6 +11,8 @@ from compreg._report import LATEX
 from compreg.results.reported import Derived
 from compreg.results.tables import response_name
 
+# maketables' names for the columns of a `wald_table`.
+MAKETABLES_COLUMNS = ["b", "se", "t", "p", "ci95l", "ci95u"]
 # maketables reads levels from brackets, and has its own signs for interactions.
 _ESCAPES = {key: text for key, text in LATEX.items() if chr(key) not in "[]*×"}
 _COLON = r"\char58{}"
@@ -41,17 +43,13 @@ class _Column:
         table = getattr(estimates, "__maketables_coef_table__", None)
         if table is None:
             each = estimates.params, estimates.bse, estimates.tvalues, estimates.pvalues
-            table = pd.DataFrame(
-                np.column_stack([*each, estimates.conf_int()]),
-                estimates.params.index,
-                ["b", "se", "t", "p", "ci95l", "ci95u"],
-            )
+            values = np.column_stack([*each, estimates.conf_int()])
+            table = pd.DataFrame(values, estimates.params.index, MAKETABLES_COLUMNS)
+        absorbed = "+".join(map(_escaped, fit.regression.spec.absorbed))
         self._estimates = estimates
         self.__maketables_coef_table__ = table.rename(index=name)
         self.__maketables_depvar__ = _escaped(response_name(fit.regression.spec))
-        self.__maketables_fixef_string__ = (
-            "+".join(map(_escaped, fit.regression.spec.absorbed)) or None
-        )
+        self.__maketables_fixef_string__ = absorbed or None
         self.__maketables_default_stat_keys__ = ["N"]
 
     def __maketables_stat__(self, key: str) -> Any:

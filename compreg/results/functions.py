@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from compreg._fit.custom import central_differences
+from compreg._inference.nested import Test
 from compreg._inference.reference import joint_test, law_of
 from compreg._numerics import Array
 from compreg._numerics.roots import inverse_root, se_of
 from compreg._report import Summary
 from compreg.results.labels import by_param
-from compreg.results.nested import Test
 from compreg.results.reported import Derived
-from compreg.results.tables import coefficient_grids
+from compreg.results.tables import in_blocks, wald_texts
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
@@ -27,19 +27,19 @@ class NonlinearFunction(Derived):
     """A function of the parameters, with the methods that statsmodels gives one."""
 
     def predicted(self) -> Array:
-        """Its values."""
+        """The function's values."""
         return self._values.copy()
 
     def se_vectorized(self) -> Array:
-        """Their standard errors."""
+        """The standard errors of the values."""
         return self.bse.to_numpy().copy()
 
     def var(self) -> Array:
-        """Their variances."""
+        """The variances of the values."""
         return self.se_vectorized() ** 2
 
     def cov(self) -> Array:
-        """Their covariance."""
+        """The covariance of the values."""
         return self.cov_params().to_numpy()
 
     def wald_test(self, value: Any = 0) -> Test:
@@ -50,33 +50,25 @@ class NonlinearFunction(Derived):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """``estimate``, ``se``, ``pvalue``, ``ci_lower`` and ``ci_upper``."""
         names = ["estimate", "se", "pvalue", "ci_lower", "ci_upper"]
-        return pd.DataFrame(
-            np.delete(self._table(alpha), 2, axis=1), self.params.index, names
-        )
+        table = np.delete(self._table(alpha), 2, axis=1)
+        return pd.DataFrame(table, self.params.index, names)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The values as a printed table."""
-        (grid,) = coefficient_grids(
-            [("", self.params.index)],
-            self._table(alpha),
-            alpha,
-            self.results.use_t,
-            "estimate",
-        )
-        grid.title = "Function of the Parameters"
-        return Summary([grid], self._notes)
+        texts = wald_texts(self._table(alpha), alpha, self.results.use_t, "estimate")
+        title = "Function of the Parameters"
+        return self._summary(in_blocks(texts, [("", self.params.index)], title))
 
 
-def labelled(value: Any) -> pd.Series:
-    """What a user's function returned, as numbers with names."""
+def named_values(value: Any) -> pd.Series:
+    """Turn what a user's function returned into a flat Series with text labels."""
     if isinstance(value, pd.DataFrame):
         value = value.stack()
     if not isinstance(value, pd.Series | dict):
         return pd.Series(np.ravel(value), dtype=float).add_prefix("c")
-    found = pd.Series(value, dtype=float)
-    return found.set_axis(
-        [":".join(map(str, v)) if isinstance(v, tuple) else str(v) for v in found.index]
-    )
+    values = pd.Series(value, dtype=float)
+    keys = (key if isinstance(key, tuple) else [key] for key in values.index)
+    return values.set_axis([":".join(map(str, key)) for key in keys])
 
 
 def get_nlfun(
@@ -106,21 +98,18 @@ def get_nlfun(
     fit = self._fit
 
     def at(theta: Array) -> pd.Series:
-        return labelled(
-            fun(by_param(fit, fit.layout.to_params(theta), by_position=True))
-        )
+        params = by_param(fit, fit.layout.to_params(theta), by_position=True)
+        return named_values(fun(params))
 
-    values, steps = at(fit.theta), _STEP * inverse_root(fit.estimate.information).real
-    gradients = central_differences(
-        lambda theta: at(theta).to_numpy(), fit.theta, steps
-    )
-    found, root = values.to_numpy(), gradients @ fit.root
+    named, steps = at(fit.theta), _STEP * inverse_root(fit.estimate.information).real
+    gradients = central_differences(lambda t: at(t).to_numpy(), fit.theta, steps)
+    values, root = named.to_numpy(), gradients @ fit.root
     law, se = law_of(fit, gradients), se_of(root)
     # A precision's skew is known in θ, and the function's own curvature adds to it.
-    bend = np.zeros(len(found))
+    curvature = np.zeros(len(values))
     for j in np.flatnonzero((np.add(law.up, law.down) > _LEAST_SKEW) & (se > 0)):
         step = _STEP * fit.cov @ gradients[j] / se[j]
         ends = at(fit.theta + step).iloc[j] + at(fit.theta - step).iloc[j]
-        bend[j] = (ends - 2 * found[j]) / (_STEP**2 * se[j])
-    law = replace(law, bend=law.bend + np.where(abs(bend) > 1e-6, bend, 0))
-    return NonlinearFunction(self, list(values.index), found, root, gradients, law=law)
+        curvature[j] = (ends - 2 * values[j]) / (_STEP**2 * se[j])
+    law = replace(law, bend=law.bend + np.where(abs(curvature) > 1e-6, curvature, 0))
+    return NonlinearFunction(self, list(named.index), values, root, gradients, law=law)

@@ -7,10 +7,10 @@ import pandas as pd
 
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of
-from compreg._report import Facts, Summary
-from compreg.results.cells import Cells
-from compreg.results.reported import Derived
-from compreg.results.tables import coefficient_grids
+from compreg._report import Summary
+from compreg.results.cells import CellEstimates, Cells
+from compreg.results.export import MAKETABLES_COLUMNS
+from compreg.results.tables import wald_texts
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
@@ -23,7 +23,7 @@ METHODS = {
 }
 
 
-class MarginalEffects(Derived, tuple[Any, ...]):
+class MarginalEffects(CellEstimates, tuple[Any, ...]):
     """Effects of the variables on the mean shares.
 
     Attributes
@@ -34,7 +34,8 @@ class MarginalEffects(Derived, tuple[Any, ...]):
         The effects' covariance, in the order of `summary_frame`.
     """
 
-    # summary_col takes flat columns, which parts do not have, or else a tuple of them.
+    # For parts, `tvalues` and `pvalues` are matrices, which summary_col cannot read. It
+    # also takes a tuple of the results and flat columns, so this class poses as one.
     __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
 
     def __new__(cls, *_: Any) -> "MarginalEffects":
@@ -49,17 +50,14 @@ class MarginalEffects(Derived, tuple[Any, ...]):
         self,
         results: "ShareResults",
         cells: Cells,
-        errors: Sequence[Array],
+        estimates: Sequence[Array],
         method: str,
         at: str,
         notes: list[str],
     ) -> None:
-        values, root, gradients = errors
-        super().__init__(results, cells.names(), values, root, gradients, notes)
-        self._cells = cells
-        self._method = method
-        self._at = at
-        self.margeff_cov = cov_of(root)
+        super().__init__(results, cells, estimates, notes)
+        self._method, self._at = method, at
+        self.margeff_cov = cov_of(self._root)
         table = self._table(0.05).reshape(len(cells.series), -1, 6).T
         columns = table[:4, :, 0] if len(cells.series) == 1 else table[:4]
         self.margeff, self.margeff_se, self.tvalues, self.pvalues = columns
@@ -69,8 +67,7 @@ class MarginalEffects(Derived, tuple[Any, ...]):
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
-        names = ["b", "se", "t", "p", "ci95l", "ci95u"]
-        return pd.DataFrame(self._table(0.05), self.params.index, names)
+        return pd.DataFrame(self._table(0.05), self.params.index, MAKETABLES_COLUMNS)
 
     def __maketables_stat__(self, key: str) -> int | None:
         return int(self.nobs) if key == "N" else None
@@ -81,30 +78,15 @@ class MarginalEffects(Derived, tuple[Any, ...]):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The effects as a frame, indexed by part, group and variable as they apply."""
-        letter, index = "t" if self.results.use_t else "z", self._cells.index()
-        names = [
-            METHODS[self._method],
-            "Std. Err.",
-            letter,
-            f"Pr(>|{letter}|)",
-            "Conf. Int. Low",
-            "Conf. Int. Hi.",
-        ]
-        return pd.DataFrame(
-            self._table(alpha),
-            index if index.nlevels > 1 else index.rename(None),
-            names,
-        )
+        letter, index = "t" if self.results.use_t else "z", self._cells.frame_index()
+        index = index if index.nlevels > 1 else index.rename(None)
+        names = [METHODS[self._method], "Std. Err.", letter, f"Pr(>|{letter}|)"]
+        names += ["Conf. Int. Low", "Conf. Int. Hi."]
+        return pd.DataFrame(self._table(alpha), index, names)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The effects as a printed table, with a block for each part and group."""
-        top = Facts(
-            f"{type(self.results.model).__name__} Marginal Effects",
-            [("Dep. Variable", self.model.endog_names), ("At", self._at)],
-            [("Method", self._method), ("Covariance Type", self.results.cov_type)],
-        )
-        blocks = [(name, self._cells.labels()) for name in self._cells.blocks()]
-        grids = coefficient_grids(
-            blocks, self._table(alpha), alpha, self.results.use_t, METHODS[self._method]
-        )
-        return Summary([top, *grids], self._notes)
+        heading = METHODS[self._method]
+        texts = wald_texts(self._table(alpha), alpha, self.results.use_t, heading)
+        facts = {"At": self._at, "Method": self._method}
+        return self._block_summary("Marginal Effects", facts, texts)

@@ -18,10 +18,9 @@ from compreg._checks.parts import find_part
 from compreg._inference.means import combined, grid_of, marginal_means
 from compreg._numerics import Array
 from compreg._numerics.progress import progress
-from compreg._report import Facts, Grid, Summary, in_one_notation
+from compreg._report import Summary, in_one_notation
 from compreg.results import contrasts
-from compreg.results.cells import Cells
-from compreg.results.reported import Derived
+from compreg.results.cells import CellEstimates, Cells
 from compreg.results.rows import checked_which
 from compreg.results.tables import limit_names, notes_on_averages
 
@@ -30,8 +29,14 @@ if TYPE_CHECKING:
 
     from compreg.results.results import ShareResults
 
+_AXIS_LABELS = {
+    "share": "Mean share",
+    "link": "Mean on the link's scale",
+    "ratio": "Ratio",
+}
 
-class Means(Derived):
+
+class Means(CellEstimates):
     """Marginal means of each share, of its linear predictors, or of a ratio of two.
 
     Limits for a share are formed on its logit, and those for a ratio on its log.
@@ -42,20 +47,18 @@ class Means(Derived):
         results: "ShareResults",
         cells: Cells,
         scale: str,
-        errors: Sequence[Array],
+        estimates: Sequence[Array],
         notes: Sequence[str],
     ) -> None:
-        self._cells, self._scale = cells, scale
-        values, root, gradients = errors
-        super().__init__(results, cells.names(), values, root, gradients, notes)
+        self._scale = scale
+        super().__init__(results, cells, estimates, notes)
 
     def _table(self, alpha: float) -> Array:
         table = super()._table(alpha)
         mean, gaps = table[:, :1], table[:, 4:] - table[:, :1]
         if self._scale == "share":
-            table[:, 4:] = special.expit(
-                special.logit(mean) + gaps / (mean * (1 - mean))
-            )
+            logits = special.logit(mean) + gaps / (mean * (1 - mean))
+            table[:, 4:] = special.expit(logits)
         elif self._scale == "ratio":
             table[:, 4:] = mean * np.exp(gaps / mean)
         return table
@@ -63,39 +66,16 @@ class Means(Derived):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """``mean``, ``se``, ``ci_lower`` and ``ci_upper``, by part, group and level."""
         names = ["mean", "se", "ci_lower", "ci_upper"]
-        return pd.DataFrame(
-            self._table(alpha)[:, [0, 1, 4, 5]], self._cells.index(), names
-        )
+        table = self._table(alpha)[:, [0, 1, 4, 5]]
+        return pd.DataFrame(table, self._cells.frame_index(), names)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The means as a printed table, with a block for each part and group."""
-        table, cells = self._table(alpha), self._cells
-        texts = in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1])
-        rows = [
-            [label, *row]
-            for label, row in zip(
-                cells.labels() * len(cells.blocks()), texts, strict=True
-            )
-        ]
-        size, header = len(cells.labels()), ["mean", "std err", *limit_names(alpha)]
-        grids = [
-            Grid([[name, *header], *rows[b * size : (b + 1) * size]])
-            for b, name in enumerate(cells.blocks())
-        ]
-        left = [("Dep. Variable", self.model.endog_names), ("Scale", self._scale)]
-        right = [
-            ("Means by", listing(cells.variables)),
-            ("Covariance Type", self.results.cov_type),
-        ]
-        return Summary(
-            [
-                Facts(
-                    f"{type(self.results.model).__name__} Marginal Means", left, right
-                ),
-                *grids,
-            ],
-            self._notes,
-        )
+        table = self._table(alpha)
+        headings = ["mean", "std err", *limit_names(alpha)]
+        rows = in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1])
+        facts = {"Scale": self._scale, "Means by": listing(self._cells.variables)}
+        return self._block_summary("Marginal Means", facts, [headings, *rows])
 
     contrast = contrasts.contrast
 
@@ -126,31 +106,20 @@ class Means(Derived):
             raise NotAvailableError(
                 "A ratio needs the means of several parts. Use odds_ratios or contrast."
             )
-        top, bottom = (
-            find_part(part, family.parts, "part") for part in (numerator, denominator)
-        )
-        loadings: Any = (
-            family.embedding if self._scale == "link" else np.eye(family.n_parts)
-        )
-        matrix = np.kron(
-            loadings[top] - loadings[bottom],
-            np.eye(len(self._values) // len(cells.series)),
-        )
-        if self._scale == "link":
-            values = np.exp(combined(matrix, self._values))
-        else:
-            values = np.exp(combined(matrix, np.log(self._values)))
-            matrix = matrix / np.nan_to_num(self._values, nan=1)
-        matrix = matrix * values[:, None]
-        name = f"{family.parts[top]} / {family.parts[bottom]}"
-        errors = values, combined(matrix, self._root), combined(matrix, self._gradients)
-        return Means(
-            self.results,
-            cells._replace(series=[name]),
-            "ratio",
-            errors,
-            self._own_notes,
-        )
+        top = find_part(numerator, family.parts, "part")
+        bottom = find_part(denominator, family.parts, "part")
+        on_link = self._scale == "link"
+        to_parts: Any = family.embedding if on_link else np.eye(family.n_parts)
+        n_cells = len(self._values) // len(cells.series)
+        contrasts = np.kron(to_parts[top] - to_parts[bottom], np.eye(n_cells))
+        logs = self._values if on_link else np.log(self._values)
+        ratios = np.exp(combined(contrasts, logs))
+        if not on_link:
+            contrasts = contrasts / np.nan_to_num(self._values, nan=1)
+        jacobian = contrasts * ratios[:, None]
+        errors = combined(jacobian, self._root), combined(jacobian, self._gradients)
+        cells = cells._replace(series=[f"{family.parts[top]} / {family.parts[bottom]}"])
+        return Means(self.results, cells, "ratio", [ratios, *errors], self._notes)
 
     def plot(self, alpha: float = 0.05, ax: Any = None) -> "Figure":
         """Plot the means with their intervals.
@@ -168,19 +137,13 @@ class Means(Derived):
         """
         from compreg.plots.means import means_plot
 
-        (first, *others), cells = self._cells.variables, self._cells
-        frame = self.summary_frame(alpha).reset_index(names=[*cells.index().names])
-        label = {
-            "share": "Mean share",
-            "link": "Mean on the link's scale",
-            "ratio": "Ratio",
-        }[self._scale]
-        panels = (
-            frame.groupby("part", sort=False)
-            if len(cells.series) > 1
-            else [(cells.series[0], frame)]
-        )
-        return means_plot(dict(iter(panels)), first, [*others, *cells.by], label, ax)
+        cells, frame = self._cells, self.summary_frame(alpha).reset_index()
+        panels = {cells.series[0]: frame}
+        if len(cells.series) > 1:
+            panels = dict(iter(frame.groupby("part", sort=False)))
+        first, *others = cells.variables
+        label = _AXIS_LABELS[self._scale]
+        return means_plot(panels, first, [*others, *cells.by], label, ax)
 
 
 @progress("Means")
@@ -230,26 +193,21 @@ def get_means(
     check_option("average", average, ("observed", "balanced"))
     check_option("scale", scale, ("share", "link"))
     fit, which = self._fit, checked_which(self._fit, which)
-    own, groups = keyword_names("variables", variables), keyword_names("by", by)
-    if not own or len({*own, *groups}) < len(own) + len(groups):
+    compared, groups = keyword_names("variables", variables), keyword_names("by", by)
+    named = [*groups, *compared]
+    if not compared or len(set(named)) < len(named):
         raise ValueError(
             "Name at least one variable, and each only once, in variables or in by."
         )
-    at = keyword_mapping("at", at, "at={'depth': [20, 60]}")
-    grid = grid_of(fit, [*groups, *own], at)
-    fixed = {
-        name: v
-        for name, v in grid.items()
-        if name not in (*own, *groups) and len(v) == 1
-    }
-    within = {name: v for name, v in grid.items() if name not in (*own, *fixed)}
+    grid = grid_of(fit, named, keyword_mapping("at", at, "at={'depth': [20, 60]}"))
+    fixed = {name: v for name, v in grid.items() if name not in named and len(v) == 1}
+    within = {name: v for name, v in grid.items() if name not in (*compared, *fixed)}
     series = fit.family.parts
     if scale == "link" and not fit.family.one_share:
         series = [p.heading for p in fit.layout.of_equation(0)]
-    cells = Cells(list(series), within, {name: grid[name] for name in own})
-    errors = marginal_means(
-        fit, which, cells.by | cells.variables | fixed, average == "balanced", scale
-    )
+    cells = Cells(list(series), within, {name: grid[name] for name in compared})
+    settings = cells.by | cells.variables | fixed
+    estimates = marginal_means(fit, which, settings, average == "balanced", scale)
     notes = [
         "Other factors' levels, and the 0 and 1 of a dummy, have equal weight. Other "
         "numbers are at their means."
@@ -264,10 +222,10 @@ def get_means(
         for name in grid
         if name in fit.regression.spec.designs["mean"].absorbed_variables
     ]
-    if np.isnan(errors[0]).any():
+    if np.isnan(estimates[0]).any():
         notes.append("A mean is nan if it needs a combination of levels with no rows.")
     if scale == "share" and fit.regression.random:
         notes.append("These are means over the population of groups.")
     if scale == "share" and which == "center":
         notes.append("These average the centre, not the mean.")
-    return Means(self, cells, scale, errors, notes)
+    return Means(self, cells, scale, estimates, notes)

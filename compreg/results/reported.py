@@ -11,7 +11,7 @@ from compreg._inference.reference import law_of, wald_table
 from compreg._inference.small_sample.laws import Law
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, se_of
-from compreg._report import Summary
+from compreg._report import Grid, Summary
 from compreg.results.tables import notes_on_errors, response_name
 
 if TYPE_CHECKING:
@@ -47,7 +47,8 @@ class Reported:
 class Derived(Reported):
     """Functions of the parameters, with errors by the delta method.
 
-    `root` is a root of their covariance, and `gradients` are theirs in θ.
+    `values` has an entry for each name. `root`, a square root of their covariance, and
+    `gradients`, in θ, have a row for each. `law` is the tests' reference distribution.
     """
 
     def __init__(
@@ -62,15 +63,21 @@ class Derived(Reported):
     ) -> None:
         super().__init__(results, pd.Series(values, names), se_of(root))
         self._values, self._root, self._gradients = values, root, gradients
-        self._law, self._own_notes = law or law_of(results._fit, gradients), list(notes)
+        self._law = law or law_of(results._fit, gradients)
         table = self._table(0.05)
-        tested = np.where(np.isnan(values), 0, table[:, 3])
-        self._notes = [*notes, *notes_on_errors(results._fit, names, tested)]
+        # An estimate that is itself NaN needs no note on its missing test.
+        pvalues = np.where(np.isnan(values), 0, table[:, 3])
+        self._notes = list(notes)
+        self._notes_on_errors = notes_on_errors(results._fit, names, pvalues)
         self.tvalues: Any = pd.Series(table[:, 2], names)
         self.pvalues: Any = pd.Series(table[:, 3], names)
 
     def _table(self, alpha: float) -> Array:
+        """Rows of estimate, error, statistic, p-value and the two limits."""
         return wald_table(self._values, se_of(self._root), self._law, alpha)
+
+    def _summary(self, grids: list[Grid]) -> Summary:
+        return Summary(grids, self._notes + self._notes_on_errors)
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """The two limits of each estimate, in the columns 0 and 1."""

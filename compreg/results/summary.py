@@ -11,14 +11,15 @@ from compreg._fit.record import Fit, group_sizes
 from compreg._inference.odds import reference_part
 from compreg._inference.reference import joint_test
 from compreg._numerics import Array
-from compreg._report import Blocks, Facts, Grid, Summary, number
+from compreg._report import Facts, Grid, Summary, number
 from compreg.results.estimates import coefficient_table, unbounded
 from compreg.results.spreads import icc, spread_tables
 from compreg.results.tables import (
-    coefficient_grids,
+    in_blocks,
     notes_on_coefficients,
     notes_on_errors,
     response_name,
+    wald_texts,
 )
 from compreg.results.terms import term_tables
 
@@ -107,7 +108,7 @@ def summary(
 
 def _coefficients(
     fit: Fit, names: list[str], are_given: bool, table: Array, alpha: float
-) -> Blocks:
+) -> Grid:
     """A block for each heading, without the smooths' columns."""
     table, infinite = table.copy(), unbounded(fit)
     table[infinite, 0] = np.copysign(np.inf, table[infinite, 0])
@@ -121,11 +122,9 @@ def _coefficients(
                     names[j] if are_given else column
                 )
                 shown.append(j)
-    (whole,) = coefficient_grids([("", names)], table, alpha, fit.use_t)
-    return Blocks(
-        whole.data,
-        blocks=coefficient_grids(list(blocks.items()), table[shown], alpha, fit.use_t),
-    )
+    (whole,) = in_blocks(wald_texts(table, alpha, fit.use_t), [("", names)])
+    whole.blocks = in_blocks(wald_texts(table[shown], alpha, fit.use_t), blocks.items())
+    return whole
 
 
 def _method(fit: Fit) -> str:

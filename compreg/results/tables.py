@@ -1,7 +1,6 @@
 """Pieces that the printed tables share."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,13 +16,10 @@ _LONGEST_NAME = 28
 
 
 def response_name(spec: Specification) -> str:
-    """The share or the parts, or their number if that is too long to print."""
+    """The names of the parts, or their number if the names are too long to print."""
     name = ", ".join(map(str, spec.parts))
-    return (
-        name
-        if spec.one_share or len(name) <= _LONGEST_NAME
-        else f"{len(spec.parts)} parts"
-    )
+    is_short = spec.one_share or len(name) <= _LONGEST_NAME
+    return name if is_short else f"{len(spec.parts)} parts"
 
 
 def limit_names(alpha: float) -> list[str]:
@@ -31,72 +27,77 @@ def limit_names(alpha: float) -> list[str]:
     return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
-def coefficient_grids(
-    blocks: Sequence[tuple[str, Sequence[str]]],
-    table: Array,
-    alpha: float,
-    use_t: bool,
-    heading: str = "coef",
-) -> list[Grid]:
-    """A `wald_table` in `blocks`, each a label and the names of its rows."""
+def wald_texts(
+    table: Array, alpha: float, use_t: bool, heading: str = "coef"
+) -> list[list[str]]:
+    """Write a `wald_table` as rows of text, the first of which has the headings."""
     letter = "t" if use_t else "z"
-    texts = in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1])
     form = "{:.2e}" if (abs(table[:, 2]) >= 1e5).any() else "{:.3f}"
-    rows = (
-        [*own[:2], form.format(z), f"{p:.3f}", *own[2:]]
-        for own, (z, p) in zip(texts, table[:, 2:4].tolist(), strict=True)
-    )
-    header = [heading, "std err", letter, f"P>|{letter}|", *limit_names(alpha)]
+    rows = [[heading, "std err", letter, f"P>|{letter}|", *limit_names(alpha)]]
+    texts = in_one_notation(table[:, [0, 1, 4, 5]], table[:, 1])
+    for (value, se, *limits), (z, p) in zip(texts, table[:, 2:4].tolist(), strict=True):
+        rows.append([value, se, form.format(z), f"{p:.3f}", *limits])
+    return rows
+
+
+def in_blocks(
+    texts: list[list[str]], blocks: Iterable[tuple[str, Iterable[str]]], title: str = ""
+) -> list[Grid]:
+    """Deal rows of text out to `blocks`, each a name and the labels of its rows.
+
+    The first row of `texts` has the headings, which every block repeats.
+    """
+    headings, rows = texts[0], iter(texts[1:])
     return [
-        Grid([[label, *header], *([name, *next(rows)] for name in names)])
-        for label, names in blocks
+        Grid([[name, *headings], *([label, *next(rows)] for label in labels)], title)
+        for name, labels in blocks
     ]
 
 
-def notes_on_errors(
-    fit: Fit, names: Sequence[str] = (), pvalues: Any = ()
-) -> list[str]:
-    """Where the errors and the tests come from, and why any of `names` has no test."""
-    notes, found = [f"Standard errors {fit.errors.describe()}."], correction_of(fit)
-    if found:
-        letter = "t" if fit.use_t else "z"
-        way_out = "fit(small_sample=False) turns that off."
-        changed = "Joint tests" if fit.use_t else "P-values and intervals"
-        aside = "" if fit.use_t else f", so they do not follow from {letter} alone"
-        notes.append(f"{changed} allow for {found.method}{aside}; {way_out}")
-    elif fit.small_sample or fit.regression.override:
-        why = (
-            "likelihood is your own"
-            if fit.regression.override
-            else "information is singular"
-        )
-        notes.append(f"P-values and intervals are large-sample ones, since the {why}.")
-    untested = [n for n, p in zip(names, pvalues, strict=True) if np.isnan(p)]
-    if untested and found and found.hides_levels and not found.lost.size:
+def notes_on_errors(fit: Fit, names: Sequence[str], pvalues: Array) -> list[str]:
+    """Say where errors and tests come from, and why any of `names` has no test."""
+    notes, correction = (
+        [f"Standard errors {fit.errors.describe()}."],
+        correction_of(fit),
+    )
+    large_sample = "P-values and intervals are large-sample ones, since the"
+    if not correction:
+        if fit.regression.override:
+            notes.append(f"{large_sample} likelihood is your own.")
+        elif fit.small_sample:
+            notes.append(f"{large_sample} information is singular.")
+        return notes
+    changed = "Joint tests" if fit.use_t else "P-values and intervals"
+    aside = "" if fit.use_t else ", so they do not follow from z alone"
+    notes.append(
+        f"{changed} allow for {correction.method}{aside}; fit(small_sample=False) "
+        "turns that off."
+    )
+    untested = {n: p for n, p in zip(names, pvalues, strict=True) if np.isnan(p)}
+    if untested and correction.lost.size:
         notes.append(
-            f"There is no interval for {listing(dict.fromkeys(untested))}: a cluster's "
-            "absorbed effect hides the error of its level. Contrasts have intervals, "
-            "and bootstrap(statistic=...) gives one over the population of clusters."
+            f"There is no robust test of {listing(untested)}: the estimate rests on "
+            f"{lone_unit(fit)}, whose residual cannot show its error."
         )
-    elif untested and found and found.lost.size:
+    elif untested and correction.hides_levels:
         notes.append(
-            f"There is no robust test of {listing(dict.fromkeys(untested))}: the "
-            f"estimate rests on {lone_unit(fit)}, whose residual cannot show its error."
+            f"There is no interval for {listing(untested)}: a cluster's absorbed "
+            "effect hides the error of its level. Contrasts have intervals, and "
+            "bootstrap(statistic=...) gives one over the population of clusters."
         )
     return notes
 
 
 def notes_on_averages(fit: Fit) -> list[str]:
-    """The rows that an average over the fitted ones leaves out."""
-    each = fit.regression.spec.left_out.items()
+    """Say which rows an average over the fitted ones leaves out."""
     return [
         f"The average leaves out {count(n, 'row')}, dropped for {why}."
-        for why, n in each
+        for why, n in fit.regression.spec.left_out.items()
     ]
 
 
 def notes_on_coefficients(fit: Fit) -> list[str]:
-    """What the mean's coefficients describe, where that is not simply the mean."""
+    """Say what the mean's coefficients describe, where that is not simply the mean."""
     notes = [fit.family.note] if fit.family.note else []
     if any(block.equation == 0 for block in fit.regression.random):
         notes.append(
