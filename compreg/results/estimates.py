@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from compreg.results.results import ShareResults
 
 
-def coefficient_table(fit: Fit, alpha: float) -> Array:
-    """Rows of estimate, error, statistic, p-value and the two limits."""
+def coefficient_table(fit: Fit, alpha: float) -> tuple[Array, Array]:
+    """The parameters' `wald_table`, and flags for the `unbounded` ones, untested."""
     table = wald_table(fit.params, fit.se, coefficient_law(fit, fit.slopes), alpha)
-    table[unbounded(fit), 3:] = np.nan
-    return table
+    infinite = unbounded(fit)
+    table[infinite, 3:] = np.nan
+    return table, infinite
 
 
 def unbounded(fit: Fit) -> Array:
@@ -33,9 +34,8 @@ def unbounded(fit: Fit) -> Array:
     sizes, axes = np.linalg.eigh(fit.estimate.information)
     at = fit.layout.positions(fit.family.precision_slot or 0)
     flat = axes[:, (abs(sizes) < 1e-5) & ((axes[at] ** 2).sum(axis=0) > 0.5)]
-    return np.linalg.norm(fit.slopes @ flat, axis=1) > 1e-3 * np.linalg.norm(
-        fit.slopes, axis=1
-    )
+    along_flat = np.linalg.norm(fit.slopes @ flat, axis=1)
+    return along_flat > 1e-3 * np.linalg.norm(fit.slopes, axis=1)
 
 
 def ordered_cov(fit: Fit, cov_p: Any) -> Array:
@@ -63,14 +63,14 @@ def tvalues(self: "ShareResults") -> pd.Series:
 
 def pvalues(self: "ShareResults") -> pd.Series:
     """Two-sided p-values for each parameter's being 0."""
-    return by_param(self._fit, coefficient_table(self._fit, 0.05)[:, 3])
+    table, _ = coefficient_table(self._fit, 0.05)
+    return by_param(self._fit, table[:, 3])
 
 
 def conf_int(self: "ShareResults", alpha: float = 0.05) -> pd.DataFrame:
     """Wald intervals of level 1 - `alpha`, in the columns 0 and 1."""
-    return param_table(
-        self._fit, coefficient_table(self._fit, alpha)[:, 4:], square=False
-    )
+    table, _ = coefficient_table(self._fit, alpha)
+    return param_table(self._fit, table[:, 4:], square=False)
 
 
 def cov_params(
@@ -83,11 +83,10 @@ def cov_params(
 ) -> Any:
     """The parameters' covariance; or, as in statsmodels, that of some contrasts."""
     fit = self._fit
-    full = (
-        cov_of(fit.slopes @ fit.root) * (scale or 1)
-        if cov_p is None
-        else ordered_cov(fit, cov_p)
-    )
+    if cov_p is None:
+        full = cov_of(fit.slopes @ fit.root) * (scale or 1)
+    else:
+        full = ordered_cov(fit, cov_p)
     if r_matrix is None and column is None and other is None:
         return param_table(fit, full)
     r_matrix, other = (
@@ -98,6 +97,7 @@ def cov_params(
 
 
 def _in_params(fit: Fit, cov: Array) -> pd.DataFrame:
+    """Turn a covariance of θ into a table of the named parameters."""
     return param_table(fit, fit.slopes @ cov @ fit.slopes.T)
 
 
@@ -108,9 +108,8 @@ def normalized_cov_params(self: "ShareResults") -> pd.DataFrame:
 
 def covjac(self: "ShareResults") -> pd.DataFrame:
     """The inverse of the outer product of the scores."""
-    return _in_params(
-        self._fit, np.linalg.pinv(score_variance(self._fit, CovarianceType("HC0")))
-    )
+    outer = score_variance(self._fit, CovarianceType("HC0"))
+    return _in_params(self._fit, np.linalg.pinv(outer))
 
 
 def covjhj(self: "ShareResults") -> pd.DataFrame:
@@ -124,7 +123,5 @@ def cov_resid(self: "ShareResults") -> pd.DataFrame:
     """The covariance of the log-ratios' errors; by least squares, over n - k."""
     fit = self._fit
     labels = [p.label or fit.family.parts[0] for p in fit.layout.of_equation(0)]
-    cov = fit.family.error_cov(
-        fit.regression.system.row_predictors(fit.theta, slice(1))
-    )
-    return pd.DataFrame(cov, labels, labels)
+    first_row = fit.regression.system.row_predictors(fit.theta, slice(1))
+    return pd.DataFrame(fit.family.error_cov(first_row), labels, labels)

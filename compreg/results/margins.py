@@ -1,21 +1,39 @@
-"""The table of marginal effects."""
+"""Marginal effects of the variables on the mean shares."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from compreg._checks.messages import (
+    check_option,
+    first_at,
+    keyword_mapping,
+    keyword_names,
+    listing,
+)
+from compreg._data.columns import tidy
+from compreg._data.levels import read_levels
+from compreg._fit.record import Fit
+from compreg._inference.margins import Effect, Margins
+from compreg._inference.scenario import Scenario
 from compreg._numerics import Array
+from compreg._numerics.progress import progress
 from compreg._numerics.roots import cov_of
 from compreg._report import Summary
+from compreg._terms.dense import ALL, Rows
 from compreg.results.cells import CellEstimates, Cells
 from compreg.results.export import MAKETABLES_COLUMNS
-from compreg.results.tables import wald_texts
+from compreg.results.rows import checked_which
+from compreg.results.tables import notes_on_averages, wald_texts
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
 
-METHODS = {
+_MOST_GROUPS = 200
+_METHODS = {
     "dydx": "dy/dx",
     "eyex": "d(lny)/d(lnx)",
     "dyex": "dy/d(lnx)",
@@ -80,13 +98,132 @@ class MarginalEffects(CellEstimates, tuple[Any, ...]):
         """The effects as a frame, indexed by part, group and variable as they apply."""
         letter, index = "t" if self.results.use_t else "z", self._cells.frame_index()
         index = index if index.nlevels > 1 else index.rename(None)
-        names = [METHODS[self._method], "Std. Err.", letter, f"Pr(>|{letter}|)"]
+        names = [_METHODS[self._method], "Std. Err.", letter, f"Pr(>|{letter}|)"]
         names += ["Conf. Int. Low", "Conf. Int. Hi."]
         return pd.DataFrame(self._table(alpha), index, names)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The effects as a printed table, with a block for each part and group."""
-        heading = METHODS[self._method]
+        heading = _METHODS[self._method]
         texts = wald_texts(self._table(alpha), alpha, self.results.use_t, heading)
         facts = {"At": self._at, "Method": self._method}
         return self._block_summary("Marginal Effects", facts, texts)
+
+
+@progress("Margins")
+def get_margeff(
+    self: "ShareResults",
+    at: Any = "overall",
+    method: str = "dydx",
+    atexog: Mapping[str, Any] | None = None,
+    dummy: bool = False,
+    *,
+    which: str | None = None,
+    variables: str | Sequence[str] | None = None,
+    by: Any = None,
+) -> MarginalEffects:
+    """The effect of each variable on the mean shares, with delta-method errors.
+
+    A variable carries all its terms, such as squares, splines and interactions.
+    A factor gives the change from its base level.
+
+    Parameters
+    ----------
+    at : {"overall", "mean", "median", "zero"}, mapping or DataFrame
+        Average over the fitted rows; or set numbers to their mean, median or 0,
+        and factors to their observed proportions. A mapping fixes some variables
+        and averages over the rest, and a frame gives the rows to average over.
+    method : {"dydx", "eyex", "dyex", "eydx"}
+        Derivatives; elasticities; or with only x, or only y, in logs.
+    atexog : mapping, optional
+        Values that override those of `at`.
+    dummy : bool
+        Whether numbers that are all 0 or 1 count as factors.
+    which : {"mean", "center"}, optional
+        As for `get_prediction`.
+    variables : str or sequence of str, optional
+        Only the effects of these.
+    by : str, array_like or list of str, optional
+        Groups of the fitted rows, each of which gets its own effects, as with Stata's
+        ``over()``.
+
+    Returns
+    -------
+    MarginalEffects
+        See its ``summary`` and ``summary_frame``.
+
+    Examples
+    --------
+    >>> from compreg import DirichletModel, datasets
+    >>> lake = datasets.arctic_lake()
+    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
+    >>> fit.get_margeff(at={"depth": 30}).summary_frame()["dy/dx"].round(4)
+    part  variable
+    sand  depth      -0.0099
+    silt  depth       0.0048
+    clay  depth       0.0051
+    Name: dy/dx, dtype: float64
+    """
+    check_option("method", method, _METHODS)
+    fit, which = self._fit, checked_which(self._fit, which)
+    names = keyword_names("variables", variables) or None
+    atexog = keyword_mapping("atexog", atexog, "atexog={'depth': 20}")
+    groups = dict[str, list[Any]]()
+    members: list[Rows] = [ALL]
+    if by is not None:
+        if not isinstance(at, str | Mapping | pd.Series):
+            raise ValueError(
+                "by= splits the fitted rows, so it cannot go with a frame in at=. Pass "
+                "one of them."
+            )
+        groups, members = _groups_of(fit, by)
+    # "ey" and "ex" ask for the response and the variable in logs.
+    scale, x_in_logs = "log" if method[:2] == "ey" else "share", method[2:] == "ex"
+    effects = list[Effect]()
+    for rows in members:
+        scenario = Scenario(fit, which, at, atexog, rows=rows)
+        margins = Margins(scenario.fitted, scenario.weights, scale)
+        found = dict(scenario.effects(margins, x_in_logs, dummy, names))
+        effects += found.values()
+    if not found:
+        raise ValueError(
+            "The mean depends on no number or factor, so there are no effects. Add "
+            "one; if it is made from a date, compute that column beforehand."
+        )
+    notes = scenario.notes + notes_on_averages(fit)
+    if fit.regression.random:
+        notes.append("These are effects on the mean over the population of groups.")
+    if which == "center":
+        notes.append("These are effects on the centre, not on the mean.")
+    cells = Cells(fit.family.parts, groups, {"variable": list(found)})
+    estimates = scenario.with_errors(effects)
+    return MarginalEffects(self, cells, estimates, method, scenario.description, notes)
+
+
+def _groups_of(fit: Fit, by: Any) -> tuple[dict[str, list[Any]], list[Rows]]:
+    """Each variable's levels, and the fitted rows of each combination of them."""
+    sample, cells = fit.regression.rows, np.zeros(1, int)
+    levels: dict[str, list[Any]] = {}
+    observed = sample.variables(fit.regression.spec.designs)
+    are_several = isinstance(by, list | tuple) and len(by) < len(sample.index)
+    for one in by if are_several else [by]:
+        if isinstance(one, str) and one in observed:
+            column = observed[one].rename(one)
+        else:
+            column = sample.source.series(one, "by", or_used=True)
+        name = str(column.name)
+        codes, levels[name] = read_levels(tidy(column), name)
+        if (codes < 0).any():
+            raise ValueError(
+                f"{name} is missing in some fitted rows "
+                f"({first_at(codes < 0, sample.index)}). Fill them in."
+            )
+        cells = cells * len(levels[name]) + codes
+    size = math.prod(map(len, levels.values()))
+    if size > _MOST_GROUPS or not np.bincount(cells, minlength=size).all():
+        raise ValueError(
+            f"by= makes {size:,} groups of {listing(levels)}. Each needs rows, and "
+            f"there can be {_MOST_GROUPS:,}. Pass one column that labels them, or use "
+            "at= for values of a number."
+        )
+    return levels, [np.flatnonzero(cells == cell) for cell in range(size)]

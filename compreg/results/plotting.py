@@ -16,7 +16,6 @@ from compreg._checks.messages import (
 from compreg._checks.parts import find_part
 from compreg._fit.record import Fit
 from compreg._inference.curves import Curves, axis_of, column_of
-from compreg._inference.odds import column_steps, log_odds_ratios, reference_part
 from compreg._inference.residual_checks import qq_points
 from compreg._inference.residuals import (
     fitted_shares,
@@ -300,51 +299,3 @@ def plot_ternary(
         curves.elsewhere()[rows],
     )
     return ternary_plot(names, merge @ shares[:, rows], path, along, ax, magnify)
-
-
-def plot_odds_ratios(
-    self: "ShareResults",
-    alpha: float = 0.05,
-    per: Mapping[str, float] | float | None = None,
-    reference: Any = None,
-    ax: Any = None,
-) -> "Figure":
-    """The odds ratios with their intervals, on a log scale.
-
-    Parameters
-    ----------
-    alpha, per, reference
-        As for `odds_ratios`.
-    ax : Axes or sequence of Axes, optional
-        Where to draw: for parts, one for each column of the mean, or one for all.
-
-    Returns
-    -------
-    Figure
-
-    Examples
-    --------
-    >>> from compreg import DirichletModel, datasets
-    >>> lake = datasets.arctic_lake()
-    >>> fit = DirichletModel.from_formula("sand + silt + clay ~ depth", lake).fit()
-    >>> len(fit.plot_odds_ratios(per={"depth": 10}).axes)
-    1
-    """
-    from compreg.plots.estimates import odds_ratio_plot
-
-    fit, spec = self._fit, self._fit.regression.spec
-    design, base = spec.designs["mean"], reference_part(fit, reference)
-    steps = column_steps(design, per)
-    keys, table = log_odds_ratios(fit, steps, base, alpha)
-    if not keys:
-        raise ValueError(
-            "The mean has only an intercept, so there are no odds ratios. Add a term."
-        )
-    names = [
-        (j, design.columns[c] + f", per {steps[c]:g}" * int(steps[c] != 1))
-        for j, c in keys
-    ]
-    against = None if spec.one_share else spec.parts[base]
-    return odds_ratio_plot(
-        spec.parts, against, names, table[:, [0, 4, 5]], 1 - alpha, ax
-    )

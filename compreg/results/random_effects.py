@@ -1,28 +1,36 @@
-"""The random effects of a fit, and the test for them."""
+"""The random effects of a fit: each group's, their spread, and the test for them."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from compreg._checks.messages import NotAvailableError, check_probability, listing
 from compreg._fit import record
+from compreg._fit.layout import Component
 from compreg._fit.record import Fit
 from compreg._inference.components import spread_limits
+from compreg._inference.explained import variance_shares
 from compreg._inference.nested import Test, pooled_test
 from compreg._inference.reference import law_of
 from compreg._numerics import Array
+from compreg._report import Grid, number
+from compreg.results.tables import limit_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from compreg.results.results import ShareResults
 
+# A correlation beyond this counts as ±1.
+_PERFECT = 1 - 1e-6
+
 
 def _blocks_of(fit: Fit, grouping: str) -> list[int]:
-    return [
-        b for b, own in enumerate(fit.regression.random) if own.grouping == grouping
-    ]
+    """The positions of a grouping's terms among all the random terms."""
+    blocks = enumerate(fit.regression.random)
+    return [b for b, block in blocks if block.grouping == grouping]
 
 
 def _effects(fit: Fit, grouping: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -38,12 +46,10 @@ def _effects(fit: Fit, grouping: str | None) -> tuple[pd.DataFrame, pd.DataFrame
     assert effects
     blocks = _blocks_of(fit, grouping)
     names = [name for b in blocks for name in fit.layout.components[b].effects]
-
-    def table(each: list[Array]) -> pd.DataFrame:
-        return pd.DataFrame(np.hstack(each), index, names)
-
-    variances = [effects.variances(b, fit.cov) for b in blocks]
-    return table([effects.values[b] for b in blocks]), np.sqrt(table(variances))
+    values = np.hstack([effects.values[b] for b in blocks])
+    variances = np.hstack([effects.variances(b, fit.cov) for b in blocks])
+    se = np.sqrt(pd.DataFrame(variances, index, names))
+    return pd.DataFrame(values, index, names), se
 
 
 def random_effects(self: "ShareResults") -> pd.DataFrame:
@@ -52,7 +58,7 @@ def random_effects(self: "ShareResults") -> pd.DataFrame:
 
 
 def random_effects_se(self: "ShareResults") -> pd.DataFrame:
-    """Their standard errors, which allow for the error in the parameters."""
+    """The random effects' standard errors, allowing for the parameters' error."""
     return _effects(self._fit, None)[1]
 
 
@@ -131,28 +137,116 @@ def plot_random_effects(
     """
     from compreg.plots.estimates import caterpillar_plot
 
-    fit, titles, colors, varies = self._fit, [], [], list[bool]()
     check_probability("alpha", alpha)
-    grouping = grouping or fit.regression.spec.random[0].grouping
+    fit, spec = self._fit, self._fit.regression.spec
+    grouping = grouping or spec.random[0].grouping
     values, se = _effects(fit, grouping)
-    effects, reach = record.random_effects(fit), []
+    effects = record.random_effects(fit)
     assert effects
+    titles, colors, varies, critical = [], [], list[bool](), []
     for b in _blocks_of(fit, grouping):
-        own, shape = fit.layout.components[b], effects.values[b].shape
+        component, shape = fit.layout.components[b], effects.values[b].shape
         slopes = effects.slopes[b].reshape(-1, len(fit.theta))
         law = law_of(fit, slopes, effects.variances(b, 0 * fit.cov).ravel())
-        reach.append([np.resize(side, shape) for side in law.reach(alpha)])
-        sd = spread_limits(fit, own, alpha)[0][: len(own.spreads), 0]
-        varies.extend(np.resize(sd > 0, own.block.q))
-        design = fit.regression.spec.designs[fit.regression.spec.random[b].key]
-        for p in fit.layout.of_equation(fit.regression.random[b].equation):
+        critical.append([np.resize(side, shape) for side in law.reach(alpha)])
+        sd = spread_limits(fit, component, alpha)[0][: len(component.spreads), 0]
+        varies.extend(np.resize(sd > 0, component.block.q))
+        design = spec.designs[spec.random[b].key]
+        for p in fit.layout.of_equation(component.block.equation):
             name = p.heading if p.label else str(fit.family.parts[0])
-            titles += [
-                name if design.is_constant else f"{name}: {c}" for c in design.columns
-            ]
-            colors += [p.part] * len(design.columns)
+            for column in design.columns:
+                titles.append(name if design.is_constant else f"{name}: {column}")
+                colors.append(p.part)
     if isinstance(values.index, pd.MultiIndex):
         labels = [":".join(map(str, level)) for level in values.index]
         values.index = pd.Index(labels, name=grouping)
-    widths = np.where(varies, np.concatenate(reach, axis=2) * se.to_numpy(), 0)
+    # The lengths below and above each estimate, as 2 × groups × effects.
+    widths = np.where(varies, np.concatenate(critical, axis=2) * se.to_numpy(), 0)
     return caterpillar_plot(values * varies, widths, titles, colors, ax)
+
+
+def variance_components(self: "ShareResults") -> pd.DataFrame:
+    """A row for each grouping and term: its ``sd``, with a 95% interval.
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> shore = datasets.rocky_shore()
+    >>> fit = BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit()
+    >>> fit.variance_components["sd"].round(2).to_dict()
+    {('pad', 'Intercept'): 0.52}
+    """
+    fit = self._fit
+    rows = {
+        (c.block.grouping, name): row
+        for c in fit.layout.components
+        for name, row in zip(c.spreads, spread_limits(fit, c, 0.05)[0], strict=False)
+    }
+    index = pd.MultiIndex.from_tuples(rows, names=["grouping", "term"])
+    return pd.DataFrame(rows.values(), index, ["sd", "ci_lower", "ci_upper"])
+
+
+def cov_re(self: "ShareResults") -> pd.DataFrame:
+    """The covariance of a group's effects; with several groupings, a block for each."""
+    fit, groupings = self._fit, self._fit.regression.spec.groupings
+    terms = [fit.layout.components[b] for g in groupings for b in _blocks_of(fit, g)]
+    root = block_diag(*(c.block.named_root(fit.theta[c.at]) for c in terms))
+    names = pd.Index([(c.block.grouping, name) for c in terms for name in c.effects])
+    names = names if len(groupings) > 1 else names.droplevel()
+    return pd.DataFrame(root @ root.T, names, names)
+
+
+def icc(self: "ShareResults") -> float:
+    """The groups' share of the variance that the fixed terms leave in the mean.
+
+    It is on the link's scale, as for ``pseudo_rsquared("conditional")``.
+
+    Examples
+    --------
+    >>> from compreg import BetaModel, datasets
+    >>> shore = datasets.rocky_shore()
+    >>> round(BetaModel.from_formula("cover ~ days + (1 | pad)", shore).fit().icc, 2)
+    0.17
+    """
+    shares = variance_shares(self._fit)
+    assert shares is not None
+    return float(shares[1] / shares[1:].sum())
+
+
+def spread_tables(fit: Fit, alpha: float) -> tuple[list[Grid], list[str]]:
+    """A table for each random term, and a note on each that is on the boundary."""
+    tables, notes, spec = [], [], fit.regression.spec
+    for component, term in zip(fit.layout.components, spec.random, strict=True):
+        values, on_boundary = spread_limits(fit, component, alpha)
+        labels = [f"sd[{v}]" for v in component.spreads]
+        labels += [f"corr[{v}]" for v in component.pairs]
+        labels = ["sd"] if labels == ["sd[Intercept]"] else labels
+        kind = "intercepts" if spec.designs[term.key].is_constant else "effects"
+        title = f"{term.section} {kind} by {term.grouping}".removeprefix("mean ")
+        n_sds = len(component.spreads)
+        sd, pairs = values[:n_sds, 0], values[n_sds:]
+        # At a correlation of ±1, the interval on its atanh shrinks to that point.
+        pairs[on_boundary & (abs(pairs[:, 0]) > _PERFECT), 1:] = -1, 1
+        # What does not vary has no correlation.
+        shown = np.append(sd >= 0, np.outer(sd, sd)[np.tril_indices(len(sd), -1)] > 0)
+        each = zip(labels, values, shown, strict=False)
+        rows = [[label, *map(number, row)] for label, row, keep in each if keep]
+        tables.append(Grid([[title, "estimate", *limit_names(alpha)], *rows]))
+        if on_boundary or not sd.all():
+            notes.append(
+                f"For the {title}, {_boundary(component, sd, pairs[:, 0])}. That is "
+                "a valid estimate, on the boundary; its interval is only a rough guide."
+            )
+    return tables, notes
+
+
+def _boundary(component: Component, sd: Array, correlations: Array) -> str:
+    """Say in what way a random term's covariance is singular."""
+    if not sd.any():
+        return "the variance is 0: the groups differ no more than chance makes them"
+    if not sd.all():
+        return f"the variance of {listing(np.array(component.spreads)[sd == 0])} is 0"
+    for pair, value in zip(component.pairs, correlations, strict=True):
+        if abs(value) > _PERFECT:
+            return f"corr[{pair}] is {value:+.0f}: one is a multiple of the other"
+    return "the covariance is singular: some combination of them has a variance of 0"

@@ -14,27 +14,27 @@ from compreg._inference.reference import df_inference
 from compreg._numerics import Array
 from compreg.results import (
     bootstrap,
-    effects,
     estimates,
     functions,
     influence,
+    margins,
     means,
     measures,
     nested,
+    odds,
     pairs,
     plotting,
     predictions,
     random_effects,
     residuals,
-    spreads,
     summary,
     terms,
     wald,
 )
 
 
-def _kept(function: Callable[[Any], Any]) -> property:
-    """Work a value for each row out once, and hand out copies, which users may edit."""
+def _cached(function: Callable[[Any], Any]) -> property:
+    """Make a property that is computed once, and gives copies that users may edit."""
 
     def get(self: "ShareResults") -> Any:
         if function.__name__ not in self._cache:
@@ -126,24 +126,24 @@ class ShareResults(GenericLikelihoodModelResults):
     score_test = nested.score_test
     test_link = nested.test_link
 
-    odds_ratios = effects.odds_ratios
-    get_margeff = effects.get_margeff
+    odds_ratios = odds.odds_ratios
+    get_margeff = margins.get_margeff
     get_means = means.get_means
     get_nlfun = functions.get_nlfun
     smooth_terms = property(terms.smooth_terms)
     get_absorbed_effects = terms.get_absorbed_effects
 
     predict = predictions.predict
-    fittedvalues = _kept(predictions.fittedvalues)
-    fitted_precision = _kept(predictions.fitted_precision)
+    fittedvalues = _cached(predictions.fittedvalues)
+    fitted_precision = _cached(predictions.fitted_precision)
     get_prediction = predictions.get_prediction
     get_distribution = predictions.get_distribution
     get_distribution_params = predictions.get_distribution_params
     simulate = predictions.simulate
 
-    resid = _kept(residuals.resid)
-    resid_pearson = _kept(residuals.resid_pearson)
-    resid_pseudo = _kept(residuals.resid_pseudo)
+    resid = _cached(residuals.resid)
+    resid_pearson = _cached(residuals.resid_pearson)
+    resid_pseudo = _cached(residuals.resid_pseudo)
     get_resid_pseudo = residuals.get_resid_pseudo
     test_residuals = residuals.test_residuals
     get_influence = influence.get_influence
@@ -151,7 +151,7 @@ class ShareResults(GenericLikelihoodModelResults):
 
     plot_fit = plotting.plot_fit
     plot_ternary = plotting.plot_ternary
-    plot_odds_ratios = plotting.plot_odds_ratios
+    plot_odds_ratios = odds.plot_odds_ratios
     plot_qq = plotting.plot_qq
     plot_diagnostics = plotting.plot_diagnostics
 
@@ -242,11 +242,12 @@ class MixedResults(ShareResults):
     """
 
     random_effects_se = property(random_effects.random_effects_se)
-    variance_components = property(spreads.variance_components)
-    cov_re = property(spreads.cov_re)
+    variance_components = property(random_effects.variance_components)
+    cov_re = property(random_effects.cov_re)
     cov_resid = property(estimates.cov_resid)
-    icc = property(spreads.icc)
+    icc = property(random_effects.icc)
     get_random_effects = random_effects.get_random_effects
     test_random_effects = random_effects.test_random_effects
     plot_random_effects = random_effects.plot_random_effects
+    # This comes last, since it hides the module of the same name.
     random_effects = property(random_effects.random_effects)

@@ -11,9 +11,9 @@ from compreg._fit.record import Fit, group_sizes
 from compreg._inference.odds import reference_part
 from compreg._inference.reference import joint_test
 from compreg._numerics import Array
-from compreg._report import Facts, Grid, Summary, number
-from compreg.results.estimates import coefficient_table, unbounded
-from compreg.results.spreads import icc, spread_tables
+from compreg._report import Facts, Grid, Pairs, Summary, number
+from compreg.results.estimates import coefficient_table
+from compreg.results.random_effects import icc, spread_tables
 from compreg.results.tables import (
     in_blocks,
     notes_on_coefficients,
@@ -26,7 +26,13 @@ from compreg.results.terms import term_tables
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
 
-Pairs = list[tuple[str, str]]
+_UNCONVERGED = "WARNING: the fit has not converged. Do not rely on these figures."
+_OVERSTATED = " Maximum likelihood overstates it, and the interval allows for that."
+_EXTRAS = {
+    "freq_weights": "Frequency weights",
+    "prob_weights": "Probability weights",
+    "offset": "Offset",
+}
 
 
 def summary(
@@ -68,34 +74,25 @@ def summary(
     fit, names = self._fit, self._fit.layout.names
     if xname is not None and len(xname) != len(names):
         raise ValueError(f"xname needs {len(names)} names, and has {len(xname)}.")
-    names, table = list(map(str, xname or names)), coefficient_table(fit, alpha)
+    names = list(map(str, xname or names))
+    table, infinite = coefficient_table(fit, alpha)
     response = str(yname or response_name(fit.regression.spec))
     left = [("Dep. Variable", response), *_facts_of_model(fit)]
-    right, untested = _facts_of_fit(self)
+    right, on_overall_test = _facts_of_fit(self)
     facts = Facts(title or f"{fit.regression.name} Results", left, right)
-    whole = _coefficients(fit, names, bool(xname), table, alpha)
-    terms, of_terms = term_tables(self)
+    table[infinite, 0] = np.copysign(np.inf, table[infinite, 0])
+    table[infinite, 1:3] = np.nan
+    coefficients = _coefficients(fit, names, bool(xname), table, alpha)
+    terms, on_terms = term_tables(self)
     spreads, on_boundary = spread_tables(fit, alpha)
-    if hasattr(self, "cov_resid"):
-        cov = self.cov_resid
+    if (cov := getattr(self, "cov_resid", None)) is not None:
         rows = [[str(label), number(np.sqrt(cov.loc[label, label]))] for label in cov]
         spreads.append(Grid([["errors of the log-ratios", "std dev"], *rows]))
-    notes = (
-        []
-        if self.converged
-        else ["WARNING: the fit has not converged. Do not rely on these figures."]
-    )
-    notes += [
-        *_notes_on_scales(fit, table, alpha),
-        *notes_on_errors(fit, names, np.where(unbounded(fit), 0, table[:, 3])),
-        *untested,
-    ]
-    notes += [
-        *notes_on_coefficients(fit),
-        *of_terms,
-        *_notes_on_data(fit),
-        *on_boundary,
-    ]
+    notes = [] if self.converged else [_UNCONVERGED]
+    notes += _notes_on_scales(fit, table, infinite, alpha)
+    notes += notes_on_errors(fit, names, np.where(infinite, 0, table[:, 3]))
+    notes += on_overall_test + notes_on_coefficients(fit) + on_terms
+    notes += _notes_on_data(fit) + on_boundary
     if fit.regression.random:
         notes.append(
             "The pseudo R-squared and the LLR are against a null model of intercepts "
@@ -103,24 +100,23 @@ def summary(
             "share of the variance on the scale of the mean's link, and the "
             "conditional one adds the groups'."
         )
-    return Summary([facts, whole, *terms, *spreads], notes)
+    return Summary([facts, coefficients, *terms, *spreads], notes)
 
 
 def _coefficients(
-    fit: Fit, names: list[str], are_given: bool, table: Array, alpha: float
+    fit: Fit, names: list[str], are_renamed: bool, table: Array, alpha: float
 ) -> Grid:
-    """A block for each heading, without the smooths' columns."""
-    table, infinite = table.copy(), unbounded(fit)
-    table[infinite, 0] = np.copysign(np.inf, table[infinite, 0])
-    table[infinite, 1:3] = np.nan
+    """The table of all parameters, which prints a block for each linear predictor.
+
+    The blocks leave out the smooths' columns and the random terms' parameters.
+    """
     hidden = {j for smooth in fit.regression.smooths for j in smooth.at.flat}
     blocks, shown = dict[str, list[str]](), list[int]()
     for p in fit.layout.predictors:
         for j, column in enumerate(p.columns, p.at.start):
             if p.heading and j not in hidden:
-                blocks.setdefault(p.heading, []).append(
-                    names[j] if are_given else column
-                )
+                label = names[j] if are_renamed else column
+                blocks.setdefault(p.heading, []).append(label)
                 shown.append(j)
     (whole,) = in_blocks(wald_texts(table, alpha, fit.use_t), [("", names)])
     whole.blocks = in_blocks(wald_texts(table[shown], alpha, fit.use_t), blocks.items())
@@ -137,16 +133,15 @@ def _method(fit: Fit) -> str:
         return "Pseudo-ML" if fit.family.has_likelihood else "Quasi-ML"
     if regression.smooths and not regression.points:
         return "Penalised ML"
-    if points := regression.points:
-        return (
-            "ML, Laplace"
-            if regression.random and points == 1
-            else f"ML, {points}-point quadrature"
-        )
+    if regression.random and regression.points == 1:
+        return "ML, Laplace"
+    if regression.points:
+        return f"ML, {regression.points}-point quadrature"
     return f"Bias-{fit.bias} ML" if fit.bias else "Maximum Likelihood"
 
 
 def _facts_of_model(fit: Fit) -> Pairs:
+    """The left column at the top of the summary: what was fitted, and to what."""
     spec = fit.regression.spec
     facts = [("Link", fit.family.link_name), ("Method", _method(fit))]
     if not spec.one_share:
@@ -166,61 +161,51 @@ def _facts_of_model(fit: Fit) -> Pairs:
         ("Rows dropped", str(spec.n_dropped)),
         ("Covariance Type", fit.errors.kind),
     ]
-    for name, sizes in (every := group_sizes(fit)).items():
-        spread = f"{sizes.min():g} to {sizes.max():g}, mean {sizes.mean():.1f}"
-        spread = f"{sizes[0]:g}" if sizes.min() == sizes.max() else spread
-        if len(every) == 1:
-            facts += [("No. Groups", str(len(sizes))), ("Group sizes", spread)]
-        else:
-            facts.append((f"Groups, {name}", str(len(sizes))))
-    return facts
+    groupings = group_sizes(fit)
+    if len(groupings) != 1:
+        return facts + [(f"Groups, {k}", str(len(v))) for k, v in groupings.items()]
+    (sizes,) = groupings.values()
+    span = f"{sizes.min():g}"
+    if sizes.min() < sizes.max():
+        span += f" to {sizes.max():g}, mean {sizes.mean():.1f}"
+    return [*facts, ("No. Groups", str(len(sizes))), ("Group sizes", span)]
 
 
 def _facts_of_fit(results: "ShareResults") -> tuple[Pairs, list[str]]:
     """The measures of fit, and a note if the overall test cannot be made."""
-    fit, notes = results._fit, []
-    facts = [("Quasi-Log-Lik.", f"{results.llf:.3f}")]
+    fit, regression = results._fit, results._fit.regression
+    facts, notes = {}, []
     if fit.regression.has_likelihood:
-        facts = [
-            ("Log-Likelihood", facts[0][1]),
-            ("AIC", f"{results.aic:.3f}"),
-            ("BIC", f"{results.bic:.3f}"),
-        ]
+        facts["Log-Likelihood"] = f"{results.llf:.3f}"
+        facts["AIC"], facts["BIC"] = f"{results.aic:.3f}", f"{results.bic:.3f}"
         if not np.isnan(results.llnull):
-            facts.append(
-                ("Pseudo R-squ. (CS)", f"{round(results.prsquared, 4) + 0:.4f}")
-            )
+            facts["Pseudo R-squ. (CS)"] = f"{results.prsquared:z.4f}"
+    else:
+        facts["Quasi-Log-Lik."] = f"{results.llf:.3f}"
     with contextlib.suppress(NotAvailableError):
         for kind in ("marginal", "conditional"):
-            facts.append(
-                (f"{kind.title()} R-squ.", f"{results.pseudo_rsquared(kind):.4f}")
-            )
-        facts.append(("ICC", f"{icc(results):.4f}"))
-    regression = fit.regression
-    if (
-        fit.errors.is_sandwich
-        or fit.bias
-        or regression.override
-        or regression.spec.absorbed
-    ):
+            facts[f"{kind.title()} R-squ."] = f"{results.pseudo_rsquared(kind):.4f}"
+        facts["ICC"] = f"{icc(results):.4f}"
+    spec, errors = regression.spec, fit.errors
+    if errors.is_sandwich or fit.bias or regression.override or spec.absorbed:
         if (at := fit.layout.slopes) and not regression.smooths:
             test = joint_test(fit, fit.params[at], fit.slopes[at])
-            facts.append(("Wald p-value", f"{test.pvalue:.3g}"))
+            facts["Wald p-value"] = f"{test.pvalue:.3g}"
             notes = [f"There is no overall test: {test.reason}."] if test.reason else []
     elif not np.isnan(pvalue := results.llr_pvalue):
-        facts.append(("LLR p-value", f"{pvalue:.3g}"))
-    return [
-        *facts,
-        ("Df Model", f"{round(results.df_model, 2):.10g}"),
-        ("Df Residuals", f"{round(results.df_resid, 2):.10g}"),
-        ("Converged", str(results.converged)),
-    ], notes
+        facts["LLR p-value"] = f"{pvalue:.3g}"
+    facts["Df Model"] = f"{round(results.df_model, 2):.10g}"
+    facts["Df Residuals"] = f"{round(results.df_resid, 2):.10g}"
+    facts["Converged"] = str(results.converged)
+    return list(facts.items()), notes
 
 
-def _notes_on_scales(fit: Fit, table: Array, alpha: float) -> list[str]:
-    """Equations with no terms, such as a constant precision, on their own scales."""
+def _notes_on_scales(
+    fit: Fit, table: Array, infinite: Array, alpha: float
+) -> list[str]:
+    """Give each constant equation, such as a precision's, on its own scale."""
     notes = []
-    if unbounded(fit).any():
+    if infinite.any():
         law = "binomial" if fit.family.n_parts == 2 else "multinomial"
         is_constant = (
             fit.regression.spec.designs["precision"].is_constant
@@ -239,17 +224,19 @@ def _notes_on_scales(fit: Fit, table: Array, alpha: float) -> list[str]:
         value, se, _, _, *ends = size * table[predictor.at.start]
         with np.errstate(all="ignore"):
             middle, low, high = link.inverse(np.array([value, *sorted(ends)]))
-        notes.append(
-            f"{name} = {number(middle)} (std err "
-            f"{number(middle * abs(se * link.slopes(value)[0]))}; "
+        error = middle * abs(se * link.slopes(value)[0])
+        note = (
+            f"{name} = {number(middle)} (std err {number(error)}; "
             f"{100 * (1 - alpha):g}% interval {number(low)} to {number(high)})."
-            + " Maximum likelihood overstates it, and the interval allows for that."
-            * bool(middle > high)
         )
+        if middle > high:
+            note += _OVERSTATED
+        notes.append(note)
     return notes
 
 
 def _notes_on_data(fit: Fit) -> list[str]:
+    """Say how the rows were closed, dropped, weighted and offset."""
     spec, notes = fit.regression.spec, []
     if "inflation" in spec.designs and not spec.parts_with_zeros:
         notes.append(
@@ -262,21 +249,12 @@ def _notes_on_data(fit: Fit) -> list[str]:
             spec.sum_range, 1, rtol=1e-9
         ):
             notes.append("Each row was divided by its sum.")
-    if spec.n_missing:
-        notes.append(f"{count(spec.n_missing, 'row')} dropped for missing values.")
-    if spec.n_weightless:
-        notes.append(f"{count(spec.n_weightless, 'row')} dropped for a weight of 0.")
-    notes += [
-        f"{count(n, 'row')} dropped for {why}." for why, n in spec.left_out.items()
-    ]
-    words = {
-        "freq_weights": "Frequency weights",
-        "prob_weights": "Probability weights",
-        "offset": "Offset",
-    }
-    return notes + [
-        f"{words[key]}: {spec.extras[key] or 'as given'}, on "
-        f"{count(spec.n_rows, 'row')}."
-        for key in words
-        if key in spec.extras
-    ]
+    dropped = {"missing values": spec.n_missing, "a weight of 0": spec.n_weightless}
+    for why, n in (dropped | spec.left_out).items():
+        if n:
+            notes.append(f"{count(n, 'row')} dropped for {why}.")
+    for key, label in _EXTRAS.items():
+        if key in spec.extras:
+            column = spec.extras[key] or "as given"
+            notes.append(f"{label}: {column}, on {count(spec.n_rows, 'row')}.")
+    return notes
