@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_count, count
+from compreg._data.sample import Specification
 from compreg._fit.cov_types import read_clusters
 from compreg._fit.matching import check_same_data, comparable_llfs, part_order
 from compreg._fit.regression import Regression
@@ -16,6 +17,8 @@ from compreg._numerics import Array, Seed
 from compreg._numerics.progress import progress
 from compreg.results.labels import noted
 from compreg.results.results import ShareResults
+
+_CRITERIA = "llf", "aic", "bic", "k", "aicc", "delta_aicc", "weight"
 
 
 @progress("Comparing")
@@ -59,6 +62,53 @@ def compare(
     >>> compare({"Dirichlet": fit, "alr": alr})["mse"].round(5).to_dict()
     {'Dirichlet': 0.03233, 'alr': 0.03901}
     """
+    results = _named_fits(results)
+    regressions = [fit._fit.regression for fit in results.values()]
+    first, folds = regressions[0], None
+    if cv is not None or groups is not None:
+        folds = _folds(regressions, cv, groups, rng)
+    rows, notes = {}, list[str]()
+    kinds = {
+        f._fit.family.takes_counts
+        for f in results.values()
+        if f._fit.regression.has_likelihood
+    }
+    llfs = comparable_llfs([fit._fit for fit in results.values()])
+    for (name, fit), llf in zip(results.items(), llfs, strict=True):
+        row = dict.fromkeys(_CRITERIA, np.nan)
+        if len(kinds) > 1:
+            notes[:1] = [
+                "The chance of counts cannot be set against a density of shares, so "
+                "those columns are blank."
+            ]
+        elif fit._fit.regression.has_likelihood:
+            row |= _criteria(fit, llf, first.spec)
+            if llf != fit.llf:
+                notes.append(f"{name} is refitted by Laplace, to match the others.")
+        else:
+            notes.append(f"{name} has no true likelihood, so those columns are blank.")
+        if not fit.converged:
+            notes.append(f"{name} has not converged.")
+        record, order = fit._fit, part_order(first, fit._fit.regression)
+        fitted = fitted_shares(record)
+        row["mse"], row["aitchison_distance"] = _errors(first, fitted[order])
+        if folds is not None:
+            fitted, llf = held_out(
+                record.likelihood, record.estimate, fit.bias, folds, name
+            )
+            row["cv_llf"] = np.nan if np.isnan(row["llf"]) else llf
+            row["cv_mse"], row["cv_aitchison_distance"] = _errors(first, fitted[order])
+        rows[name] = row
+    if first.spec.parts_with_zeros:
+        notes.append("Aitchison distances are not defined with exact zeros.")
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    table["delta_aicc"] = table["aicc"] - table["aicc"].min()
+    table["weight"] = (support := np.exp(-table["delta_aicc"] / 2)) / support.sum()
+    return noted(table, notes)
+
+
+def _named_fits(results: Any) -> Mapping[str, ShareResults]:
+    """Name the fits, and check that they are of the same data."""
     if not isinstance(results, Mapping):
         results = {
             f"{i}: {type(getattr(fit, 'model', fit)).__name__}": fit
@@ -72,75 +122,35 @@ def compare(
             )
     if not results:
         raise ValueError("There are no fits to compare.")
-    first_name, first = next(iter(results.items()))
-    for name, fit in results.items():
-        check_same_data(
-            first._fit.regression, fit._fit.regression, repr(first_name), repr(name)
-        )
-    spec, sample = first._fit.regression.spec, first._fit.regression.rows
-    shares, folds = sample.shares(), None
-    if cv is not None or groups is not None:
-        folds = _folds(
-            [fit._fit.regression for fit in results.values()], cv, groups, rng
-        )
+    first = next(iter(results))
+    regressions = {name: fit._fit.regression for name, fit in results.items()}
+    for name, regression in regressions.items():
+        check_same_data(regressions[first], regression, repr(first), repr(name))
+    return results
 
-    def errors(fitted: Array, fit: ShareResults, prefix: str = "") -> dict[str, float]:
-        fitted = fitted[part_order(first._fit.regression, fit._fit.regression)]
-        squares = ((shares - fitted)[: len(spec.parts)] ** 2).sum(axis=0)
-        distances = np.nan
-        if not spec.parts_with_zeros:
-            logs = np.log(shares / fitted)
-            distances = np.average(
-                np.linalg.norm(logs - logs.mean(axis=0), axis=0), weights=sample.weights
-            )
-        return {
-            f"{prefix}mse": np.average(squares, weights=sample.weights),
-            f"{prefix}aitchison_distance": distances,
-        }
 
-    rows, notes = {}, list[str]()
-    kinds = {
-        f._fit.family.takes_counts
-        for f in results.values()
-        if f._fit.regression.has_likelihood
-    }
-    llfs = comparable_llfs([fit._fit for fit in results.values()])
-    for (name, fit), llf in zip(results.items(), llfs, strict=True):
-        row = dict.fromkeys(
-            ["llf", "aic", "bic", "k", "aicc", "delta_aicc", "weight"], np.nan
-        )
-        if len(kinds) > 1:
-            notes[:1] = [
-                "The chance of counts cannot be set against a density of shares, so "
-                "those columns are blank."
-            ]
-        elif fit._fit.regression.has_likelihood:
-            loss, k = 2 * (fit.llf - llf), fit.df_modelwc
-            left = spec.nobs * (spec.n_parts - 1) - k - 1
-            row |= {"llf": llf, "aic": fit.aic + loss, "bic": fit.bic + loss, "k": k}
-            row["aicc"] = row["aic"] + (2 * k * (k + 1) / left if left > 0 else np.inf)
-            if loss:
-                notes.append(f"{name} is refitted by Laplace, to match the others.")
-        else:
-            notes.append(f"{name} has no true likelihood, so those columns are blank.")
-        if not fit.converged:
-            notes.append(f"{name} has not converged.")
-        rows[name] = row | errors(fitted_shares(fit._fit), fit)
-        if folds is not None:
-            fitted, llf = held_out(
-                fit._fit.likelihood, fit._fit.estimate, fit.bias, folds, name
-            )
-            rows[name] |= {"cv_llf": llf + 0 * row["llf"], **errors(fitted, fit, "cv_")}
-    if spec.parts_with_zeros:
-        notes.append("Aitchison distances are not defined with exact zeros.")
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    table["delta_aicc"] = table["aicc"] - table["aicc"].min()
-    table["weight"] = (support := np.exp(-table["delta_aicc"] / 2)) / support.sum()
-    return noted(table, notes)
+def _criteria(fit: ShareResults, llf: float, spec: Specification) -> dict[str, float]:
+    """A fit's information criteria, with `llf` in place of its own log-likelihood."""
+    loss, k = 2 * (fit.llf - llf), fit.df_modelwc
+    aic, left = fit.aic + loss, spec.nobs * (spec.n_parts - 1) - k - 1
+    aicc = aic + (2 * k * (k + 1) / left if left > 0 else np.inf)
+    return {"llf": llf, "aic": aic, "bic": fit.bic + loss, "k": k, "aicc": aicc}
+
+
+def _errors(data: Regression, fitted: Array) -> tuple[float, float]:
+    """The mean squared error and Aitchison distance of `fitted`, as parts × rows."""
+    shares, weights = data.rows.shares(), data.rows.weights
+    squares = ((shares - fitted)[: len(data.spec.parts)] ** 2).sum(axis=0)
+    mse = np.average(squares, weights=weights)
+    if data.spec.parts_with_zeros:
+        return mse, np.nan
+    logs = np.log(shares / fitted)
+    distances = np.linalg.norm(logs - logs.mean(axis=0), axis=0)
+    return mse, np.average(distances, weights=weights)
 
 
 def _folds(models: list[Regression], cv: int | None, groups: Any, rng: Seed) -> Array:
-    """Each row's fold."""
+    """Deal the rows, or their groups, into `cv` folds; return each row's fold."""
     units, what = np.arange(models[0].spec.n_rows), "row"
     if groups is not None:
         own = (m.rows.groups.get(groups) for m in models if isinstance(groups, str))

@@ -97,30 +97,22 @@ def fit_many(
     tested = _tested_columns(designs["mean"], test)
     beta = Dirichlet(["y"], SHARE_LINKS[link_options(link)["link"]])
     family = beta if totals is None else DirichletMultinomial(beta)
-    batch_test = BatchTest(
-        family, _system(family, designs, matrices, tested), len(tested)
-    )
+    system = _system(family, designs, matrices, tested)
 
     responses = as_pandas(responses)
     responses = responses.to_frame() if isinstance(responses, pd.Series) else responses
     responses = responses if hasattr(responses, "shape") else np.asarray(responses)
-    rows, total = _matched_rows(responses, source), responses.shape[1]
-    check_count(
-        "batch_size",
-        size := max(1, _VALUES_A_BATCH // len(rows))
-        if batch_size is None
-        else batch_size,
-    )
-    starts, unreadable = range(0, total, size), np.zeros(total, dtype=bool)
-    each = [_batches(responses, rows, size, unreadable)]
+    rows, n_responses = _matched_rows(responses, source), responses.shape[1]
+    size = max(1, _VALUES_A_BATCH // len(rows)) if batch_size is None else batch_size
+    check_count("batch_size", size)
+    unreadable = np.zeros(n_responses, dtype=bool)
+    inputs = [(responses, rows)]
     if totals is not None:
-        each.append(
-            _batches(*_totals_like(totals, responses, source), size, unreadable)
-        )
+        inputs.append(_totals_like(totals, responses, source))
     jobs = run_jobs(
-        batch_test.run,
-        zip(*each, strict=True),
-        [min(size, total - start) for start in starts],
+        BatchTest(family, system, len(tested)).run,
+        zip(*(_batches(*table, size, unreadable) for table in inputs), strict=True),
+        [min(size, n_responses - start) for start in range(0, n_responses, size)],
         n_jobs=n_jobs,
         progress=progress,
         unit="fit",
@@ -134,11 +126,9 @@ def fit_many(
 def _tested_columns(design: Design, test: str) -> list[int]:
     """A term's columns, by its name, its variable's, or that of one column."""
     check_type("test", test, str, "one term; call fit_many for each")
-    terms = {name.replace(" ", ""): at for name, at in design.terms.items()}
-    terms = {
-        name.replace(" ", ""): [j] for j, name in enumerate(design.columns)
-    } | terms
-    at = terms.get(test.replace(" ", "").replace("`", ""))
+    named = {name: [j] for j, name in enumerate(design.columns)} | design.terms
+    unspaced = {name.replace(" ", ""): at for name, at in named.items()}
+    at = unspaced.get(test.replace(" ", "").replace("`", ""))
     if at is None and design.variables.get(test) in design.terms.values():
         at = design.variables[test]
     if at is None:
@@ -159,22 +149,14 @@ def _system(
     tested: list[int],
 ) -> System:
     """The two equations, with the tested columns last in the mean's."""
-    bases = {
-        section: design_basis(designs[section], matrices[section], section)
-        for section in designs
-    }
-    mean = np.hstack(
-        [np.delete(matrices["mean"], tested, axis=1), matrices["mean"][:, tested]]
-    )
-    system = System(
-        [
-            DenseBlock(mean, orthonormalizer(mean), 1, family.slots[0].max_step),
-            DenseBlock(
-                matrices["precision"], bases["precision"], 1, family.slots[1].max_step
-            ),
-        ],
-        len(mean),
-    )
+    bases = {s: design_basis(design, matrices[s], s) for s, design in designs.items()}
+    mean, precision = matrices["mean"], matrices["precision"]
+    mean = np.hstack([np.delete(mean, tested, axis=1), mean[:, tested]])
+    blocks = [
+        DenseBlock(mean, orthonormalizer(mean), 1, family.slots[0].max_step),
+        DenseBlock(precision, bases["precision"], 1, family.slots[1].max_step),
+    ]
+    system = System(blocks, len(mean))
     if system.size > len(mean):
         raise ValueError(
             f"The model has {system.size} parameters for {len(mean)} rows; use fewer "
@@ -201,54 +183,42 @@ def _matched_rows(responses: Any, source: Source) -> Array:
             f"responses has shape {shape}, and data has {n:,} rows. {advice}"
         )
     positions = np.arange(shape[0])
-    return np.asarray(
-        source.align(
-            pd.Series(positions, responses.index) if is_frame else positions,
-            "responses",
-        )
-    )
+    labelled = pd.Series(positions, responses.index) if is_frame else positions
+    return np.asarray(source.align(labelled, "responses"))
 
 
 def _totals_like(totals: Any, responses: Any, source: Source) -> tuple[Any, Array]:
     """A total for each cell of the responses, and the positions of the rows in use."""
-    totals, width = as_pandas(totals), responses.shape[1]
+    totals, is_frame = as_pandas(totals), isinstance(responses, pd.DataFrame)
     if np.ndim(totals) < 2:
-        is_one = np.ndim(totals) == 0 and not isinstance(totals, str)
-        if (
-            isinstance(responses, pd.DataFrame)
-            and np.ndim(totals)
-            and not isinstance(totals, pd.Series)
-            and len(totals) == len(responses)
-        ):
+        is_bare = np.ndim(totals) == 1 and not isinstance(totals, pd.Series)
+        if is_bare and is_frame and len(totals) == len(responses):
             totals = pd.Series(totals, responses.index)
-        column = source.series(
-            np.full(len(source.index), totals) if is_one else totals, "totals"
-        )
-        by_row = to_floats(column, "totals")[:, None]
-        return np.broadcast_to(by_row, (len(by_row), width)), np.arange(len(by_row))
-    if isinstance(totals, pd.DataFrame) and isinstance(responses, pd.DataFrame):
+        elif np.ndim(totals) == 0 and not isinstance(totals, str):
+            totals = np.full(len(source.index), totals)
+        by_row = to_floats(source.series(totals, "totals"), "totals")
+        shape = len(by_row), responses.shape[1]
+        return np.broadcast_to(by_row[:, None], shape), np.arange(len(by_row))
+    if is_frame and isinstance(totals, pd.DataFrame):
         totals = in_order(totals, responses.columns, "totals", "the responses")
-    elif np.shape(totals) != responses.shape:
+        return totals, _matched_rows(totals, source)
+    if np.shape(totals) != responses.shape:
         raise ValueError(
             f"totals has shape {np.shape(totals)}, and responses {responses.shape}. "
             "Give one for each row, or each cell."
         )
-    else:
-        return np.asarray(totals), _matched_rows(responses, source)
-    return totals, _matched_rows(totals, source)
+    return np.asarray(totals), _matched_rows(responses, source)
 
 
-def _batches(
-    responses: Any, rows: Array, size: int, unreadable: Array
-) -> Iterator[Array]:
-    """Floats, as responses × rows. Columns of text are flagged, and left missing."""
-    for start in range(0, responses.shape[1], size):
+def _batches(table: Any, rows: Array, size: int, unreadable: Array) -> Iterator[Array]:
+    """Yield `size` columns at a time as floats, in the shape responses × rows.
+
+    A column of text is left missing, and is flagged in `unreadable`.
+    """
+    by_position = table.iloc if isinstance(table, pd.DataFrame) else table
+    for start in range(0, table.shape[1], size):
         at = slice(start, start + size)
-        block = (
-            responses.iloc[:, at]
-            if isinstance(responses, pd.DataFrame)
-            else responses[:, at]
-        )
+        block = by_position[:, at]
         values = np.asarray(block)
         if values.dtype.kind not in "fiub":
             columns = [column for _, column in pd.DataFrame(block).items()]
@@ -261,25 +231,29 @@ def _batches(
 
 
 def _table(out: Array, names: list[str], index: pd.Index | None) -> pd.DataFrame:
-    q, ok = len(names), out[:, -1] == 0
-    qvalues = np.full(len(out), np.nan)
-    if ok.any():
-        qvalues[ok] = false_discovery_control(out[ok, -3])
+    """Label the rows that `BatchTest.run` gives, and add their q-values."""
+    coef, se = np.split(out[:, :-4].T, 2)
+    statistic, pvalue, nobs, status = out[:, -4:].T
+    qvalue = np.full(len(out), np.nan)
+    if (ok := status == STATUSES.index("ok")).any():
+        qvalue[ok] = false_discovery_control(pvalue[ok])
     columns = {
-        "coef": out[:, 0] if q == 1 else np.nan,
-        "se": out[:, 1] if q == 1 else np.nan,
-        "statistic": out[:, -4],
-        "pvalue": out[:, -3],
-        "qvalue": qvalues,
-        "nobs": out[:, -2].astype(int),
-        "status": pd.Index(STATUSES).take(out[:, -1].astype(int)).array,
+        "coef": coef[0],
+        "se": se[0],
+        "statistic": statistic,
+        "pvalue": pvalue,
+        "qvalue": qvalue,
+        "nobs": nobs.astype(int),
+        "status": pd.Index(STATUSES).take(status.astype(int)).array,
     }
-    for j, name in enumerate(names if q > 1 else ()):
-        columns |= {f"coef:{name}": out[:, j], f"se:{name}": out[:, q + j]}
+    if len(names) > 1:
+        columns |= {"coef": np.nan, "se": np.nan}
+        for j, name in enumerate(names):
+            columns |= {f"coef:{name}": coef[j], f"se:{name}": se[j]}
     return pd.DataFrame(columns, index)
 
 
-def _tested(table: pd.DataFrame) -> pd.DataFrame:
+def _with_pvalues(table: pd.DataFrame) -> pd.DataFrame:
     tested = table[table["pvalue"].notna()]
     if tested.empty:
         raise ValueError("No response has a p-value; see the table's status column.")
@@ -318,23 +292,14 @@ def plot_volcano(
     from compreg.plots.many import volcano_plot
 
     check_probability("fdr", fdr)
-    table = _tested(table)
+    table = _with_pvalues(table)
     several = table.filter(regex="^coef:").to_numpy()
     effects, label = table["coef"].to_numpy(), "Coefficient"
     if several.size:
         effects = several[np.arange(len(table)), abs(several).argmax(axis=1)]
         label = "Largest coefficient"
-    found = table["qvalue"].to_numpy() < fdr
-    return volcano_plot(
-        effects,
-        table["pvalue"].to_numpy(),
-        found,
-        table.index,
-        label,
-        fdr,
-        n_labels,
-        ax,
-    )
+    pvalues, found = table["pvalue"].to_numpy(), table["qvalue"].to_numpy() < fdr
+    return volcano_plot(effects, pvalues, found, table.index, label, fdr, n_labels, ax)
 
 
 def plot_pvalue_qq(table: pd.DataFrame, ax: Any = None) -> "Figure":
@@ -361,4 +326,4 @@ def plot_pvalue_qq(table: pd.DataFrame, ax: Any = None) -> "Figure":
     """
     from compreg.plots.many import pvalue_qq_plot
 
-    return pvalue_qq_plot(_tested(table)["pvalue"].to_numpy(), ax)
+    return pvalue_qq_plot(_with_pvalues(table)["pvalue"].to_numpy(), ax)

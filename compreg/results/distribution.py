@@ -11,7 +11,7 @@ from scipy import stats
 from compreg._checks.messages import check_count, check_probability
 from compreg._checks.numbers import as_pandas, in_order
 from compreg._families.base import Family, Predictors
-from compreg._inference.predictors import Fitted, draw_shares
+from compreg._inference.predictors import Fitted
 from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import close
 from compreg.results.rows import Rows
@@ -27,13 +27,10 @@ class Distribution:
     def __init__(self, rows: Rows) -> None:
         self._rows, self._parts = rows, rows.fit.family.parts
 
-    def _each(self, rows: Rows, function: Callable[[Any, Predictors], Array]) -> Any:
-        return rows.labelled(rows.values(lambda fitted: fitted.each(function)))
-
-    def _given(
+    def _at_shares(
         self, y: Any, function: Callable[[Family, Predictors, Array], Array]
     ) -> Array:
-        """Apply a function to the predictors, and to shares as parts × rows."""
+        """Apply a function to the family, the predictors and `y` as parts × rows."""
         y, rows, count = as_pandas(y), self._rows, len(self._parts)
         if isinstance(y, pd.DataFrame) and set(self._parts) <= set(y.columns):
             y = y[self._parts]
@@ -44,29 +41,29 @@ class Distribution:
         y = np.asarray(y, dtype=float)
         y = np.broadcast_to(y.reshape(-1, 1) if count == 1 else y, (len(self), count)).T
 
-        def piece(fitted: Fitted, own: Array) -> Array:
+        def on_piece(fitted: Fitted, shares: Array) -> Array:
             return fitted.rows(
-                lambda eta, at: function(fitted.family_on(at), eta, own[:, at])
+                lambda eta, at: function(fitted.family_on(at), eta, shares[:, at])
             )
 
-        return rows.gather(
-            [piece(own, y[:, rows.positions(at)]) for at, own in rows.pieces]
-        )
+        each = (on_piece(fit, y[:, rows.positions(at)]) for at, fit in rows.pieces)
+        return rows.gather(list(each))
 
     @property
     def alpha(self) -> Any:
         """The Dirichlet parameters; with absent parts, those of the parts present."""
-        return self._each(self._rows, lambda family, eta: family.alpha(eta))
+        rows = self._rows
+        return rows.labelled(rows.evaluate(lambda family, eta: family.alpha(eta)))
 
     def mean(self) -> Any:
         """The expected shares."""
-        return self._each(
-            replace(self._rows, which="mean"), lambda family, eta: family.mean(eta)
-        )
+        rows = replace(self._rows, which="mean")
+        return rows.labelled(rows.evaluate(lambda family, eta: family.mean(eta)))
 
     def var(self) -> Any:
         """The variance of each share."""
-        return self._each(self._rows, lambda family, eta: family.variance(eta))
+        rows = self._rows
+        return rows.labelled(rows.evaluate(lambda family, eta: family.variance(eta)))
 
     def std(self) -> Any:
         """The standard deviation of each share."""
@@ -75,9 +72,8 @@ class Distribution:
     def ppf(self, q: float) -> Any:
         """The `q`-quantile of each share."""
         check_probability("q", q)
-        return self._rows.labelled(
-            self._rows.values(lambda fit: fit.quantile(q, len(self._parts)))
-        )
+        quantiles = self._rows.values(lambda fit: fit.quantile(q, len(self._parts)))
+        return self._rows.labelled(quantiles)
 
     def median(self) -> Any:
         """The median of each share."""
@@ -91,11 +87,10 @@ class Distribution:
         """The chance that each share is at most its value in `y`."""
 
         def chances(family: Family, eta: Predictors, y: Array) -> Array:
-            return np.array(
-                [family.marginal(eta, j).cdf(row) for j, row in enumerate(y)]
-            )
+            each = [family.marginal(eta, j).cdf(row) for j, row in enumerate(y)]
+            return np.array(each)
 
-        return self._rows.labelled(self._given(y, chances))
+        return self._rows.labelled(self._at_shares(y, chances))
 
     def logpdf(self, y: Any) -> pd.Series:
         """The log-density of each row's shares, with the chance of exact values."""
@@ -110,10 +105,11 @@ class Distribution:
                 counts = data * family.row_totals(eta)
                 data = counts.round()
                 possible = possible & (abs(counts - counts.round()) < 1e-6).all(axis=0)
+            # Adding 0 y keeps a missing share missing.
             logs = family.log_density(data, eta) + 0 * y[0]
             return np.where(possible | np.isnan(y).any(axis=0), logs, -np.inf)[None]
 
-        return self._rows.labelled(self._given(y, density), ["logpdf"])
+        return self._rows.labelled(self._at_shares(y, density), ["logpdf"])
 
     def pdf(self, y: Any) -> pd.Series:
         """The exponential of `logpdf`."""
@@ -126,11 +122,11 @@ class Distribution:
         generator = np.random.default_rng(random_state if rng is None else rng)
         check_count("size", times := 1 if size is None else size)
         rows = self._rows
-        draws = np.full((times, len(self), rows.fit.family.n_parts), np.nan)
-        for one in draws if rows.pieces else ():
-            shares = draw_shares(rows.fit, rows.new, generator, rows.random)
+        draws = np.empty((times, len(self), rows.fit.family.n_parts))
+        for one in draws:
+            shares = rows.draw(generator, rows.random)
             shares = close(shares) if rows.fit.family.takes_counts else shares
-            one[rows.positions(slice(None))] = shares.T
+            one[:] = shares.T
         draws = draws[..., 0] if len(self._parts) == 1 else draws
         return draws[0] if size is None else draws
 

@@ -42,6 +42,7 @@ class Influence:
 
     @cached_property
     def _deletions(self) -> Array:
+        """A row of Cook's distances, and then a row of `dfbetas` for each parameter."""
         return influence.deletion_effects(self._fit, self._grouping, len(self._index))
 
     @cached_property
@@ -62,9 +63,8 @@ class Influence:
                 "groups. Use the results' resid_pseudo."
             )
         room = 1 - self.hat_matrix_diag
-        return standardized_residuals(self._fit)[0] / np.sqrt(
-            np.where(room > 1e-10, room, np.nan)
-        )
+        room = np.where(room > 1e-10, room, np.nan)
+        return standardized_residuals(self._fit)[0] / np.sqrt(room)
 
     @property
     def cooks_distance(self) -> tuple[Array, Array]:
@@ -73,16 +73,15 @@ class Influence:
         For one share the distance is h r² / (k (1 - h)²), and otherwise s' I⁻¹ s.
         """
         if not self._is_classical:
-            return self._deletions[0], special.chdtrc(
-                len(self._deletions) - 1, self._deletions[0]
-            )
+            distance, n_params = self._deletions[0], len(self._deletions) - 1
+            return distance, special.chdtrc(n_params, distance)
         hat, k = self.hat_matrix_diag, len(self._fit.layout.predictors[0].columns)
         distance = self.resid_studentized**2 * hat / (k * (1 - hat))
         return distance, special.fdtrc(k, self.results.df_resid, distance)
 
     @property
     def dfbetas(self) -> Array:
-        """How far each row pulls each estimate, in standard errors."""
+        """How far each row moves each estimate, in standard errors."""
         return self._deletions[1:].T
 
     @property
@@ -92,6 +91,7 @@ class Influence:
 
     @cached_property
     def _changes(self) -> list[Array]:
+        """The change in each row's fitted shares, and their standard errors."""
         if self._fit.regression.spec.groupings:
             raise NotAvailableError(
                 "With groups, a fitted value moves with its group too; see d_params."
@@ -101,7 +101,7 @@ class Influence:
 
     @property
     def d_fittedvalues(self) -> Array:
-        """How far each row pulls its own fitted shares."""
+        """How far each row moves its own fitted shares."""
         return self._changes[0]
 
     @property
@@ -145,9 +145,8 @@ class Influence:
         else:
             x = np.arange(len(self._index))
             label = "Group number" if self._grouping else "Row number"
-        return influence_plot(
-            x, label, self.cooks_distance[0], self._index, n_labels, ax
-        )
+        distances = self.cooks_distance[0]
+        return influence_plot(x, label, distances, self._index, n_labels, ax)
 
     plot_influence = plot
 

@@ -12,7 +12,12 @@ from compreg._inference.intervals import (
     mean_limits,
     observation_limits,
 )
-from compreg._inference.quantities import chance_of, mean_shares, predictors_of
+from compreg._inference.quantities import (
+    Quantity,
+    chance_of,
+    mean_shares,
+    predictors_of,
+)
 from compreg._numerics import Array
 from compreg._numerics.progress import progress
 from compreg.results.labels import with_parts
@@ -29,20 +34,22 @@ class Prediction:
     """
 
     def __init__(
-        self, rows: Rows, columns: list[Any] | None, whole: Rows | ValueError | None
+        self,
+        rows: Rows,
+        columns: list[Any] | None,
+        for_observation: Rows | ValueError | None,
     ) -> None:
-        self._rows, self._whole = rows, whole
+        self._rows, self._for_observation = rows, for_observation
         self._columns = columns or rows.fit.family.parts
         self._is_precision = rows.which == "precision"
-        self._is_chance = rows.which in ("zero", "one")
-        self._quantity = (
-            mean_shares if whole else predictors_of(int(self._is_precision))
-        )
-        if self._is_chance:
+        if rows.which in ("mean", "center"):
+            self._quantity: Quantity = mean_shares
+        elif rows.which in ("zero", "one"):
             self._quantity = chance_of(rows.which == "one")
-        self._pieces = [
-            np.split(own.with_se(self._quantity), 2) for _, own in rows.pieces
-        ]
+        else:
+            self._quantity = predictors_of(1 if self._is_precision else 0)
+        # For each piece of the rows, its values and their errors.
+        self._pieces = [np.split(f.with_se(self._quantity), 2) for _, f in rows.pieces]
         values, se = (rows.gather([pair[i] for pair in self._pieces]) for i in (0, 1))
         if self._is_precision:
             link = rows.fit.family.link_precision
@@ -53,28 +60,29 @@ class Prediction:
         self.se = self.se_mean = rows.labelled(se.copy(), columns)
 
     def _limits(self, alpha: float) -> Array:
+        """The confidence limits, as 2 × columns × rows."""
         rows, found = self._rows, []
-        for (_, own), (values, se) in zip(rows.pieces, self._pieces, strict=True):
-            if self._is_chance:
-                found.append(chance_limits(own, self._quantity, values, se, alpha))
-            elif self._whole is None:
-                found.append(limits(own, self._quantity, values, se, alpha))
+        for (_, fitted), (values, se) in zip(rows.pieces, self._pieces, strict=True):
+            if rows.which in ("mean", "center"):
+                found.append(mean_limits(fitted, values, se, alpha))
+            elif rows.which in ("zero", "one"):
+                found.append(chance_limits(fitted, self._quantity, values, se, alpha))
             else:
-                found.append(mean_limits(own, values, se, alpha))
+                found.append(limits(fitted, self._quantity, values, se, alpha))
         ends = rows.gather(found, 2, len(self._columns))
-        return (
-            rows.fit.family.link_precision.inverse(ends) if self._is_precision else ends
-        )
+        if self._is_precision:
+            return rows.fit.family.link_precision.inverse(ends)
+        return ends
 
     @progress("Intervals")
     def _observation_limits(self, alpha: float) -> Array:
-        if isinstance(self._whole, ValueError):
-            raise ValueError(f"{self._whole} For the mean alone, pass obs=False.")
-        if self._whole is None:
+        """The limits for a new observation, as 2 × columns × rows."""
+        rows, shape = self._for_observation, (2, len(self._columns))
+        if isinstance(rows, ValueError):
+            raise ValueError(f"{rows} For the mean alone, pass obs=False.")
+        if rows is None:
             return np.full((2, 1, 1), np.nan)
-        return self._whole.values(
-            lambda own: observation_limits(own, alpha), 2, len(self._columns)
-        )
+        return rows.values(lambda fitted: observation_limits(fitted, alpha), *shape)
 
     def conf_int(self, alpha: float = 0.05, obs: bool = False) -> Array:
         """The limits for the mean, or with `obs` for a new observation, as two columns.
@@ -86,6 +94,7 @@ class Prediction:
         return self._long(list(ends)).T
 
     def _long(self, columns: list[Array]) -> Array:
+        """Flatten each array of parts × rows in the order of (row, part)."""
         count = len(self._columns)
         out = np.empty((len(columns), len(self._rows.index), count))
         for target, values in zip(out, columns, strict=True):
@@ -118,9 +127,6 @@ class Prediction:
             names += ["obs_ci_lower", "obs_ci_upper"]
             columns += list(self._observation_limits(alpha))
         index = self._rows.index
-        index = (
-            index
-            if isinstance(self.se, pd.Series)
-            else with_parts(index, self._columns)
-        )
+        if isinstance(self.se, pd.DataFrame):
+            index = with_parts(index, self._columns)
         return pd.DataFrame(self._long(columns).T, index, names, copy=False)

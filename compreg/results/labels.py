@@ -15,20 +15,19 @@ from compreg._numerics import Array
 
 @lru_cache(maxsize=64)
 def _names_index(names: tuple[str, ...]) -> pd.Index:
-    """An index of strings, which is as slow to build as a small Newton step."""
+    """Cache an index of names, since building one takes as long as a Newton step."""
     return pd.Index(names)
 
 
 def by_param(fit: Fit, values: Array, by_position: bool = False) -> pd.Series:
-    """A value for each parameter."""
-    kind = (
-        pd.Series if fit.regression.spec.labelled and not by_position else ArraySeries
-    )
+    """Label a value for each parameter; if `by_position`, [] takes positions too."""
+    by_position = by_position or not fit.regression.spec.labelled
+    kind = ArraySeries if by_position else pd.Series
     return kind(values.copy(), _names_index(tuple(fit.layout.names)).view(), copy=False)
 
 
 def param_table(fit: Fit, values: Array, square: bool = True) -> pd.DataFrame:
-    """A row for each parameter, and if `square` a column too."""
+    """Label a row for each parameter, and if `square` a column too."""
     kind = pd.DataFrame if fit.regression.spec.labelled else ArrayFrame
     names = _names_index(tuple(fit.layout.names))
     return kind(values, names.view(), names.view() if square else None)
@@ -60,7 +59,7 @@ class ArrayFrame(pd.DataFrame):
 
     @property
     def loc(self) -> Any:
-        """By label; pandas would look a numbered column up with []."""
+        """Select by label on a plain frame, since pandas would use this one's []."""
         return pd.DataFrame(self).loc
 
     def items(self) -> Any:
@@ -72,10 +71,8 @@ class NotedFrame(pd.DataFrame):
     """A frame that prints the sentences of ``attrs["notes"]`` below itself."""
 
     def __repr__(self) -> str:
-        notes = (
-            textwrap.fill(n, 78, subsequent_indent="  ")
-            for n in self.attrs.get("notes", ())
-        )
+        notes = self.attrs.get("notes", ())
+        notes = [textwrap.fill(note, 78, subsequent_indent="  ") for note in notes]
         with pd.option_context("display.max_columns", 20):
             return "\n".join([super().__repr__(), *notes])
 
@@ -97,12 +94,10 @@ def with_parts(index: pd.Index, parts: list[Any]) -> pd.MultiIndex:
     codes, labels = np.arange(len(index)), index.to_flat_index()
     if not index.is_unique:
         codes, labels = pd.factorize(labels)
+    n, d = len(index), len(parts)
     return pd.MultiIndex(
         levels=[labels, parts],
-        codes=[
-            np.repeat(codes, len(parts)),
-            np.tile(np.arange(len(parts)), len(index)),
-        ],
+        codes=[np.repeat(codes, d), np.tile(np.arange(d), n)],
         names=[index.name or "row", "part"],
         verify_integrity=False,
     )

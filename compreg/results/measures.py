@@ -23,9 +23,9 @@ def llnull(self: "ShareResults") -> float:
 
     That null model keeps the offset and any random terms.
     """
-    return (
-        self._cache["llnull"] if "llnull" in self._cache else null_model(self._fit)[0]
-    )
+    if "llnull" in self._cache:
+        return self._cache["llnull"]
+    return null_model(self._fit)[0]
 
 
 def k_null(self: "ShareResults") -> int:
@@ -72,7 +72,7 @@ def llr(self: "ShareResults") -> float:
 
 
 def llr_pvalue(self: "ShareResults") -> float:
-    """Its p-value; NaN if there are no slopes, or no intercept."""
+    """The p-value of `llr`; NaN if there are no slopes, or no intercept."""
     self._fit.need_likelihood("likelihood ratio")
     return overall_pvalue(self._fit, self.llnull)
 
@@ -129,15 +129,15 @@ def pseudo_rsquared(self: "ShareResults", kind: str = "mcf") -> float:
     [0.07, 0.23]
     """
     kind = {"mcf": "mcf", "cox": "cs"}.get(str(kind).lower()[:3], kind)
-    check_option(
-        "kind", kind, ("mcf", "cs", "lr", "correlation", "marginal", "conditional")
-    )
+    kinds = "mcf", "cs", "lr", "correlation", "marginal", "conditional"
+    check_option("kind", kind, kinds)
     if kind in ("marginal", "conditional"):
         if (shares := variance_shares(self._fit)) is None:
             raise NotAvailableError(
                 f"The {kind} R² is for a model with random effects. Use 'correlation'."
             )
-        return float(shares[0] + shares[1] * (kind == "conditional"))
+        fixed, random, _ = shares
+        return float(fixed if kind == "marginal" else fixed + random)
     if kind == "correlation":
         return squared_correlation(self._fit)
     return -self.llr / (2 * self.llnull) if kind == "mcf" else self.prsquared

@@ -6,6 +6,7 @@ import numpy as np
 
 from compreg._checks.messages import NotAvailableError, check_count
 from compreg._checks.numbers import read_table
+from compreg._data.design import Design
 from compreg._data.inputs import FormulaInput, caller_scope
 from compreg._data.reading import read_covariates
 from compreg._families.base import CONSTANT
@@ -104,16 +105,13 @@ def score_test(
         )
     theta = fit.layout.to_theta(params_constrained)
     # The restrictions are not named, so they count as the last ones of the mean.
-    tested = np.roll(
-        np.eye(len(theta)), k_constraints - fit.layout.positions(0).stop, 0
-    )
-    return score_tests.score_test(
-        fit, fit.likelihood, theta, tested[:k_constraints], observed
-    )
+    shift = k_constraints - fit.layout.positions(0).stop
+    tested = np.roll(np.eye(len(theta)), shift, axis=0)[:k_constraints]
+    return score_tests.score_test(fit, fit.likelihood, theta, tested, observed)
 
 
 def _extra_columns(fit: Fit, extra: Any, scope: Any) -> dict[int, Array]:
-    """By equation, the columns to add."""
+    """Read `exog_extra` as the columns to add to each equation, as rows × columns."""
     sample = fit.regression.rows
     sections = [slot.section for slot in fit.family.slots if slot.section != CONSTANT]
     if isinstance(extra, str):
@@ -125,14 +123,7 @@ def _extra_columns(fit: Fit, extra: Any, scope: Any) -> dict[int, Array]:
         _, designs, matrices = read_covariates(
             given, sections, False, sample.freq_weights
         )
-        extra = tuple(
-            None
-            if d.is_constant
-            else np.delete(
-                matrices[s], [] if d.intercept is None else d.intercept, axis=1
-            )
-            for s, d in designs.items()
-        )
+        extra = tuple(_slope_columns(d, matrices[s]) for s, d in designs.items())
     found = {}
     for e, value in enumerate(extra if isinstance(extra, tuple) else (extra,)):
         if value is None:
@@ -149,6 +140,12 @@ def _extra_columns(fit: Fit, extra: Any, scope: Any) -> dict[int, Array]:
     if not found:
         raise ValueError("exog_extra adds no columns; name the terms to test.")
     return found
+
+
+def _slope_columns(design: Design, matrix: Array) -> Array | None:
+    if design.is_constant:
+        return None
+    return np.delete(matrix, [] if design.intercept is None else design.intercept, 1)
 
 
 def test_link(self: "ShareResults", power: int = 2) -> Test:

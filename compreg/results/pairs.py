@@ -34,7 +34,7 @@ def t_test_pairwise(
     method: str | list[str] = "hs",
     alpha: float = 0.05,
     factor_labels: list[str] | None = None,
-) -> "Pairs":
+) -> Pairs:
     """Compare a factor's levels in pairs, in the equation of every part.
 
     For a numeric term of a model for parts, compare the parts in pairs instead. Under
@@ -72,27 +72,17 @@ def t_test_pairwise(
             f"There is no term {term_name!r}. {suggestion(term_name, terms)}"
         )
     levels, weights, aliases, prefixes = _levels_of(fit, term_name)
-    if len(factor_labels or levels) != len(levels):
+    if factor_labels and len(factor_labels) != len(levels):
         raise ValueError(
-            f"factor_labels needs {len(levels)} names, and has "
-            f"{len(factor_labels or ())}."
+            f"factor_labels needs {len(levels)} names, and has {len(factor_labels)}."
         )
     levels, pairs = factor_labels or levels, list(combinations(range(len(levels)), 2))
     contrasts = np.array([own[j] - own[i] for own in weights for i, j in pairs])
     labels = [f"{p}{levels[j]}-{levels[i]}" for p in prefixes for i, j in pairs]
     letter = "t" if fit.use_t else "z"
-    frame = pd.DataFrame(
-        contrast_table(fit, contrasts @ fit.params, contrasts @ fit.slopes, alpha),
-        labels,
-        [
-            "coef",
-            "std err",
-            letter,
-            f"P>|{letter}|",
-            "Conf. Int. Low",
-            "Conf. Int. Upp.",
-        ],
-    )
+    columns = ["coef", "std err", letter, f"P>|{letter}|"]
+    table = contrast_table(fit, contrasts @ fit.params, contrasts @ fit.slopes, alpha)
+    frame = pd.DataFrame(table, labels, [*columns, "Conf. Int. Low", "Conf. Int. Upp."])
     needs_empty_cell = [not np.allclose(aliases[i], aliases[j]) for i, j in pairs]
     frame[needs_empty_cell * len(weights)] = np.nan
     known = frame.iloc[:, 3].notna().to_numpy()
@@ -111,19 +101,18 @@ def t_test_pairwise(
 
 
 def _levels_of(fit: Fit, term: str) -> tuple[list[Any], Array, Array, list[str]]:
-    """What is paired; weights, sets × levels × parameters; aliases; the sets."""
+    """The levels to pair: a factor's, or else the parts.
+
+    With them come their weights, as predictors × levels × parameters; a row of aliases
+    for each, which are equal for a pair that can be estimated; and a prefix for the
+    labels of each predictor.
+    """
     (cells, rows, aliases), own = cells_of(fit, term), predictors_with(fit, term)
     weights = np.array([rows @ np.eye(len(fit.params))[p.at] for p in own])
     if len(cells) > 1:
-        levels = [
-            cell[0] if len(cell) == 1 else ":".join(map(str, cell)) for cell in cells
-        ]
-        return (
-            levels,
-            weights,
-            aliases,
-            [f"{p.label}:" if len(own) > 1 else "" for p in own],
-        )
+        levels = [c[0] if len(c) == 1 else ":".join(map(str, c)) for c in cells]
+        prefixes = [f"{p.label}:" for p in own] if len(own) > 1 else [""]
+        return levels, weights, aliases, prefixes
     if own[0].equation or fit.family.one_share:
         raise ValueError(
             f"{term} is not a factor on its own, so it has no pairs to compare. Use "

@@ -73,11 +73,9 @@ def plot_qq(
 
     check_probability("alpha", alpha)
     check_count("nrep", nrep, least=19)
-    return qq_plot(
-        self._fit.family.parts,
-        *qq_points(self._fit, pseudo_residuals(self._fit), envelope, alpha, nrep, rng),
-        ax,
-    )
+    fit = self._fit
+    points = qq_points(fit, pseudo_residuals(fit), envelope, alpha, nrep, rng)
+    return qq_plot(fit.family.parts, *points, ax)
 
 
 def plot_diagnostics(
@@ -125,9 +123,8 @@ def plot_diagnostics(
         name, column = _covariate(fit, against)
         labels = name, "Pseudo-residual" if has_law else "Pearson residual"
         return residual_plot(parts, residuals, axis_of(fit, name, column), labels, ax)
-    observed, fitted = (
-        v[: len(parts)] for v in (fit.regression.rows.shares(), fitted_shares(fit))
-    )
+    observed = fit.regression.rows.shares()[: len(parts)]
+    fitted = fitted_shares(fit)[: len(parts)]
     qq = qq_points(fit, residuals, envelope, 0.05, 99, rng) if has_law else None
     return diagnostics_plot(parts, observed, fitted, residuals, qq, ax)
 

@@ -10,7 +10,6 @@ from scipy import stats
 from compreg._checks.messages import check_probability
 from compreg._families.base import Family, Predictors
 from compreg._fit.record import Fit
-from compreg._inference.predictors import draw_shares
 from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import sum_of_others
 from compreg.results.distribution import Distribution
@@ -37,6 +36,7 @@ _QUANTITIES: dict[str, Callable[[Family, Predictors], Array]] = {
 
 
 def _columns_for(fit: Fit, which: str) -> list[Any] | None:
+    """The labels of a prediction's columns, or None if they are the parts."""
     if "precision" in which:
         return ["precision"]
     if which == "linear" and not fit.family.one_share:
@@ -95,30 +95,22 @@ def predict(
     1  0.049  0.493  0.457
     """
     fit = self._fit
-    which = checked_which(
-        fit, _ALIASES.get(which or "", which), "quantile", *_QUANTITIES
-    )
+    which = _ALIASES.get(which or "", which)
+    which = checked_which(fit, which, "quantile", *_QUANTITIES)
     if (which == "quantile") == (q is None):
         raise ValueError(
             "q= goes with which='quantile', and that needs it, as in q=0.9."
         )
     if which == "linear-precision":
         _need_precision_equation(fit)
-    found, count = Rows.read(fit, which, new, **rows), len(fit.family.parts)
+    found = Rows.read(fit, which, new, **rows)
     if which != "quantile":
-        function = _QUANTITIES.get(which, _QUANTITIES["mean"])
-        values = found.values(lambda fitted: fitted.each(function))
+        # Rows that are read for the centre have a family whose mean is that centre.
+        values = found.evaluate(_QUANTITIES.get(which, _QUANTITIES["mean"]))
         return found.labelled(values, _columns_for(fit, which))
     check_probability("q", q)
-
-    def quantiles(level: float) -> Any:
-        return found.labelled(
-            found.values(lambda fitted: fitted.quantile(level, count))
-        )
-
-    return (
-        pd.concat({p: quantiles(p) for p in q}, axis=1) if np.ndim(q) else quantiles(q)
-    )
+    law = Distribution(found)
+    return pd.concat({p: law.ppf(p) for p in q}, axis=1) if np.ndim(q) else law.ppf(q)
 
 
 def fittedvalues(self: "ShareResults") -> pd.Series | pd.DataFrame:
@@ -140,8 +132,8 @@ def get_prediction(
     ----------
     new, **rows
         As for `predict`.
-    which : {"mean", "center", "linear", "precision"}, optional
-        "center" is for a log-ratio model, and is its default. The last two have no
+    which : {"mean", "center", "linear", "precision", "zero", "one"}, optional
+        "center" is for a log-ratio model, and is its default. The last four have no
         interval for a new observation.
 
     Returns
@@ -162,18 +154,19 @@ def get_prediction(
         clay  0.30     0.02           0.26           0.34
     """
     fit = self._fit
-    which = checked_which(self._fit, which, "linear", "precision", "zero", "one")
+    which = checked_which(fit, which, "linear", "precision", "zero", "one")
     if which == "precision":
         _need_precision_equation(fit)
     found = Rows.read(fit, which, new, **rows)
-    whole: Rows | ValueError | None = None
+    for_observation: Rows | ValueError | None = None
     if which in ("mean", "center"):
-        # A new observation needs every section, which the rows may lack for now.
+        # A new observation needs every section. If the rows lack one, the error waits
+        # until that interval is asked for.
         try:
-            whole = Rows.read(fit, None, new, **rows)
-        except ValueError as lacking:
-            whole = lacking
-    return Prediction(found, _columns_for(fit, which), whole)
+            for_observation = Rows.read(fit, None, new, **rows)
+        except ValueError as error:
+            for_observation = error
+    return Prediction(found, _columns_for(fit, which), for_observation)
 
 
 def get_distribution(self: "ShareResults", new: Any = None, **rows: Any) -> Any:
@@ -208,17 +201,13 @@ def get_distribution(self: "ShareResults", new: Any = None, **rows: Any) -> Any:
     ):
         return stats.beta(*_alpha(found))
     if fit.family.one_share and fit.family.takes_counts and not fit.regression.random:
-        totals = found.values(
-            lambda own: own.each(lambda law, eta: law.row_totals(eta)[None])
-        )
+        totals = found.evaluate(lambda family, eta: family.row_totals(eta)[None])
         return stats.betabinom(totals[0], *_alpha(found))
     return Distribution(found)
 
 
 def _alpha(rows: Rows) -> Array:
-    return rows.values(
-        lambda fitted: fitted.each(lambda family, eta: family.alpha(eta))
-    )
+    return rows.evaluate(lambda family, eta: family.alpha(eta))
 
 
 def get_distribution_params(
@@ -264,10 +253,5 @@ def simulate(
     (39, 3)
     """
     found = Rows.read(self._fit, None, new, **rows)
-    generator = np.random.default_rng(rng)
-    draws = np.full((self._fit.family.n_parts, len(found.index)), np.nan)
-    if found.pieces:
-        draws[:, found.positions(slice(None))] = draw_shares(
-            self._fit, found.new, generator, "averaged" if new_groups else found.random
-        )
-    return found.labelled(draws)
+    random = "averaged" if new_groups else found.random
+    return found.labelled(found.draw(np.random.default_rng(rng), random))

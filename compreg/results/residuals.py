@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def resid(self: "ShareResults") -> pd.Series | pd.DataFrame:
     """Observed less fitted shares."""
     gaps = self._fit.regression.rows.shares() - residuals.fitted_shares(self._fit)
-    return Rows.read(self._fit).labelled(gaps)
+    return Rows(self._fit).labelled(gaps)
 
 
 def resid_pearson(self: "ShareResults") -> pd.Series | pd.DataFrame:
@@ -28,7 +28,7 @@ def resid_pearson(self: "ShareResults") -> pd.Series | pd.DataFrame:
 
     A fractional model, which has none, uses the root of μ (1 - μ).
     """
-    return Rows.read(self._fit).labelled(residuals.pearson_residuals(self._fit))
+    return Rows(self._fit).labelled(residuals.pearson_residuals(self._fit))
 
 
 def resid_pseudo(self: "ShareResults") -> pd.Series | pd.DataFrame:
@@ -43,7 +43,7 @@ def get_resid_pseudo(
     self: "ShareResults", rng: Seed = None
 ) -> pd.Series | pd.DataFrame:
     """`resid_pseudo`, with a fresh draw from `rng` at exact zeros and ones."""
-    return Rows.read(self._fit).labelled(residuals.pseudo_residuals(self._fit, rng))
+    return Rows(self._fit).labelled(residuals.pseudo_residuals(self._fit, rng))
 
 
 def test_residuals(

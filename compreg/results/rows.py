@@ -11,52 +11,37 @@ import pandas as pd
 from compreg._checks.messages import check_option, first_at
 from compreg._data.new_rows import NewRows, read_new, read_totals
 from compreg._data.source import Source
-from compreg._families.base import CONSTANT
+from compreg._families.base import CONSTANT, Family, Predictors
 from compreg._fit.record import Fit
-from compreg._inference.predictors import Fitted, fitted_on
+from compreg._inference.predictors import Fitted, draw_shares, fitted_on
 from compreg._numerics import Array
 from compreg.results.labels import ArraySeries
 
-_KEYWORDS = (
-    "exog",
-    "exog_precision",
-    "exog_inflation",
-    "offset",
-    "groups",
-    "totals",
-    "transform",
-)
-
 
 def checked_which(fit: Fit, which: str | None, *others: str) -> str:
-    """The mean, this model's default, or one of the `others`."""
+    """Check that `which` is the mean, the model's default or one of `others`."""
     default = fit.family.default_prediction
-    check_option(
-        "which", default if which is None else which, sorted({"mean", default, *others})
-    )
+    options = sorted({"mean", default, *others})
+    check_option("which", default if which is None else which, options)
     return which or default
 
 
-def fitted_rows_with(fit: Fit, totals: Any, random: str) -> NewRows:
+def _with_totals(fit: Fit, totals: Any, random: str) -> NewRows:
     """The fitted rows, as if they had other totals."""
     sample = fit.regression.rows
     if isinstance(totals, str) or np.ndim(totals):
         totals = sample.source.series(totals, "totals", or_used=True).to_numpy()
     source, groups = Source(sample.index), {} if random == "averaged" else sample.groups
-    return NewRows(
-        source,
-        sample.matrices,
-        sample.offset,
-        groups,
-        read_totals(fit.regression.spec, source, totals),
-    )
+    totals = read_totals(fit.regression.spec, source, totals)
+    return NewRows(source, sample.matrices, sample.offset, groups, totals)
 
 
 @dataclass(frozen=True)
 class Rows:
     """The fitted rows or `new` ones, for one kind of prediction.
 
-    The complete rows are split into `pieces`, each fitted in its own way.
+    The complete rows are split into `pieces`: for instance, those of fitted groups and
+    those that average over the groups. Arrays of values have the rows last.
     """
 
     fit: Fit
@@ -71,20 +56,26 @@ class Rows:
         which: str | None = None,
         new: Any = None,
         /,
+        *,
+        exog: Any = None,
+        exog_precision: Any = None,
+        exog_inflation: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        totals: Any = None,
+        transform: bool = True,
         random: str = "given",
-        **given: Any,
+        **unknown: Any,
     ) -> "Rows":
         """Read the rows to predict, with just the sections that `which` needs."""
         spec, family = fit.regression.spec, fit.family
         check_option("random", random, ("given", "averaged", "zero"))
-        if unknown := given.keys() - _KEYWORDS:
+        if unknown:
             raise TypeError(f"{min(unknown)!r} is not a keyword of predictions.")
-        if new is not None and given.get("exog") is not None:
+        if new is not None and exog is not None:
             raise TypeError("new and exog are two names for one argument; give one.")
-        new = given.get("exog") if new is None else new
-        exogs = {key: given.get(f"exog_{key}") for key in ("precision", "inflation")}
-        offset, groups = given.get("offset"), given.get("groups")
-        totals = given.get("totals")
+        new = exog if new is None else new
+        exogs = {"precision": exog_precision, "inflation": exog_inflation}
         has = {
             *spec.designs,
             *["groups"] * bool(spec.groupings),
@@ -98,31 +89,23 @@ class Rows:
                 raise ValueError(
                     "offset= and groups= go with new rows; pass those too."
                 )
-            if totals is not None:
-                return cls(fit, fitted_rows_with(fit, totals, random), which, random)
-            return cls(fit, None, which, random)
+            changed = None if totals is None else _with_totals(fit, totals, random)
+            return cls(fit, changed, which, random)
         slots = family.slots_for(which)
         sections = [s for e in slots if (s := family.slots[e].section) != CONSTANT]
-        how = (
-            given.get("transform", True),
-            random == "given" or (random == "zero" and bool(spec.absorbed)),
-            totals,
+        needs_groups = random == "given" or (random == "zero" and bool(spec.absorbed))
+        new = read_new(
+            spec, sections, new, exogs, offset, groups, transform, needs_groups, totals
         )
-        rows = cls(
-            fit,
-            read_new(spec, sections, new, exogs, offset, groups, *how),
-            which,
-            random,
-        )
+        rows = cls(fit, new, which, random)
         if not (which or "").startswith("linear"):
             rows._check_range(slots)
         return rows
 
     def _check_range(self, slots: tuple[int, ...]) -> None:
+        """Refuse rows for which the link of an equation in `slots` has no value."""
         for e, what, is_outside in self.fit.family.limits():
-            eta = self.gather(
-                [own.each(lambda _, v: np.vstack(v)) for _, own in self.pieces]
-            )
+            eta = self.evaluate(lambda _, predictors: np.vstack(predictors))
             if e in slots and (bad := is_outside(eta[e])).any():
                 raise ValueError(
                     f"Under this link, some new rows get a {what} "
@@ -148,11 +131,26 @@ class Rows:
         return piece if complete is None else complete[piece]
 
     def values(self, function: Callable[[Fitted], Array], *shape: int) -> Array:
-        """Join a function's values, rows last, with NaN in the incomplete rows."""
+        """Apply a function to the fit on each piece, and `gather` its values."""
         return self.gather([function(fitted) for _, fitted in self.pieces], *shape)
 
+    def evaluate(self, function: Callable[[Family, Predictors], Array]) -> Array:
+        """Apply a function of the family and the linear predictors to every row."""
+        return self.values(lambda fitted: fitted.each(function))
+
+    def draw(self, rng: np.random.Generator, random: str) -> Array:
+        """Draw one response for each row, as parts × rows."""
+        draws = np.full((self.fit.family.n_parts, len(self.index)), np.nan)
+        if self.pieces:
+            complete = self.positions(slice(None))
+            draws[:, complete] = draw_shares(self.fit, self.new, rng, random)
+        return draws
+
     def gather(self, found: list[Array], *shape: int) -> Array:
-        """Join the pieces' values; `shape` serves if there are no complete rows."""
+        """Join the pieces' values, with NaN in the incomplete rows.
+
+        `shape` is that of one row's values, and is needed if no row is complete.
+        """
         if len(found) == 1 and found[0].shape[-1] == len(self.index):
             return found[0]
         shape = found[0].shape[:-1] if found else shape or (self.fit.family.n_parts,)
@@ -162,18 +160,13 @@ class Rows:
         return out
 
     def labelled(self, values: Array, columns: list[Any] | None = None) -> Any:
-        """A Series for one share or one named column, or else a frame."""
-        spec = self.fit.regression.spec
+        """Label columns × rows: a Series for one share or one quantity, or a frame."""
+        spec, index = self.fit.regression.spec, self.index.view()
         names = spec.parts if columns is None else columns
         values = values if values.flags.writeable else values.copy()
         if spec.one_share or columns in (["precision"], ["logpdf"]):
             # Where arrays have lost rows, statsmodels counts those that are left.
-            kind = (
-                ArraySeries
-                if spec.n_missing and not (spec.labelled or self.new)
-                else pd.Series
-            )
-            return kind(values[0], self.index.view(), name=names[0], copy=False)
-        return pd.DataFrame(
-            values[: len(names)].T, self.index.view(), names, copy=False
-        )
+            by_position = spec.n_missing and not (spec.labelled or self.new)
+            kind = ArraySeries if by_position else pd.Series
+            return kind(values[0], index, name=names[0], copy=False)
+        return pd.DataFrame(values[: len(names)].T, index, names, copy=False)

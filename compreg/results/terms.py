@@ -68,11 +68,9 @@ def get_absorbed_effects(
         raise ValueError(f"{show(factor)} is not absorbed. {suggestion(factor, names)}")
     at = names.index(factor or names[0])
     edges = np.cumsum([0, *map(len, level_shares(fit))])
-    own = effects[edges[at] : edges[at + 1]]
-    labels = [p.label for p in fit.layout.of_equation(0)]
-    frame = pd.DataFrame(
-        own.copy(), fit.regression.spec.groupings[names[at]].index[: len(own)], labels
-    )
+    values = effects[edges[at] : edges[at + 1]].copy()
+    levels = fit.regression.spec.groupings[names[at]].index[: len(values)]
+    frame = pd.DataFrame(values, levels, [p.label for p in fit.layout.of_equation(0)])
     return frame[""].rename(names[at]) if fit.family.one_share else frame
 
 
@@ -90,12 +88,12 @@ def term_tables(results: "ShareResults") -> tuple[list[Grid], list[str]]:
             "what AIC and BIC count."
         )
     if spec.absorbed:
-        each = ((name, spec.groupings[name]) for name in spec.absorbed)
-        rows = [
-            [name, str(len(g.levels) - g.n_left_out), str(g.n_left_out)]
-            for name, g in each
-        ]
-        grids.append(Grid([["absorbed", "levels", "left out"], *rows]))
+        rows = [["absorbed", "levels", "left out"]]
+        for name in spec.absorbed:
+            factor = spec.groupings[name]
+            n_used = len(factor.levels) - factor.n_left_out
+            rows.append([name, str(n_used), str(factor.n_left_out)])
+        grids.append(Grid(rows))
         found, mean = correction_of(results._fit), results._fit.layout.positions(0)
         largest = abs(results.tvalues.iloc[mean]).max()
         if found and found.inflation * largest > 2 * HARMLESS:
@@ -104,9 +102,9 @@ def term_tables(results: "ShareResults") -> tuple[list[Grid], list[str]]:
                 f"{found.inflation:.0%} too large. Their intervals reach towards "
                 "0 to allow for that."
             )
+    intercepts = ("Intercept", "const") if spec.absorbed else ()
     for section, design in spec.designs.items():
-        is_intercept = {"Intercept", "const"} if spec.absorbed else set()
-        if names := [v for v in design.dropped.values() if v not in is_intercept]:
+        if names := [v for v in design.dropped.values() if v not in intercepts]:
             notes.append(
                 f"{count(len(names), 'redundant column')} left out of the {section}: "
                 f"{listing(names, 50)}."

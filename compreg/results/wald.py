@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def _read_constraints(fit: Fit, r_matrix: Any) -> tuple[Array, Array]:
-    """R and q of the hypotheses R b = q."""
+    """Read hypotheses in any of `t_test`'s forms, as the R and q of R b = q."""
     names = fit.layout.names
     is_pair = isinstance(r_matrix, tuple) and len(r_matrix) == 2
     matrix = r_matrix[0] if is_pair else r_matrix
@@ -71,7 +71,23 @@ def _as_asked(fit: Fit, cov_p: Any, use_t: bool | None) -> Fit:
     return fit if use_t is None else replace(fit, use_t=use_t, small_sample=False)
 
 
-class Contrasts(ContrastResults):
+class _PrintsAsTable:
+    """Makes a console or a notebook show one of statsmodels' results as its table."""
+
+    summary_frame: Any
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.summary_frame().to_html()
+
+
+class TermTests(_PrintsAsTable, WaldTestResults):
+    """statsmodels' table of joint tests, a row for each term."""
+
+
+class TTests(_PrintsAsTable, ContrastResults):
     """statsmodels' table of contrasts, whose tests and intervals follow a `Law`."""
 
     def __init__(self, law: Law, **given: Any) -> None:
@@ -81,12 +97,6 @@ class Contrasts(ContrastResults):
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The two limits of each contrast."""
         return wald_table(self.effect, self.sd, self._law, alpha)[:, 4:]
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return self.summary_frame().to_html()
 
 
 def t_test(
@@ -122,19 +132,14 @@ def t_test(
     effect, sd = matrix @ fit.params, se_of(matrix @ fit.slopes @ fit.root)
     with np.errstate(all="ignore"):
         statistic = (effect - target) / sd
-    given = (
-        {"t": statistic}
-        if fit.use_t
-        else {"statistic": statistic, "distribution": "norm"}
-    )
+    normal = {"statistic": statistic, "distribution": "norm"}
+    given = {"t": statistic} if fit.use_t else normal
     law = coefficient_law(fit, matrix @ fit.slopes)
-    found = Contrasts(law, effect=effect, sd=sd, df_denom=df_inference(fit), **given)
+    found = TTests(law, effect=effect, sd=sd, df_denom=df_inference(fit), **given)
     if np.any(law.inflation):
         # An estimate beyond its target may be there by inflation alone.
-        room = np.maximum(
-            law.inflation * abs(target) - HARMLESS * sd * (1 + law.inflation), 0
-        )
-        ends = np.sort([target, target + np.sign(target) * room], axis=0)
+        room = law.inflation * abs(target) - HARMLESS * sd * (1 + law.inflation)
+        ends = np.sort([target, target + np.sign(target) * np.maximum(room, 0)], axis=0)
         found.pvalue = np.squeeze(law.pvalue((effect - effect.clip(*ends)) / sd))
     return found
 
@@ -180,10 +185,9 @@ def wald_test(
     matrix, target = _read_constraints(fit, r_matrix)
     gaps = matrix @ fit.params - target
     test = joint_test(fit, gaps, matrix @ fit.slopes)
-    statistic = (
-        test.statistic if invcov is None else float(gaps @ np.asarray(invcov) @ gaps)
-    )
-    df = df_constraints or test.df
+    statistic, df = test.statistic, df_constraints or test.df
+    if invcov is not None:
+        statistic = float(gaps @ np.asarray(invcov) @ gaps)
     if fit.use_t if use_f is None else use_f:
         found = ContrastResults(F=statistic / df, df_denom=df_inference(fit), df_num=df)
     else:
@@ -191,16 +195,6 @@ def wald_test(
     if fit.small_sample and invcov is None and df == test.df:
         found.pvalue = np.squeeze(test.pvalue)
     return found
-
-
-class TermTests(WaldTestResults):
-    """statsmodels' result, which prints as its table."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return self.summary_frame().to_html()
 
 
 def wald_test_terms(
@@ -251,17 +245,14 @@ def wald_test_terms(
         tests.append((text, joint_test(fit, fit.params[at], fit.slopes[at])))
     for name, constraint in extra_constraints or ():
         matrix, target = _read_constraints(fit, constraint)
-        tests.append(
-            (name, joint_test(fit, matrix @ fit.params - target, matrix @ fit.slopes))
-        )
-    table = pd.DataFrame(
-        [
-            (t.statistic / t.df if fit.use_t else t.statistic, t.pvalue, t.df)
-            for _, t in tests
-        ],
-        index=[name for name, _ in tests],
-        columns=["statistic", "pvalue", "df_constraint"],
-    )
+        gaps = matrix @ fit.params - target
+        tests.append((name, joint_test(fit, gaps, matrix @ fit.slopes)))
+    rows = [
+        (t.statistic / t.df if fit.use_t else t.statistic, t.pvalue, t.df)
+        for _, t in tests
+    ]
+    names = [name for name, _ in tests]
+    table = pd.DataFrame(rows, names, ["statistic", "pvalue", "df_constraint"])
     if fit.use_t:
         table["df_denom"] = df_inference(fit)
     return TermTests(None, "F" if fit.use_t else "chi2", None, table=table)
