@@ -46,6 +46,12 @@ def test_the_summary_says_what_was_fitted():
     assert max(map(len, text.splitlines())) <= 80
 
 
+def test_other_names_may_come_as_an_index():
+    fit = fitted("beta")
+    names = fit.params.index.str.upper()
+    assert str(fit.summary(xname=names)) == str(fit.summary(xname=list(names)))
+
+
 @pytest.mark.parametrize(
     "value", [1.234567e-300, -3.21e-7, 0.00123456, 0.5, -24182.888, 9.87e20]
 )

@@ -74,7 +74,7 @@ def summary(
     fit, names = self._fit, self._fit.layout.names
     if xname is not None and len(xname) != len(names):
         raise ValueError(f"xname needs {len(names)} names, and has {len(xname)}.")
-    names = list(map(str, xname or names))
+    names = list(map(str, names if xname is None else xname))
     table, infinite = coefficient_table(fit, alpha)
     response = str(yname or response_name(fit.regression.spec))
     left = [("Dep. Variable", response), *_facts_of_model(fit)]
@@ -82,7 +82,7 @@ def summary(
     facts = Facts(title or f"{fit.regression.name} Results", left, right)
     table[infinite, 0] = np.copysign(np.inf, table[infinite, 0])
     table[infinite, 1:3] = np.nan
-    coefficients = _coefficients(fit, names, bool(xname), table, alpha)
+    coefficients = _coefficients(fit, names, xname is not None, table, alpha)
     terms, on_terms = term_tables(self)
     spreads, on_boundary = spread_tables(fit, alpha)
     if (cov := getattr(self, "cov_resid", None)) is not None:
