@@ -328,6 +328,23 @@ def test_maketables_gets_names_that_latex_can_read():
         assert f"{one.params.iloc[1]:.4f} [{low:.4f}]" in text
 
 
+@pytest.mark.parametrize("response", ["y", "a + b + c"])
+@pytest.mark.parametrize("term", ["C(year)", "C(year, Treatment(2002))"])
+def test_maketables_sets_a_levels_margin_beside_its_coefficient(response, term):
+    from maketables import ETable
+
+    data = FRAME.assign(year=2001 + FRAME.site % 3)
+    kind = BetaModel if response == "y" else DirichletModel
+    results = kind.from_formula(f"{response} ~ x + {term}", data).fit()
+    margins = results.get_margeff()
+    prefix = "" if response == "y" else "a:"
+    coef = results.params[f"{prefix}{term}[T.2003]"]
+    effect = margins.params[f"{prefix}year[T.2003]"]
+    for columns in ([results, margins], compreg.for_latex([results, margins])):
+        text = ETable(columns, coef_fmt="b:.5f").make(type="tex")
+        assert re.search(f"{coef:.5f} & {effect:.5f}", text)
+
+
 def test_an_empty_cell_spoils_only_what_needs_it():
     data = FRAME.assign(h=np.where((FRAME.site % 2 > 0) & (FRAME.g != "u"), "q", "p"))
     data["cell"] = data.g + data.h

@@ -1,6 +1,7 @@
 """Marginal effects of the variables on the mean shares."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -85,7 +86,12 @@ class MarginalEffects(CellEstimates, tuple[Any, ...]):
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
-        return pd.DataFrame(self._table(0.05), self.params.index, MAKETABLES_COLUMNS)
+        # maketables matches rows by name, so year[T.x] takes the fit's C(year)[T.x].
+        columns = self.results._fit.regression.spec.designs["mean"].columns
+        in_fit = {re.sub(r"^C\((\w+)(,[^:]*)?\)\[", r"\1[", c): c for c in columns}
+        labels = [in_fit.get(label, label) for label in self._cells.labels()]
+        names = self._cells._replace(variables={"variable": labels}).names()
+        return pd.DataFrame(self._table(0.05), names, MAKETABLES_COLUMNS)
 
     def __maketables_stat__(self, key: str) -> int | None:
         return int(self.nobs) if key == "N" else None
