@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compreg._checks.messages import check_count, count
-from compreg._data.sample import Specification
-from compreg._fit.cov_types import read_clusters
 from compreg._fit.matching import check_same_data, comparable_llfs, part_order
-from compreg._fit.regression import Regression
 from compreg._inference.residuals import fitted_shares
-from compreg._inference.validation import held_out
-from compreg._numerics import Array, Seed
+from compreg._inference.validation import (
+    deal_folds,
+    fitted_errors,
+    held_out,
+    information_criteria,
+)
+from compreg._numerics import Seed
 from compreg._numerics.progress import progress
 from compreg.results.labels import noted
 from compreg.results.results import ShareResults
@@ -66,13 +67,9 @@ def compare(
     regressions = [fit._fit.regression for fit in results.values()]
     first, folds = regressions[0], None
     if cv is not None or groups is not None:
-        folds = _folds(regressions, cv, groups, rng)
+        folds = deal_folds(regressions, cv, groups, rng)
     rows, notes = {}, list[str]()
-    kinds = {
-        f._fit.family.takes_counts
-        for f in results.values()
-        if f._fit.regression.has_likelihood
-    }
+    kinds = {r.family.takes_counts for r in regressions if r.has_likelihood}
     llfs = comparable_llfs([fit._fit for fit in results.values()])
     for (name, fit), llf in zip(results.items(), llfs, strict=True):
         row = dict.fromkeys(_CRITERIA, np.nan)
@@ -82,7 +79,7 @@ def compare(
                 "those columns are blank."
             ]
         elif fit._fit.regression.has_likelihood:
-            row |= _criteria(fit, llf, first.spec)
+            row |= information_criteria(fit._fit, llf)
             if llf != fit.llf:
                 notes.append(f"{name} is refitted by Laplace, to match the others.")
         else:
@@ -91,13 +88,15 @@ def compare(
             notes.append(f"{name} has not converged.")
         record, order = fit._fit, part_order(first, fit._fit.regression)
         fitted = fitted_shares(record)
-        row["mse"], row["aitchison_distance"] = _errors(first, fitted[order])
+        row["mse"], row["aitchison_distance"] = fitted_errors(first, fitted[order])
         if folds is not None:
             fitted, llf = held_out(
                 record.likelihood, record.estimate, fit.bias, folds, name
             )
             row["cv_llf"] = np.nan if np.isnan(row["llf"]) else llf
-            row["cv_mse"], row["cv_aitchison_distance"] = _errors(first, fitted[order])
+            row["cv_mse"], row["cv_aitchison_distance"] = fitted_errors(
+                first, fitted[order]
+            )
         rows[name] = row
     if first.spec.parts_with_zeros:
         notes.append("Aitchison distances are not defined with exact zeros.")
@@ -127,40 +126,3 @@ def _named_fits(results: Any) -> Mapping[str, ShareResults]:
     for name, regression in regressions.items():
         check_same_data(regressions[first], regression, repr(first), repr(name))
     return results
-
-
-def _criteria(fit: ShareResults, llf: float, spec: Specification) -> dict[str, float]:
-    """A fit's information criteria, with `llf` in place of its own log-likelihood."""
-    loss, k = 2 * (fit.llf - llf), fit.df_modelwc
-    aic, left = fit.aic + loss, spec.nobs * (spec.n_parts - 1) - k - 1
-    aicc = aic + (2 * k * (k + 1) / left if left > 0 else np.inf)
-    return {"llf": llf, "aic": aic, "bic": fit.bic + loss, "k": k, "aicc": aicc}
-
-
-def _errors(data: Regression, fitted: Array) -> tuple[float, float]:
-    """The mean squared error and Aitchison distance of `fitted`, as parts × rows."""
-    shares, weights = data.rows.shares(), data.rows.weights
-    squares = ((shares - fitted)[: len(data.spec.parts)] ** 2).sum(axis=0)
-    mse = np.average(squares, weights=weights)
-    if data.spec.parts_with_zeros:
-        return mse, np.nan
-    logs = np.log(shares / fitted)
-    distances = np.linalg.norm(logs - logs.mean(axis=0), axis=0)
-    return mse, np.average(distances, weights=weights)
-
-
-def _folds(models: list[Regression], cv: int | None, groups: Any, rng: Seed) -> Array:
-    """Deal the rows, or their groups, into `cv` folds; return each row's fold."""
-    units, what = np.arange(models[0].spec.n_rows), "row"
-    if groups is not None:
-        own = (m.rows.groups.get(groups) for m in models if isinstance(groups, str))
-        ways = [codes for codes in own if codes is not None][:1]
-        ways = ways or [codes for _, codes in read_clusters(models[0].rows, groups)]
-        if len(ways) > 1:
-            raise ValueError("Groups are held out one way; give groups one column.")
-        units, what = ways[0], "group"
-    size = int(units.max()) + 1
-    check_count("cv", cv := min(10, size) if cv is None else cv, least=2)
-    if cv > size:
-        raise ValueError(f"cv={cv} is more folds than the {count(size, what)}.")
-    return (np.random.default_rng(rng).permutation(size) % cv)[units]

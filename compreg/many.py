@@ -22,7 +22,8 @@ from compreg._families.base import Family
 from compreg._families.counts import DirichletMultinomial
 from compreg._families.dirichlet import Dirichlet
 from compreg._families.links import SHARE_LINKS
-from compreg._fit.identification import design_basis, lone_rows
+from compreg._fit.bases import design_basis
+from compreg._fit.identification import lone_rows
 from compreg._fit.system import System
 from compreg._inference.batch import STATUSES, BatchTest
 from compreg._numerics import Array
@@ -162,10 +163,8 @@ def _system(
             f"The model has {system.size} parameters for {len(mean)} rows; use fewer "
             "terms."
         )
-    if (
-        not family.takes_counts
-        and lone_rows(matrices["precision"], bases["precision"]).any()
-    ):
+    has_lone_row = lone_rows(precision, bases["precision"]).any()
+    if has_lone_row and not family.allows_infinite_precision:
         raise ValueError(
             "A level of the precision has a single row, so no fit has a maximum. "
             "Merge it with another."

@@ -274,7 +274,7 @@ def test_a_wide_sandwich_keeps_its_tests_and_no_rows():
 )
 def test_an_interval_ends_where_the_pvalue_is_alpha(df, scale, shift, skew, bend):
     law = Law(df + 3 * any(skew), scale, shift, *skew, bend)
-    below, above = law.reach(0.05)
+    below, above = law.critical_values(0.05)
     assert_allclose(law.pvalue(np.array([below, -above])), 0.05, 1e-4)
 
 

@@ -11,7 +11,6 @@ from compreg._checks.parts import check_parts, check_share
 from compreg._families.links import Link, PrecisionLink
 from compreg._families.mixtures import Level, Mixture
 from compreg._families.terms import (
-    CONSTANT,  # noqa: F401
     Predictors,
     Slot,
     Terms,
@@ -24,6 +23,9 @@ from compreg._numerics.logratios import close, ilr_contrasts
 # `smooth(target, equation=0, weights=None)`, the least-squares fit on an equation's
 # design; or `average(values)`, the weighted mean over rows, with that axis kept.
 RowOperator = Callable[..., Array]
+
+# Applies a function of the family and the predictors to all the rows in hand.
+OverRows = Callable[[Callable[[Any, Predictors], Array]], Array]
 
 
 class Family:
@@ -51,17 +53,19 @@ class Family:
     has_likelihood = True
     # Where False, Want.EXPECTED gives only a positive definite stand-in.
     has_expected_information = False
-    # Whether an infinite precision is a valid estimate, as the law keeps a scatter.
+    # Whether an infinite precision is a valid estimate; and the law that it gives.
     allows_infinite_precision = False
+    limit_name = ""
     # Which parameters `bias_scores` adjusts. The mean's alone need no maximum to exist.
     adjusts_bias_of: Literal["all", "mean"] | None = None
     # Whether the mean's predictors have normal errors, which makes Laplace exact; and
     # whether their covariance is kept outside θ, which makes the fit least squares.
     has_normal_errors = False
     is_least_squares = False
+    # For least squares, a root of that covariance.
+    root: Array | None = None
     # Whether each part's marginal law is one Beta, and so has quick quantiles.
     has_beta_margins = False
-    known_to_scipy = False
     default_prediction = "mean"
     coefficients_describe: str | None = None
 
@@ -142,10 +146,6 @@ class Family:
     def with_totals(self, totals: Array | None) -> "Family":
         """The law of rows that have these total counts."""
         return self
-
-    def row_totals(self, eta: Predictors) -> Array:
-        """The total of each row of `eta`."""
-        raise self.lacks("total count")
 
     def like(self, data: Array) -> "Family":
         """The law of rows that have the same totals as `data`."""
@@ -319,6 +319,10 @@ class Family:
     def error_cov(self, eta: Predictors) -> Array:
         raise self.lacks("covariance of normal errors")
 
+    def with_root(self, root: Array) -> "Family":
+        """The law whose errors have a covariance of this `root`."""
+        raise self.lacks("covariance of normal errors")
+
     def unbiased(self, nobs: float, df_resid: float) -> "Family":
         """The law for predictions, without the bias of what is estimated outside θ."""
         return self
@@ -364,6 +368,10 @@ class Family:
     def marginals(self, eta: Predictors, parts: Collection[int]) -> Iterator[Mixture]:
         """Several parts' laws in order, which a family may work out together."""
         return (self.marginal(eta, j) for j in parts)
+
+    def to_scipy(self, over_rows: OverRows) -> Any:
+        """For one share, SciPy's frozen distribution of every row, if it has one."""
+        return None
 
     def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
         """Each part's own quantile, at one level or at one for each part and row."""

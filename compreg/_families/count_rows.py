@@ -42,6 +42,7 @@ class CountFamily(Family):
         return twin
 
     def row_totals(self, eta: Predictors) -> Array:
+        """The total of each row of `eta`."""
         if self.totals is None:
             raise ValueError(
                 "This depends on each row's total count. Pass totals=, as a number, an "

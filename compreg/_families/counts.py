@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from compreg._families.averaged import Averaged
-from compreg._families.base import Family, RowOperator
+from compreg._families.base import Family, OverRows, RowOperator
 from compreg._families.compound import Compound
 from compreg._families.count_kernel import CountKernel, QuasiKernel
 from compreg._families.count_rows import AveragedCounts, CountFamily
@@ -30,6 +31,10 @@ class DirichletMultinomial(CountFamily, Compound):
     inner: Dirichlet
     allows_infinite_precision = True
     adjusts_bias_of = "mean"
+
+    def __init__(self, inner: Dirichlet) -> None:
+        super().__init__(inner)
+        self.limit_name = "binomial" if self.n_parts == 2 else "multinomial"
 
     @classmethod
     def law_name(cls, one_share: bool) -> str:
@@ -128,6 +133,12 @@ class DirichletMultinomial(CountFamily, Compound):
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         a, b = self._shapes(eta)
         return CountMixture(np.ones(1), self.row_totals(eta), a[[part]], b[[part]])
+
+    def to_scipy(self, over_rows: OverRows) -> Any:
+        (totals,) = over_rows(lambda family, eta: family.row_totals(eta)[None])
+        # SciPy draws only from whole-number types, which cannot hold a missing row.
+        totals = totals if np.isnan(totals).any() else totals.astype(np.int64)
+        return stats.betabinom(totals, *over_rows(DirichletMultinomial.alpha))
 
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None

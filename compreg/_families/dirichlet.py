@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
-from compreg._families.base import Family, RowOperator
+from compreg._families.base import Family, OverRows, RowOperator
 from compreg._families.fractional import safe_means
 from compreg._families.kernel import Kernel, add_parts, draw_log_gamma, log_closure
 from compreg._families.links import PRECISION_LINKS, Link, PrecisionLink
@@ -24,7 +24,7 @@ class Dirichlet(Family):
 
     name = "Dirichlet"
     precision_slot: int | None = 1
-    has_expected_information = has_beta_margins = known_to_scipy = True
+    has_expected_information = has_beta_margins = True
     adjusts_bias_of = "all"
     # Set by a family that models the zeros, and leaves the other parts to this one.
     allows_absent_parts = False
@@ -181,6 +181,9 @@ class Dirichlet(Family):
     def marginal(self, eta: Predictors, part: int) -> Mixture:
         alpha = np.maximum(self.alpha(eta), 1e-300)
         return BetaMixture(np.ones((1, 1)), alpha[[part]], sum_of_others(alpha)[[part]])
+
+    def to_scipy(self, over_rows: OverRows) -> Any:
+        return stats.beta(*over_rows(Dirichlet.alpha))
 
     def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
         alpha = self.alpha(eta)

@@ -61,6 +61,7 @@ class LogisticNormal(Family):
 
     name = "log-ratio"
     link: LogRatioLink
+    root: Array
     has_expected_information = has_normal_errors = is_least_squares = True
     default_prediction = "center"
 

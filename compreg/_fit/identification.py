@@ -11,7 +11,6 @@ from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family
 from compreg._fit.bases import (
     design_bases,
-    design_basis,  # noqa: F401
 )
 from compreg._fit.random_checks import check_random_terms
 from compreg._numerics import Array

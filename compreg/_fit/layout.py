@@ -42,13 +42,13 @@ class Predictor:
 class Component:
     """One random term's parameters.
 
-    `effects` names a level's effects. `spreads` names what has a standard deviation,
+    `effects` names a level's effects. `sds` names what has a standard deviation,
     and `pairs` what has a correlation.
     """
 
     block: RandomBlock
     effects: list[str]
-    spreads: list[str]
+    sds: list[str]
     pairs: list[str]
     at: slice
 
@@ -92,20 +92,18 @@ class Layout:
             for label in labels
             for column in design.columns
         ]
-        spreads, pairs = effects, []
+        sds, pairs = effects, []
         if block.shape is None:
             each = zip(*np.tril_indices(block.q, -1), strict=True)
             pairs = [f"{effects[j]},{effects[i]}" for i, j in each]
         elif len(labels) > 1:
             section = self.of_equation(block.equation)[0].section
-            spreads = [
-                f"{section}:{c}" if block.equation else c for c in design.columns
-            ]
-        names = [f"log_sd[{v}]" for v in spreads] + [f"atanh_corr[{v}]" for v in pairs]
+            sds = [f"{section}:{c}" if block.equation else c for c in design.columns]
+        names = [f"log_sd[{v}]" for v in sds] + [f"atanh_corr[{v}]" for v in pairs]
         if not is_plain:
             names = [f"{block.grouping}:{name}" for name in names]
         at = self._next(block.size)
-        self.components.append(Component(block, effects, spreads, pairs, at))
+        self.components.append(Component(block, effects, sds, pairs, at))
         self.names += ["log_sd"] if names == ["log_sd[Intercept]"] else names
 
     def of_equation(self, equation: int) -> list[Predictor]:

@@ -36,7 +36,7 @@ def _profile_of(fit: Fit) -> AbsorbedLikelihood:
     return cast(AbsorbedLikelihood, fit.likelihood)
 
 
-def _places(fit: Fit) -> list[slice]:
+def level_places(fit: Fit) -> list[slice]:
     """Where each factor's levels stand among all the levels."""
     return consecutive(map(len, level_shares(fit)))
 
@@ -50,7 +50,7 @@ def absorbed_effects(fit: Fit) -> Array | None:
     slopes = fit.params[fit.layout.positions(0)].reshape(fit.family.slots[0].width, -1)
     within, means = likelihood.profile(fit.theta).effects, likelihood.within.means
     effects = _by_factor(fit, within) - _by_factor(fit, means)[:, 0] @ slopes.T
-    first, *others = _places(fit)
+    first, *others = level_places(fit)
     for at, shares in zip(others, level_shares(fit)[1:], strict=True):
         effects[first] += (centre := shares @ effects[at])
         effects[at] -= centre
@@ -103,7 +103,7 @@ def _solved_error(fit: Fit, weights: Array) -> tuple[Array, Array]:
     find = likelihood.expected if fit.errors.kind == "eim" else likelihood.profile
     point, groups, m = find(fit.theta), likelihood.groups, len(weights)
     by_level = weights.reshape(m, -1, mean.width)
-    by_factor = [by_level[:, at].transpose(1, 2, 0) for at in _places(fit)]
+    by_factor = [by_level[:, at].transpose(1, 2, 0) for at in level_places(fit)]
     solved = point.levels.solve([by_factor[members[0]] for members in groups.members])
     of_effects = _by_factor(fit, point.effect_slopes).reshape(weights.shape[1], -1)
     slopes = -weights @ of_effects
@@ -146,7 +146,7 @@ class GivenLevels:
         shares = level_shares(fit)
         if not groups:
             return cls(fit, sparse.csr_array(np.concatenate(shares)[None]), True)
-        places = _places(fit)
+        places = level_places(fit)
         each = zip(fit.regression.spec.absorbed, places, strict=True)
         codes = np.column_stack([groups[name] + at.start for name, at in each]).ravel()
         entries = np.ones(len(codes)), codes, np.arange(n + 1) * len(places)

@@ -13,7 +13,7 @@ from compreg._families.base import Family
 from compreg._families.terms import Predictors
 from compreg._fit.matching import part_order
 from compreg._fit.record import Fit
-from compreg._inference.cells import Cell, Cells, axis_of, column_of  # noqa: F401
+from compreg._inference.cells import Cell, Cells
 from compreg._inference.intervals import limits, mean_limits
 from compreg._inference.observations import observation_limits
 from compreg._inference.predictors import Fitted, fitted_on

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from compreg._families.terms import Want
 from compreg._fit.likelihood import UnitScores
 from compreg._fit.record import Fit
 from compreg._inference.predictors import fitted_on
 from compreg._inference.quantities import mean_shares
+from compreg._inference.residuals import standardized_residuals
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._numerics.lowrank import dense
@@ -36,6 +38,29 @@ def leverage(fit: Fit) -> Array:
     found = fill_rows(block, system.n_rows, fit.family.n_parts**2 // 2)
     weights = fit.regression.rows.prob_weights
     return found if weights is None else found * weights
+
+
+def is_classical(fit: Fit) -> bool:
+    """Whether a row's influence follows from its leverage and its one residual."""
+    spec = fit.regression.spec
+    return (
+        spec.one_share
+        and fit.regression.has_expected_information
+        and not spec.groupings
+    )
+
+
+def studentized_residuals(fit: Fit, hat: Array) -> Array:
+    """For a classical fit whose rows have the leverage `hat`; NaN where that is 1."""
+    left = np.where(1 - hat > 1e-10, 1 - hat, np.nan)
+    return standardized_residuals(fit)[0] / np.sqrt(left)
+
+
+def cooks_distance(fit: Fit, hat: Array, studentized: Array) -> tuple[Array, Array]:
+    """A classical fit's h r² / (k (1 - h)), and its tail area under F."""
+    k = len(fit.layout.predictors[0].columns)
+    distance = studentized**2 * hat / (k * (1 - hat))
+    return distance, special.fdtrc(k, fit.df_resid, distance)
 
 
 @progress("Influence")

@@ -49,7 +49,7 @@ def laws_of(fitted: Fitted, quantity: Quantity) -> Law:
         flat = gradients.reshape(variance.size, -1)
         extra = variance.ravel() - ((flat @ fit.cov) * flat).sum(axis=1)
         law = law_of(fit, flat, np.maximum(extra, 0) if fitted.given else 0)
-        fields = law.df, law.scale, law.shift, law.up, law.down, law.bend
+        fields = law.df, law.scale, law.shift, law.up, law.down, law.curvature
         return np.reshape(np.broadcast_arrays(*fields), (-1, *variance.shape))
 
     size = len(fit.theta)
@@ -84,12 +84,12 @@ def _laws_of_many_shares(fitted: Fitted, found: Correction) -> Law:
         return student_law(fitted.fit, ratio, lost / working, error)
 
 
-def reach(fitted: Fitted, quantity: Quantity, alpha: float) -> Array:
+def critical_values(fitted: Fitted, quantity: Quantity, alpha: float) -> Array:
     """How many standard errors the limits lie below and above, as 2 × m × rows.
 
     An axis of length 1 serves all.
     """
-    ends = np.array(laws_of(fitted, quantity).reach(alpha))
+    ends = np.array(laws_of(fitted, quantity).critical_values(alpha))
     return ends if ends.ndim == 3 else ends.reshape(2, 1, 1)
 
 
@@ -97,7 +97,7 @@ def limits(
     fitted: Fitted, quantity: Quantity, values: Array, se: Array, alpha: float
 ) -> Array:
     """A quantity's lower and upper limits, as 2 × m × rows."""
-    return values + _SIDES * reach(fitted, quantity, alpha) * se
+    return values + _SIDES * critical_values(fitted, quantity, alpha) * se
 
 
 def chance_limits(
@@ -113,7 +113,7 @@ def chance_limits(
 def mean_limits(fitted: Fitted, mean: Array, se: Array, alpha: float) -> Array:
     """The `limits` of the mean shares, formed on each one's logit scale."""
     count = len(fitted.family.parts)
-    steps = -_SIDES * reach(fitted, mean_shares, alpha)[:, :count]
+    steps = -_SIDES * critical_values(fitted, mean_shares, alpha)[:, :count]
     steps = np.broadcast_to(steps, (2, count, mean.shape[1]))
 
     def block(rows: slice) -> Array:
@@ -123,9 +123,3 @@ def mean_limits(fitted: Fitted, mean: Array, se: Array, alpha: float) -> Array:
             return np.where(share * rest > 0, share / (share + rest * factor), share)
 
     return fill_rows(block, mean.shape[1], len(mean), axis=-1)
-
-
-def observation_limits(fitted: Fitted, alpha: float) -> Array:
-    from compreg._inference import observations
-
-    return observations.observation_limits(fitted, alpha)

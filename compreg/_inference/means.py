@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Collection, Mapping
-from itertools import combinations, product
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from compreg._checks.messages import NotAvailableError, count, show, suggestion
 from compreg._data import changes
@@ -117,40 +118,9 @@ def marginal_means(
     return filled
 
 
-def combined(weights: Array, values: Array) -> Array:
-    """`weights @ values`, which a NaN spoils only where it has some weight."""
-    gaps = np.isnan(values)
-    return np.where((weights != 0) @ gaps, np.nan, weights @ np.where(gaps, 0, values))
-
-
-def pairs(labels: list[str]) -> tuple[list[str], Array]:
-    """Each level less each later one."""
-    return _differences(labels, list(combinations(range(len(labels)), 2)))
-
-
-def against(labels: list[str], control: int) -> tuple[list[str], Array]:
-    """Each level less the control."""
-    others = (j for j in range(len(labels)) if j != control)
-    return _differences(labels, [(j, control) for j in others])
-
-
-def _differences(
-    labels: list[str], chosen: list[tuple[int, int]]
-) -> tuple[list[str], Array]:
-    if not chosen:
-        raise ValueError(
-            "There is only one mean, and nothing to compare it with. Give a number "
-            "several values with at=."
-        )
-    first, second = np.eye(len(labels))[np.transpose(chosen)]
-    return [f"{labels[i]} - {labels[j]}" for i, j in chosen], first - second
-
-
-def interactions(levels: list[list[str]]) -> tuple[list[str], Array]:
-    """Differences of differences, over the cells of two or more variables."""
-    names = [""]
-    matrix: Array = np.ones((1, 1))
-    for labels, weights in map(pairs, levels):
-        names = [f"{a} × ({b})".removeprefix(" × ") for a in names for b in labels]
-        matrix = np.kron(matrix, weights)
-    return names, matrix
+def limits_on(scale: str, table: Array) -> Array:
+    """A `wald_table`'s limits, formed on a "share"'s logit or on a "ratio"'s log."""
+    mean, gaps = table[:, :1], table[:, 4:] - table[:, :1]
+    if scale == "share":
+        return special.expit(special.logit(mean) + gaps / (mean * (1 - mean)))
+    return mean * np.exp(gaps / mean) if scale == "ratio" else table[:, 4:]

@@ -8,9 +8,13 @@ from scipy import special
 from scipy.interpolate import CubicSpline
 from scipy.optimize.elementwise import find_root
 from scipy.stats import qmc
+from statsmodels.stats.multitest import multipletests
 
+from compreg._inference.reference import wald_table
+from compreg._inference.small_sample.laws import Law
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
+from compreg._numerics.roots import se_of
 
 # |t| and degrees of freedom in; the chance that the family's largest |t| is more, out.
 Tail = Callable[[Array, Array], Array]
@@ -83,12 +87,6 @@ def largest_tail(root: Array) -> Tail:
     return tail
 
 
-def adjusted(tail: Tail, pvalues: Array, df: Array) -> Array:
-    """Single p-values, adjusted. Far out, the bounds are surer than the integral."""
-    found = tail(-special.stdtrit(df, pvalues.clip(1e-300) / 2), df)
-    return found.clip(pvalues, np.minimum(len(pvalues) * pvalues, 1))
-
-
 def single_level(tail: Tail, alpha: float, df: Array) -> Array:
     """The level at which single intervals hold together with chance 1 - `alpha`."""
     knots = np.unique(inverse := (1 / df).round(9))
@@ -106,3 +104,39 @@ def single_level(tail: Tail, alpha: float, df: Array) -> Array:
     logs = np.log(2 * special.stdtr(nu, -found.x))
     logs = CubicSpline(knots, logs)(inverse) if len(logs) > 1 else logs + 0 * inverse
     return np.exp(logs)
+
+
+def adjusted_table(
+    values: Array, root: Array, law: Law, size: int, method: str, alpha: float
+) -> Array:
+    """A `wald_table` whose tests and limits hold for each block of `size` contrasts."""
+    table = wald_table(values, se := se_of(root), law, alpha)
+    df, alphas = np.broadcast_to(law.df, len(values)), np.full(len(values), alpha)
+    for block in np.arange(len(values)).reshape(-1, size):
+        at = block[np.isfinite(table[block, 3])]
+        if len(at) > 1 and method != "none":
+            table[at, 3], alphas[at] = _adjusted_block(
+                method, table[at, 3], root[at], df[at], alpha
+            )
+    below, above = law.critical_values(alphas)
+    table[:, 4], table[:, 5] = values - below * se, values + above * se
+    return table
+
+
+def _adjusted_block(
+    method: str, pvalues: Array, root: Array, df: Array, alpha: float
+) -> tuple[Array, Array | float]:
+    """One block's adjusted p-values, and the level of each of its intervals."""
+    if method in ("bonferroni", "sidak", "holm", "fdr"):
+        name = "fdr_bh" if method == "fdr" else method
+        _, pvalues, sidak, bonferroni = multipletests(pvalues, alpha, name)
+        return pvalues, sidak if method == "sidak" else bonferroni
+    if method == "tukey":
+        # k means have k (k - 1) / 2 pairs.
+        tail = range_tail(round(np.sqrt(2 * len(pvalues) + 0.25) + 0.5))
+    else:
+        tail = largest_tail(root.real)
+    # Far out, the bounds are surer than the integral.
+    found = tail(-special.stdtrit(df, pvalues.clip(1e-300) / 2), df)
+    bound = np.minimum(len(pvalues) * pvalues, 1)
+    return found.clip(pvalues, bound), single_level(tail, alpha, df)

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import special
 
 from compreg._families.terms import Predictors
-from compreg._inference.intervals import laws_of, reach
+from compreg._inference.intervals import critical_values, laws_of
 from compreg._inference.predictors import Fitted
 from compreg._inference.quantities import mean_shares, predictors_of
 from compreg._inference.small_sample.correction import Correction
 from compreg._inference.small_sample.fits import correction_of
-from compreg._inference.small_sample.laws import student_reach
+from compreg._inference.small_sample.laws import student_critical
 from compreg._numerics import Array
 
 # Rows whose limits would widen by less than this share one level, which is quicker.
@@ -26,8 +26,8 @@ def observation_limits(fitted: Fitted, alpha: float) -> Array:
     found = correction_of(fit)
     if family.is_least_squares and family.n_parts == 2:
         eta, se = np.split(fitted.with_se(predictors_of(0)), 2)
-        t = student_reach(fit.df_resid, alpha)
-        t = t if found else reach(fitted, predictors_of(0), alpha)[0]
+        t = student_critical(fit.df_resid, alpha)
+        t = t if found else critical_values(fitted, predictors_of(0), alpha)[0]
         return family.exact_limits(eta, se**2, t)[:, :count]
     if found is None:
         return _quantiles(fitted, alpha)
@@ -69,10 +69,10 @@ def _normal_scores(fitted: Fitted, relative_se: Array, alpha: float) -> Array:
     law, df_scatter = laws_of(fitted, mean_shares), _scatter_df(fitted)
     df, scale = (np.atleast_2d(v)[: len(relative_se)] for v in (law.df, law.scale))
     scale = np.nan_to_num(scale, nan=1)
-    t = student_reach(df_scatter, alpha)
+    t = student_critical(df_scatter, alpha)
     if fitted.squares:
         # A new group's scatter is as uncertain as the mean of the groups.
-        t = student_reach(np.fmin(df, df_scatter), alpha) * scale
+        t = student_critical(np.fmin(df, df_scatter), alpha) * scale
         t = np.maximum(t, -special.ndtri(alpha / 2))
     return t * np.sqrt(1 + np.nan_to_num((relative_se * scale) ** 2, posinf=0))
 

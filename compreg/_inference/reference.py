@@ -61,11 +61,11 @@ def law_of(fit: Fit, gradients: Array, extra: Array | float = 0.0) -> Law:
         excess = _variances(unit, found.excess)
         both = np.sqrt(np.maximum(2 * excess - bias**2, bias**2))
         up, down = both * (both + bias), both * (both - bias)
-        bend = found.power and 2 * bias * np.sqrt(plain / working) / found.power
+        curvature = found.power and 2 * bias * np.sqrt(plain / working) / found.power
         lost = (_variances(gradients, found.lost) + hidden) / (working + hidden)
         law = student_law(fit, ratio, lost, error)
         shift = gradients @ found.shift / np.sqrt(plain)
-        return replace(law, shift=shift, up=up, down=down, bend=bend)
+        return replace(law, shift=shift, up=up, down=down, curvature=curvature)
 
 
 def student_law(fit: Fit, ratio: Array, lost: Array, error: Array) -> Law:
@@ -79,18 +79,22 @@ def student_law(fit: Fit, ratio: Array, lost: Array, error: Array) -> Law:
     return Law(df, scale, is_floored=not fit.errors.is_sandwich)
 
 
-def coefficient_law(fit: Fit, gradients: Array) -> Law:
-    """`law_of` for sums of the coefficients, which absorbed levels may inflate."""
-    law, found = law_of(fit, gradients), correction_of(fit)
-    if not (found and found.inflation):
-        return law
+def inflation_of(fit: Fit, gradients: Array) -> Array | float:
+    """The share by which fixed effects may inflate each sum of the coefficients."""
+    if not ((found := correction_of(fit)) and found.inflation):
+        return 0.0
     is_of_mean = ~gradients[:, fit.layout.positions(0).stop :].any(axis=1)
-    return replace(law, inflation=found.inflation * is_of_mean)
+    return found.inflation * is_of_mean
+
+
+def coefficient_law(fit: Fit, gradients: Array) -> Law:
+    """`law_of` for sums of the coefficients, which unlike margins may be inflated."""
+    return replace(law_of(fit, gradients), inflation=inflation_of(fit, gradients))
 
 
 def wald_table(values: Array, se: Array, law: Law, alpha: float) -> Array:
     """Rows of estimate, error, statistic, p-value and the two limits."""
-    below, above = law.reach(alpha)
+    below, above = law.critical_values(alpha)
     with np.errstate(all="ignore"):
         statistic = values / se
         limits = np.column_stack([values - below * se, values + above * se])

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -43,6 +44,19 @@ def score_test_of_columns(fit: Fit, extra: dict[int, Array], observed: bool) -> 
     tested = np.eye(len(theta))[np.flatnonzero(added)]
     with fit.regression.threads():
         return score_test(fit, wider, theta, tested, observed)
+
+
+def score_test_at(fit: Fit, params: Any, count: int, observed: bool) -> Test:
+    """Test `count` restrictions, given the parameters as estimated under those."""
+    if fit.errors.is_sandwich:
+        raise NotAvailableError(
+            "A robust score test needs the restricted fit and exog_extra."
+        )
+    theta = fit.layout.to_theta(params)
+    # The restrictions are not named, so they count as the last ones of the mean.
+    shift = count - fit.layout.positions(0).stop
+    tested = np.roll(np.eye(len(theta)), shift, axis=0)[:count]
+    return score_test(fit, fit.likelihood, theta, tested, observed)
 
 
 def _widen(

@@ -7,7 +7,6 @@ import numpy as np
 
 from compreg._numerics import Array
 from compreg._numerics.blocks import (
-    ALL,  # noqa: F401
     Rows,
     pick,
 )

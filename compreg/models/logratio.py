@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_option
-from compreg._data.compositions import contrasts_of
+from compreg._data.formulas.terms.ilr import contrasts_of
 from compreg._data.sample import Specification
 from compreg._families.base import Family
 from compreg._families.logistic_normal import LogisticNormal, LogRatioLink

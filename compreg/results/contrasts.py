@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.stats.multitest import multipletests
 
 from compreg._checks.messages import (
     check_option,
@@ -15,12 +14,15 @@ from compreg._checks.messages import (
     suggestion,
     text,
 )
-from compreg._inference.means import against, combined, interactions, pairs
+from compreg._inference.contrasts import (
+    against,
+    contrasts_of_means,
+    exponentiated,
+    interactions,
+    pairs,
+)
 from compreg._inference.multiplicity import (
-    adjusted,
-    largest_tail,
-    range_tail,
-    single_level,
+    adjusted_table,
 )
 from compreg._numerics import Array
 from compreg._report import Summary
@@ -30,8 +32,6 @@ from compreg.results.tables import wald_texts
 if TYPE_CHECKING:
     from compreg.results.means import Means
 
-# Adjustments that need only the p-values, and statsmodels' names for them.
-_BY_MULTIPLETESTS = ("bonferroni", "sidak", "holm", "fdr")
 _METHODS = {
     "tukey": "Tukey's method",
     "dunnett": "Dunnett's method",
@@ -50,61 +50,33 @@ class Contrasts(CellEstimates):
         self, means: "Means", cells: Cells, matrix: Array, adjust: str
     ) -> None:
         self._adjust, self._scale = adjust, means._scale
-        self._block_size, n_means = matrix.shape
+        self._block_size = len(matrix)
         self._tables: dict[float, Array] = {}
-        values, root, gradients = means._values[:, None], means._root, means._gradients
+        estimates = means._values, means._root, means._gradients
+        values, *errors = contrasts_of_means(matrix, estimates, self._scale == "ratio")
         notes = list(means._notes)
         if self._scale == "ratio":
-            values, root, gradients = np.log(values), root / values, gradients / values
             notes.append("Each estimate is a ratio of ratios, tested against 1.")
-
-        def contrasted(rows: Array) -> Array:
-            blocks = rows.reshape(-1, n_means, rows.shape[1])
-            return combined(matrix, blocks).reshape(-1, rows.shape[1])
-
-        values, root, gradients = map(contrasted, (values, root, gradients))
         if adjust != "none" and self._block_size > 1:
             size = "" if np.isnan(values).any() else f"{self._block_size} "
             notes.append(
                 f"P-values and intervals allow for the {size}contrasts of each "
                 f"block, by {_METHODS[adjust]}."
             )
-        super().__init__(means.results, cells, [values[:, 0], root, gradients], notes)
+        super().__init__(means.results, cells, [values, *errors], notes)
         # Ratios are contrasted in logs, and only the table has them as ratios again.
         table, names = self._table(0.05), self.params.index
         self.params, self.bse = (pd.Series(column, names) for column in table.T[:2])
 
-    def _adjusted(self, at: Array, pvalues: Array, alpha: float) -> tuple[Array, Any]:
-        """Adjust the p-values of one block, and find the `alpha` of each interval."""
-        if self._adjust in _BY_MULTIPLETESTS:
-            method = "fdr_bh" if self._adjust == "fdr" else self._adjust
-            _, pvalues, sidak, bonferroni = multipletests(pvalues, alpha, method)
-            return pvalues, sidak if method == "sidak" else bonferroni
-        if self._adjust == "tukey":
-            # k means have k (k - 1) / 2 pairs.
-            tail = range_tail(round(np.sqrt(2 * len(at) + 0.25) + 0.5))
-        else:
-            tail = largest_tail(self._root[at].real)
-        df = np.broadcast_to(self._law.df, len(self._values))[at]
-        return adjusted(tail, pvalues, df), single_level(tail, alpha, df)
-
     def _table(self, alpha: float) -> Array:
         check_probability("alpha", alpha)
-        if alpha in self._tables:
-            return self._tables[alpha].copy()
-        table = super()._table(alpha)
-        alphas = np.full(len(table), alpha)
-        for block in np.arange(len(table)).reshape(-1, self._block_size):
-            at = block[np.isfinite(table[block, 3])]
-            if len(at) > 1 and self._adjust != "none":
-                table[at, 3], alphas[at] = self._adjusted(at, table[at, 3], alpha)
-        below, above = self._law.reach(alphas)
-        table[:, 4:] = table[:, :1] + np.column_stack([-below, above]) * table[:, 1:2]
-        if self._scale == "ratio":
-            table[:, [0, 4, 5]] = np.exp(table[:, [0, 4, 5]])
-            table[:, 1] *= table[:, 0]
-        self._tables[alpha] = table
-        return table.copy()
+        if alpha not in self._tables:
+            given = self._values, self._root, self._law, self._block_size
+            table = adjusted_table(*given, self._adjust, alpha)
+            self._tables[alpha] = (
+                exponentiated(table) if self._scale == "ratio" else table
+            )
+        return self._tables[alpha].copy()
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """``estimate``, ``se``, ``statistic``, ``pvalue`` and the two limits."""

@@ -10,7 +10,8 @@ from scipy import stats
 
 from compreg._checks.messages import check_count, check_probability
 from compreg._checks.numbers import as_pandas, in_order
-from compreg._families.base import Family, Predictors
+from compreg._families.base import Family
+from compreg._families.terms import Predictors
 from compreg._inference.predictors import Fitted
 from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import close
@@ -96,18 +97,8 @@ class Distribution:
         """The log-density of each row's shares, with the chance of exact values."""
 
         def density(family: Family, eta: Predictors, y: Array) -> Array:
-            shares = close(y)
-            possible = (shares >= 0 if family.has_point_masses else shares > 0).all(
-                axis=0
-            )
-            data = family.encode(np.where(possible, shares, 1 / len(shares)))
-            if self._rows.fit.family.takes_counts:
-                counts = data * family.row_totals(eta)
-                data = counts.round()
-                possible = possible & (abs(counts - counts.round()) < 1e-6).all(axis=0)
-            # Adding 0 y keeps a missing share missing.
-            logs = family.log_density(data, eta) + 0 * y[0]
-            return np.where(possible | np.isnan(y).any(axis=0), logs, -np.inf)[None]
+            logs = family.logpdf(close(y), eta)
+            return np.where(np.isnan(y).any(axis=0), np.nan, logs)[None]
 
         return self._rows.labelled(self._at_shares(y, density), ["logpdf"])
 
@@ -134,6 +125,6 @@ class Distribution:
         return len(self._rows.index)
 
     def __getitem__(self, position: int) -> Any:
-        if not all(own.family.known_to_scipy for _, own in self._rows.pieces):
+        if not all(fitted.family.has_beta_margins for _, fitted in self._rows.pieces):
             raise TypeError("Only a Dirichlet model's rows have a SciPy distribution.")
         return stats.dirichlet(self.alpha.iloc[position].to_numpy())

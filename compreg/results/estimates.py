@@ -9,33 +9,14 @@ from statsmodels.base.model import LikelihoodModelResults
 from compreg._checks.numbers import in_order
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.record import Fit
+from compreg._inference.coefficients import coefficient_table
 from compreg._inference.fitting import score_variance
-from compreg._inference.reference import coefficient_law, wald_table
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of
 from compreg.results.labels import by_param, param_table
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
-
-
-def coefficient_table(fit: Fit, alpha: float) -> tuple[Array, Array]:
-    """The parameters' `wald_table`, and flags for the `unbounded` ones, untested."""
-    table = wald_table(fit.params, fit.se, coefficient_law(fit, fit.slopes), alpha)
-    infinite = unbounded(fit)
-    table[infinite, 3:] = np.nan
-    return table, infinite
-
-
-def unbounded(fit: Fit) -> Array:
-    """Flag the parameters that make a count's precision infinite."""
-    if not fit.family.takes_counts or not np.isfinite(fit.estimate.information).all():
-        return np.zeros(len(fit.theta), bool)
-    sizes, axes = np.linalg.eigh(fit.estimate.information)
-    at = fit.layout.positions(fit.family.precision_slot or 0)
-    flat = axes[:, (abs(sizes) < 1e-5) & ((axes[at] ** 2).sum(axis=0) > 0.5)]
-    along_flat = np.linalg.norm(fit.slopes @ flat, axis=1)
-    return along_flat > 1e-3 * np.linalg.norm(fit.slopes, axis=1)
 
 
 def ordered_cov(fit: Fit, cov_p: Any) -> Array:

@@ -1,17 +1,15 @@
 """The delta method, for any function of the parameters."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from compreg._fit.custom import central_differences
+from compreg._inference.functions import delta_method
 from compreg._inference.nested import Test
-from compreg._inference.reference import joint_test, law_of
+from compreg._inference.reference import joint_test
 from compreg._numerics import Array
-from compreg._numerics.roots import inverse_root, se_of
 from compreg._report import Summary
 from compreg.results.labels import by_param
 from compreg.results.reported import Derived
@@ -19,8 +17,6 @@ from compreg.results.tables import in_blocks, wald_texts
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
-
-_STEP, _LEAST_SKEW = 2e-3, 1e-4
 
 
 class NonlinearFunction(Derived):
@@ -101,15 +97,7 @@ def get_nlfun(
         params = by_param(fit, fit.layout.to_params(theta), by_position=True)
         return named_values(fun(params))
 
-    named, steps = at(fit.theta), _STEP * inverse_root(fit.estimate.information).real
-    gradients = central_differences(lambda t: at(t).to_numpy(), fit.theta, steps)
-    values, root = named.to_numpy(), gradients @ fit.root
-    law, se = law_of(fit, gradients), se_of(root)
-    # A precision's skew is known in θ, and the function's own curvature adds to it.
-    curvature = np.zeros(len(values))
-    for j in np.flatnonzero((np.add(law.up, law.down) > _LEAST_SKEW) & (se > 0)):
-        step = _STEP * fit.cov @ gradients[j] / se[j]
-        ends = at(fit.theta + step).iloc[j] + at(fit.theta - step).iloc[j]
-        curvature[j] = (ends - 2 * values[j]) / (_STEP**2 * se[j])
-    law = replace(law, bend=law.bend + np.where(abs(curvature) > 1e-6, curvature, 0))
-    return NonlinearFunction(self, list(named.index), values, root, gradients, law=law)
+    named = at(fit.theta)
+    gradients, law = delta_method(fit, lambda theta: at(theta).to_numpy())
+    estimates = named.to_numpy(), gradients @ fit.root, gradients
+    return NonlinearFunction(self, list(named.index), *estimates, law=law)

@@ -9,7 +9,6 @@ from scipy import special
 
 from compreg._checks.messages import NotAvailableError
 from compreg._inference import influence
-from compreg._inference.residuals import standardized_residuals
 from compreg._numerics import Array
 
 if TYPE_CHECKING:
@@ -34,11 +33,7 @@ class Influence:
             self._index = regression.spec.grouping(grouping).index
         self._grouping = grouping
         self._has_leverage = influence.has_leverage(self._fit)
-        self._is_classical = (
-            regression.spec.one_share
-            and regression.has_expected_information
-            and not groupings
-        )
+        self._is_classical = influence.is_classical(self._fit)
 
     @cached_property
     def _deletions(self) -> Array:
@@ -62,9 +57,7 @@ class Influence:
                 "Studentized residuals are for one share with no point masses or "
                 "groups. Use the results' resid_pseudo."
             )
-        room = 1 - self.hat_matrix_diag
-        room = np.where(room > 1e-10, room, np.nan)
-        return standardized_residuals(self._fit)[0] / np.sqrt(room)
+        return influence.studentized_residuals(self._fit, self.hat_matrix_diag)
 
     @property
     def cooks_distance(self) -> tuple[Array, Array]:
@@ -75,9 +68,8 @@ class Influence:
         if not self._is_classical:
             distance, n_params = self._deletions[0], len(self._deletions) - 1
             return distance, special.chdtrc(n_params, distance)
-        hat, k = self.hat_matrix_diag, len(self._fit.layout.predictors[0].columns)
-        distance = self.resid_studentized**2 * hat / (k * (1 - hat))
-        return distance, special.fdtrc(k, self.results.df_resid, distance)
+        hat = self.hat_matrix_diag
+        return influence.cooks_distance(self._fit, hat, self.resid_studentized)
 
     @property
     def dfbetas(self) -> Array:

@@ -6,12 +6,8 @@ import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import check_probability
-from compreg._inference.intervals import (
-    chance_limits,
-    limits,
-    mean_limits,
-    observation_limits,
-)
+from compreg._inference.intervals import chance_limits, limits, mean_limits
+from compreg._inference.observations import observation_limits
 from compreg._inference.quantities import (
     Quantity,
     chance_of,

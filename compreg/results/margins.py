@@ -21,10 +21,10 @@ from compreg._fit.record import Fit
 from compreg._inference.margins import Effect, Margins
 from compreg._inference.scenario import Scenario
 from compreg._numerics import Array
+from compreg._numerics.blocks import ALL, Rows
 from compreg._numerics.progress import progress
 from compreg._numerics.roots import cov_of
 from compreg._report import Summary
-from compreg._terms.dense import ALL, Rows
 from compreg.results.cells import CellEstimates, Cells
 from compreg.results.export import MAKETABLES_COLUMNS
 from compreg.results.rows import checked_which

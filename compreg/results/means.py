@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from compreg._checks.messages import (
     NotAvailableError,
@@ -15,7 +14,8 @@ from compreg._checks.messages import (
     listing,
 )
 from compreg._checks.parts import find_part
-from compreg._inference.means import combined, grid_of, marginal_means
+from compreg._inference.contrasts import ratio_of_means
+from compreg._inference.means import grid_of, limits_on, marginal_means
 from compreg._numerics import Array
 from compreg._numerics.progress import progress
 from compreg._report import Summary, in_one_notation
@@ -55,12 +55,7 @@ class Means(CellEstimates):
 
     def _table(self, alpha: float) -> Array:
         table = super()._table(alpha)
-        mean, gaps = table[:, :1], table[:, 4:] - table[:, :1]
-        if self._scale == "share":
-            logits = special.logit(mean) + gaps / (mean * (1 - mean))
-            table[:, 4:] = special.expit(logits)
-        elif self._scale == "ratio":
-            table[:, 4:] = mean * np.exp(gaps / mean)
+        table[:, 4:] = limits_on(self._scale, table)
         return table
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -110,16 +105,10 @@ class Means(CellEstimates):
         bottom = find_part(denominator, family.parts, "part")
         on_link = self._scale == "link"
         to_parts: Any = family.embedding if on_link else np.eye(family.n_parts)
-        n_cells = len(self._values) // len(cells.series)
-        contrasts = np.kron(to_parts[top] - to_parts[bottom], np.eye(n_cells))
-        logs = self._values if on_link else np.log(self._values)
-        ratios = np.exp(combined(contrasts, logs))
-        if not on_link:
-            contrasts = contrasts / np.nan_to_num(self._values, nan=1)
-        jacobian = contrasts * ratios[:, None]
-        errors = combined(jacobian, self._root), combined(jacobian, self._gradients)
+        estimates = self._values, self._root, self._gradients
+        ratios = ratio_of_means(to_parts[top] - to_parts[bottom], estimates, on_link)
         cells = cells._replace(series=[f"{family.parts[top]} / {family.parts[bottom]}"])
-        return Means(self.results, cells, "ratio", [ratios, *errors], self._notes)
+        return Means(self.results, cells, "ratio", ratios, self._notes)
 
     def plot(self, alpha: float = 0.05, ax: Any = None) -> "Figure":
         """Plot the means with their intervals.

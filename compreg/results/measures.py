@@ -8,6 +8,7 @@ from compreg._checks.messages import NotAvailableError, check_option
 from compreg._inference.explained import variance_shares
 from compreg._inference.nested import null_model, overall_pvalue
 from compreg._inference.residuals import squared_correlation
+from compreg._inference.validation import information_criteria
 
 if TYPE_CHECKING:
     from compreg.results.results import ShareResults
@@ -79,19 +80,19 @@ def llr_pvalue(self: "ShareResults") -> float:
 
 def df_modelwc(self: "ShareResults") -> float:
     """The number of parameters that AIC and BIC count; for a smooth, its edf."""
-    return self._fit.regression.n_estimated - self._fit.shrinkage
+    return information_criteria(self._fit, self.llf)["k"]
 
 
 def aic(self: "ShareResults") -> float:
     """Akaike's information criterion."""
     self._fit.need_likelihood("AIC")
-    return 2 * self.df_modelwc - 2 * self.llf
+    return information_criteria(self._fit, self.llf)["aic"]
 
 
 def bic(self: "ShareResults") -> float:
     """The Bayesian information criterion."""
     self._fit.need_likelihood("BIC")
-    return float(np.log(self.nobs) * self.df_modelwc - 2 * self.llf)
+    return information_criteria(self._fit, self.llf)["bic"]
 
 
 def prsquared(self: "ShareResults") -> float:

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from compreg._checks.messages import NotAvailableError, check_count
+from compreg._checks.messages import check_count
 from compreg._checks.numbers import read_table
 from compreg._data.design import Design
 from compreg._data.inputs import FormulaInput, caller_scope
 from compreg._data.reading import read_covariates
-from compreg._families.base import CONSTANT
+from compreg._families.terms import CONSTANT
 from compreg._fit.record import Fit
 from compreg._inference import nested, score_tests
 from compreg._inference.nested import Test
@@ -99,15 +99,7 @@ def score_test(
         raise ValueError(
             "Give exog_extra, or else params_constrained with k_constraints."
         )
-    if fit.errors.is_sandwich:
-        raise NotAvailableError(
-            "A robust score test needs the restricted fit and exog_extra."
-        )
-    theta = fit.layout.to_theta(params_constrained)
-    # The restrictions are not named, so they count as the last ones of the mean.
-    shift = k_constraints - fit.layout.positions(0).stop
-    tested = np.roll(np.eye(len(theta)), shift, axis=0)[:k_constraints]
-    return score_tests.score_test(fit, fit.likelihood, theta, tested, observed)
+    return score_tests.score_test_at(fit, params_constrained, k_constraints, observed)
 
 
 def _extra_columns(fit: Fit, extra: Any, scope: Any) -> dict[int, Array]:

@@ -15,7 +15,8 @@ from compreg._checks.messages import (
 )
 from compreg._checks.parts import find_part
 from compreg._fit.record import Fit
-from compreg._inference.curves import Curves, axis_of, column_of
+from compreg._inference.cells import axis_of, column_of
+from compreg._inference.curves import Curves
 from compreg._inference.residual_checks import qq_points
 from compreg._inference.residuals import (
     fitted_shares,

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from compreg._checks.messages import check_probability
-from compreg._families.base import Family, Predictors
+from compreg._families.base import Family
+from compreg._families.terms import Predictors
 from compreg._fit.record import Fit
 from compreg._numerics import Array, Seed
 from compreg._numerics.logratios import sum_of_others
@@ -45,7 +45,7 @@ def _columns_for(fit: Fit, which: str) -> list[Any] | None:
 
 
 def _need_precision_equation(fit: Fit) -> None:
-    if fit.family.precision_slot != 1:
+    if not fit.family.has_precision_equation:
         raise fit.family.lacks("linear predictor for the precision")
 
 
@@ -196,18 +196,12 @@ def get_distribution(self: "ShareResults", new: Any = None, **rows: Any) -> Any:
     if not fit.family.has_likelihood:
         raise fit.family.lacks("distribution")
     found = Rows.read(fit, None, new, **rows)
-    if fit.family.one_share and all(
-        own.family.known_to_scipy for _, own in found.pieces
-    ):
-        return stats.beta(*_alpha(found))
-    if fit.family.one_share and fit.family.takes_counts and not fit.regression.random:
-        totals = found.evaluate(lambda family, eta: family.row_totals(eta)[None])
-        return stats.betabinom(totals[0], *_alpha(found))
+    # SciPy's law is of counts and ours of shares, so a mixed count model keeps to ours.
+    is_mixture = any(fitted.squares for _, fitted in found.pieces)
+    is_mixture |= fit.family.takes_counts and bool(fit.regression.random)
+    if fit.family.one_share and not is_mixture:
+        return fit.family.to_scipy(found.evaluate) or Distribution(found)
     return Distribution(found)
-
-
-def _alpha(rows: Rows) -> Array:
-    return rows.evaluate(lambda family, eta: family.alpha(eta))
 
 
 def get_distribution_params(
@@ -215,7 +209,7 @@ def get_distribution_params(
 ) -> tuple[Any, Any]:
     """The two shapes of each share's Beta law, leaving exact values aside."""
     found = Rows.read(self._fit, None, new, **rows)
-    alpha = _alpha(found)
+    alpha = found.evaluate(lambda family, eta: family.alpha(eta))
     return found.labelled(alpha), found.labelled(sum_of_others(alpha).copy())
 
 

@@ -10,10 +10,9 @@ from compreg._checks.messages import NotAvailableError, check_probability, listi
 from compreg._fit import record
 from compreg._fit.layout import Component
 from compreg._fit.record import Fit
-from compreg._inference.components import spread_limits
+from compreg._inference.components import PERFECT, effect_intervals, sd_limits
 from compreg._inference.explained import variance_shares
 from compreg._inference.nested import Test, pooled_test
-from compreg._inference.reference import law_of
 from compreg._numerics import Array
 from compreg._report import Grid, number
 from compreg.results.tables import limit_names
@@ -22,9 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from compreg.results.results import ShareResults
-
-# A correlation beyond this counts as ±1.
-_PERFECT = 1 - 1e-6
 
 
 def _blocks_of(fit: Fit, grouping: str) -> list[int]:
@@ -140,19 +136,13 @@ def plot_random_effects(
     check_probability("alpha", alpha)
     fit, spec = self._fit, self._fit.regression.spec
     grouping = grouping or spec.random[0].grouping
-    values, se = _effects(fit, grouping)
-    effects = record.random_effects(fit)
-    assert effects
-    titles, colors, varies, critical = [], [], list[bool](), []
-    for b in _blocks_of(fit, grouping):
-        component, shape = fit.layout.components[b], effects.values[b].shape
-        slopes = effects.slopes[b].reshape(-1, len(fit.theta))
-        law = law_of(fit, slopes, effects.variances(b, 0 * fit.cov).ravel())
-        critical.append([np.resize(side, shape) for side in law.reach(alpha)])
-        sd = spread_limits(fit, component, alpha)[0][: len(component.spreads), 0]
-        varies.extend(np.resize(sd > 0, component.block.q))
+    values, blocks = _effects(fit, grouping)[0], _blocks_of(fit, grouping)
+    shown, widths = zip(*(effect_intervals(fit, b, alpha) for b in blocks), strict=True)
+    values[:] = np.hstack(shown)
+    titles, colors = [], []
+    for b in blocks:
         design = spec.designs[spec.random[b].key]
-        for p in fit.layout.of_equation(component.block.equation):
+        for p in fit.layout.of_equation(fit.regression.random[b].equation):
             name = p.heading if p.label else str(fit.family.parts[0])
             for column in design.columns:
                 titles.append(name if design.is_constant else f"{name}: {column}")
@@ -160,9 +150,7 @@ def plot_random_effects(
     if isinstance(values.index, pd.MultiIndex):
         labels = [":".join(map(str, level)) for level in values.index]
         values.index = pd.Index(labels, name=grouping)
-    # The lengths below and above each estimate, as 2 × groups × effects.
-    widths = np.where(varies, np.concatenate(critical, axis=2) * se.to_numpy(), 0)
-    return caterpillar_plot(values * varies, widths, titles, colors, ax)
+    return caterpillar_plot(values, np.dstack(widths), titles, colors, ax)
 
 
 def variance_components(self: "ShareResults") -> pd.DataFrame:
@@ -180,7 +168,7 @@ def variance_components(self: "ShareResults") -> pd.DataFrame:
     rows = {
         (c.block.grouping, name): row
         for c in fit.layout.components
-        for name, row in zip(c.spreads, spread_limits(fit, c, 0.05)[0], strict=False)
+        for name, row in zip(c.sds, sd_limits(fit, c, 0.05)[0], strict=False)
     }
     index = pd.MultiIndex.from_tuples(rows, names=["grouping", "term"])
     return pd.DataFrame(rows.values(), index, ["sd", "ci_lower", "ci_upper"])
@@ -213,20 +201,18 @@ def icc(self: "ShareResults") -> float:
     return float(shares[1] / shares[1:].sum())
 
 
-def spread_tables(fit: Fit, alpha: float) -> tuple[list[Grid], list[str]]:
+def sd_tables(fit: Fit, alpha: float) -> tuple[list[Grid], list[str]]:
     """A table for each random term, and a note on each that is on the boundary."""
     tables, notes, spec = [], [], fit.regression.spec
     for component, term in zip(fit.layout.components, spec.random, strict=True):
-        values, on_boundary = spread_limits(fit, component, alpha)
-        labels = [f"sd[{v}]" for v in component.spreads]
+        values, on_boundary = sd_limits(fit, component, alpha)
+        labels = [f"sd[{v}]" for v in component.sds]
         labels += [f"corr[{v}]" for v in component.pairs]
         labels = ["sd"] if labels == ["sd[Intercept]"] else labels
         kind = "intercepts" if spec.designs[term.key].is_constant else "effects"
         title = f"{term.section} {kind} by {term.grouping}".removeprefix("mean ")
-        n_sds = len(component.spreads)
+        n_sds = len(component.sds)
         sd, pairs = values[:n_sds, 0], values[n_sds:]
-        # At a correlation of ±1, the interval on its atanh shrinks to that point.
-        pairs[on_boundary & (abs(pairs[:, 0]) > _PERFECT), 1:] = -1, 1
         # What does not vary has no correlation.
         shown = np.append(sd >= 0, np.outer(sd, sd)[np.tril_indices(len(sd), -1)] > 0)
         each = zip(labels, values, shown, strict=False)
@@ -245,8 +231,8 @@ def _boundary(component: Component, sd: Array, correlations: Array) -> str:
     if not sd.any():
         return "the variance is 0: the groups differ no more than chance makes them"
     if not sd.all():
-        return f"the variance of {listing(np.array(component.spreads)[sd == 0])} is 0"
+        return f"the variance of {listing(np.array(component.sds)[sd == 0])} is 0"
     for pair, value in zip(component.pairs, correlations, strict=True):
-        if abs(value) > _PERFECT:
+        if abs(value) > PERFECT:
             return f"corr[{pair}] is {value:+.0f}: one is a multiple of the other"
     return "the covariance is singular: some combination of them has a variance of 0"

@@ -11,7 +11,8 @@ import pandas as pd
 from compreg._checks.messages import check_option, first_at
 from compreg._data.new_rows import NewRows, read_new, read_totals
 from compreg._data.source import Source
-from compreg._families.base import CONSTANT, Family, Predictors
+from compreg._families.base import Family
+from compreg._families.terms import CONSTANT, Predictors
 from compreg._fit.record import Fit
 from compreg._inference.predictors import Fitted, draw_shares, fitted_on
 from compreg._numerics import Array

@@ -13,7 +13,7 @@ from compreg._inference.reference import joint_test
 from compreg._numerics import Array
 from compreg._report import Facts, Grid, Pairs, Summary, number
 from compreg.results.estimates import coefficient_table
-from compreg.results.random_effects import icc, spread_tables
+from compreg.results.random_effects import icc, sd_tables
 from compreg.results.tables import (
     in_blocks,
     notes_on_coefficients,
@@ -84,10 +84,10 @@ def summary(
     table[infinite, 1:3] = np.nan
     coefficients = _coefficients(fit, names, xname is not None, table, alpha)
     terms, on_terms = term_tables(self)
-    spreads, on_boundary = spread_tables(fit, alpha)
+    sds, on_boundary = sd_tables(fit, alpha)
     if (cov := getattr(self, "cov_resid", None)) is not None:
         rows = [[str(label), number(np.sqrt(cov.loc[label, label]))] for label in cov]
-        spreads.append(Grid([["errors of the log-ratios", "std dev"], *rows]))
+        sds.append(Grid([["errors of the log-ratios", "std dev"], *rows]))
     notes = [] if self.converged else [_UNCONVERGED]
     notes += _notes_on_scales(fit, table, infinite, alpha)
     notes += notes_on_errors(fit, names, np.where(infinite, 0, table[:, 3]))
@@ -100,7 +100,7 @@ def summary(
             "share of the variance on the scale of the mean's link, and the "
             "conditional one adds the groups'."
         )
-    return Summary([facts, coefficients, *terms, *spreads], notes)
+    return Summary([facts, coefficients, *terms, *sds], notes)
 
 
 def _coefficients(
@@ -150,12 +150,8 @@ def _facts_of_model(fit: Fit) -> Pairs:
             facts.append(("Reference part", reference))
     if fit.family.takes_counts or not spec.one_share:
         low, high = (f"{value:.6g}" for value in spec.sum_range)
-        facts.append(
-            (
-                "Totals" if fit.family.takes_counts else "Row sums",
-                low if low == high else f"{low} to {high}",
-            )
-        )
+        name = "Totals" if fit.family.takes_counts else "Row sums"
+        facts.append((name, low if low == high else f"{low} to {high}"))
     facts += [
         ("No. Observations", f"{spec.nobs:.10g}"),
         ("Rows dropped", str(spec.n_dropped)),
@@ -206,15 +202,14 @@ def _notes_on_scales(
     """Give each constant equation, such as a precision's, on its own scale."""
     notes = []
     if infinite.any():
-        law = "binomial" if fit.family.n_parts == 2 else "multinomial"
-        is_constant = (
-            fit.regression.spec.designs["precision"].is_constant
-            and fit.family.precision_slot
+        is_constant = fit.regression.spec.designs["precision"].is_constant
+        everywhere = is_constant and fit.family.has_precision_equation
+        where, which = (
+            ("", "") if everywhere else (" in some or all rows", " for those")
         )
         return [
-            f"Precision φ = ∞{'' if is_constant else ' in some or all rows'}: there is "
-            "no overdispersion, and the estimates and "
-            f"errors{'' if is_constant else ' for those'} are the {law} ones."
+            f"Precision φ = ∞{where}: there is no overdispersion, and the estimates "
+            f"and errors{which} are the {fit.family.limit_name} ones."
         ]
     for predictor in fit.layout.predictors:
         scale, design = fit.family.slots[predictor.equation].scale, predictor.design
@@ -245,9 +240,8 @@ def _notes_on_data(fit: Fit) -> list[str]:
     if not spec.one_share:
         if response_name(spec).endswith(" parts"):
             notes.append(f"The parts are {listing(spec.parts, 50)}.")
-        if not fit.family.takes_counts and not np.allclose(
-            spec.sum_range, 1, rtol=1e-9
-        ):
+        were_closed = np.allclose(spec.sum_range, 1, rtol=1e-9)
+        if not (were_closed or fit.family.takes_counts):
             notes.append("Each row was divided by its sum.")
     dropped = {"missing values": spec.n_missing, "a weight of 0": spec.n_weightless}
     for why, n in (dropped | spec.left_out).items():

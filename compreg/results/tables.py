@@ -56,10 +56,8 @@ def in_blocks(
 
 def notes_on_errors(fit: Fit, names: Sequence[str], pvalues: Array) -> list[str]:
     """Say where errors and tests come from, and why any of `names` has no test."""
-    notes, correction = (
-        [f"Standard errors {fit.errors.describe()}."],
-        correction_of(fit),
-    )
+    notes = [f"Standard errors {fit.errors.describe()}."]
+    correction = correction_of(fit)
     large_sample = "P-values and intervals are large-sample ones, since the"
     if not correction:
         if fit.regression.override:

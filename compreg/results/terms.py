@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from compreg._checks.messages import NotAvailableError, count, listing, show, suggestion
-from compreg._inference.absorbed import absorbed_effects, level_shares
+from compreg._inference.absorbed import absorbed_effects, level_places
 from compreg._inference.small_sample.fits import correction_of
 from compreg._inference.small_sample.incidental import HARMLESS
 from compreg._inference.smooths import smooth_test
@@ -67,8 +66,7 @@ def get_absorbed_effects(
     if factor is not None and factor not in names:
         raise ValueError(f"{show(factor)} is not absorbed. {suggestion(factor, names)}")
     at = names.index(factor or names[0])
-    edges = np.cumsum([0, *map(len, level_shares(fit))])
-    values = effects[edges[at] : edges[at + 1]].copy()
+    values = effects[level_places(fit)[at]].copy()
     levels = fit.regression.spec.groupings[names[at]].index[: len(values)]
     frame = pd.DataFrame(values, levels, [p.label for p in fit.layout.of_equation(0)])
     return frame[""].rename(names[at]) if fit.family.one_share else frame

@@ -11,13 +11,13 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from compreg._checks.messages import listing, show, suggestion
 from compreg._fit.record import Fit
+from compreg._inference.coefficients import gaps_from, hypothesis_test
 from compreg._inference.reference import (
     coefficient_law,
     df_inference,
     joint_test,
     wald_table,
 )
-from compreg._inference.small_sample.incidental import HARMLESS
 from compreg._inference.small_sample.laws import Law
 from compreg._inference.terms import term_test
 from compreg._numerics import Array
@@ -137,10 +137,7 @@ def t_test(
     law = coefficient_law(fit, matrix @ fit.slopes)
     found = TTests(law, effect=effect, sd=sd, df_denom=df_inference(fit), **given)
     if np.any(law.inflation):
-        # An estimate beyond its target may be there by inflation alone.
-        room = law.inflation * abs(target) - HARMLESS * sd * (1 + law.inflation)
-        ends = np.sort([target, target + np.sign(target) * np.maximum(room, 0)], axis=0)
-        found.pvalue = np.squeeze(law.pvalue((effect - effect.clip(*ends)) / sd))
+        found.pvalue = np.squeeze(law.pvalue(gaps_from(fit, matrix, target) / sd))
     return found
 
 
@@ -183,10 +180,10 @@ def wald_test(
     """
     fit = _as_asked(self._fit, cov_p, None)
     matrix, target = _read_constraints(fit, r_matrix)
-    gaps = matrix @ fit.params - target
-    test = joint_test(fit, gaps, matrix @ fit.slopes)
+    test = hypothesis_test(fit, matrix, target)
     statistic, df = test.statistic, df_constraints or test.df
     if invcov is not None:
+        gaps = matrix @ fit.params - target
         statistic = float(gaps @ np.asarray(invcov) @ gaps)
     if fit.use_t if use_f is None else use_f:
         found = ContrastResults(F=statistic / df, df_denom=df_inference(fit), df_num=df)
@@ -244,9 +241,7 @@ def wald_test_terms(
             raise ValueError(f"No term holds {text!r}. {suggestion(text, terms)}")
         tests.append((text, joint_test(fit, fit.params[at], fit.slopes[at])))
     for name, constraint in extra_constraints or ():
-        matrix, target = _read_constraints(fit, constraint)
-        gaps = matrix @ fit.params - target
-        tests.append((name, joint_test(fit, gaps, matrix @ fit.slopes)))
+        tests.append((name, hypothesis_test(fit, *_read_constraints(fit, constraint))))
     rows = [
         (t.statistic / t.df if fit.use_t else t.statistic, t.pvalue, t.df)
         for _, t in tests

@@ -12,9 +12,9 @@ from scipy.linalg import rq
 
 from compreg._data.sample import Sample, Specification
 from compreg._families.base import Family
+from compreg._fit.bases import design_bases
 from compreg._fit.cov_types import CovarianceType
 from compreg._fit.effects import Effects
-from compreg._fit.identification import design_bases
 from compreg._fit.likelihood import Estimate
 from compreg._fit.record import Fit, group_sizes, random_effects
 from compreg._fit.regression import Regression
@@ -54,7 +54,7 @@ def state(fit: Fit) -> State:
         "rounding": fit.theta - back @ coefficients,
         "covariance_root": forth @ fit.root,
         "inverse_information_root": forth @ inverse_root(estimate.information),
-        "residual_root": getattr(estimate.family, "root", None),
+        "residual_root": estimate.family.root,
         **to_state(estimate, _ESTIMATE),
         **to_state(fit, _FIT),
         "correction": corrections.state(correction, layout),
@@ -111,7 +111,7 @@ def read(regression: Regression, saved: State) -> Fit:
     """Undo `state`."""
     back, family = regression.layout.from_coefficients, regression.family
     if saved["residual_root"] is not None:
-        family = family.with_root(saved["residual_root"])  # type: ignore[attr-defined]
+        family = family.with_root(saved["residual_root"])
     rounding = saved["rounding"] if regression.sample else 0
     theta = back @ saved["coefficients"] + rounding
     inverse = cov_of(back @ saved["inverse_information_root"])

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from compreg._data.columns import EXACT_FLOATS, ColumnType, restore, type_of
-from compreg._data.compositions import ilr
 from compreg._data.formulas.libraries import (
     TRANSFORMS,
     Contrasts,
@@ -21,8 +20,8 @@ from compreg._data.formulas.libraries import (
     weighted_state,
 )
 from compreg._data.formulas.parsing import Piece
-from compreg._data.formulas.splines import smooth
 from compreg._data.formulas.syntax import Names, Rewritten, compiled, parse_code, run
+from compreg._data.formulas.terms import TERMS
 from compreg._numerics import Array
 
 Variables = Mapping[str, pd.Series]
@@ -48,10 +47,11 @@ class Trial:
         weights = self.frequency
         if remembers(function):
             state: Any = {}
-            if weights is not None and function is not ilr:
+            term = next((t for t in TERMS.values() if t.columns is function), None)
+            if weights is not None and (term is None or term.learns_from_values):
                 state = weighted_state(function, args, keywords, weights)
             self.weighted &= state is not None
-            self.rowwise &= function in (smooth, ilr) or is_known_rowwise(function)
+            self.rowwise &= term is not None or is_known_rowwise(function)
             self.memory[site] = state or {}
             return function(*args, _state=self.memory[site], **keywords)
         value = function(*args, **keywords)
@@ -201,7 +201,8 @@ class Expression:
 
     def _run(self, variables: Variables, integers_as: type | None, call: Any) -> Any:
         """Evaluate the code, with each of its calls made through `call`."""
-        names = TRANSFORMS | {"s": smooth, "ilr": ilr, "__call": call}
+        names = TRANSFORMS | {name: term.columns for name, term in TERMS.items()}
+        names["__call"] = call
         for slot, (text, is_variable) in self._code.slots.items():
             value = variables[text] if is_variable else self.context[text]
             if is_variable:

@@ -32,7 +32,8 @@ from compreg._data.formulas.rowwise import (
     is_rowwise,
     stay_apart,
 )
-from compreg._data.formulas.splines import LINE
+from compreg._data.formulas.terms import calls_smooth
+from compreg._data.formulas.terms.smooth import LINE
 from compreg._data.levels import mostly_numbers, read_levels, refuse_false_factor
 from compreg._numerics import Array
 
@@ -78,7 +79,7 @@ class Factor:
 
     @property
     def is_smooth(self) -> bool:
-        return self.text.startswith("s(") and self.names[:1] == [f"{self.text}[{LINE}]"]
+        return calls_smooth(self.text) and self.names[:1] == [f"{self.text}[{LINE}]"]
 
     def values(self, variables: Variables, index: pd.Index) -> Array:
         """Evaluate it on other rows, as columns × rows or as each row's level code."""

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from compreg._data.formulas.libraries import RawTerm, split_formula
+from compreg._data.formulas.terms import calls_smooth
 
 _QUOTED = re.compile(r"`[^`]*`|'[^']*'|\"[^\"]*\"")
 _CALL_OR_GROUP = re.compile(r"([\w\]]?)[({]([^(){}]*)[)}]")
-_BY = re.compile(r"s\((?P<before>.+?), *by *= *(?P<by>.+?)(?P<after>, *k *=.*)?\)")
+_BY = re.compile(r"(?P<before>.+?), *by *= *(?P<by>.+?)(?P<after>, *k *=.*)?\)")
 # formulaic takes a column named 1 for the intercept, so it goes by this name instead.
 _COLUMN_ONE = "__column_named_1"
 # formulaic would split the sections at a random term's bar, so a name stands in for it.
@@ -91,8 +92,8 @@ def _with_smooths_by(terms: list[Term], grouping: set[str]) -> list[Term]:
     """Write s(x, by=g) as s(x):C(g), and add g, since each smooth has a mean of 0."""
     written: list[Term] = []
     for term in terms:
-        found = len(term) == 1 and term[0].is_code and _BY.fullmatch(term[0].text)
-        if not found:
+        is_smooth = len(term) == 1 and term[0].is_code and calls_smooth(term[0].text)
+        if not (found := is_smooth and _BY.fullmatch(term[0].text)):
             written.append(term)
             continue
         name = found["by"]
@@ -101,7 +102,7 @@ def _with_smooths_by(terms: list[Term], grouping: set[str]) -> list[Term]:
         factor, bare = Piece(f"C({name})", True), Piece(name.strip("`"), False)
         if not {(factor,), (bare,)} & {*terms, *written} and bare.text not in grouping:
             written.append((factor,))
-        smooth = Piece(f"s({found['before']}{found['after'] or ''})", True)
+        smooth = Piece(f"{found['before']}{found['after'] or ''})", True)
         written.append((smooth, factor))
     return written
 

@@ -20,7 +20,7 @@ class Law:
 
     Once moved by `shift` and divided by `scale`, it is Student's on `df`. For a
     precision it also takes the shape of ln F(1 / `down`, 1 / `up`), and has a
-    `bend` if the link is a power. With `is_floored`, it is never tighter than
+    `curvature` if the link is a power. With `is_floored`, it is never tighter than
     normal. The estimate may be too large by the share `inflation`.
     """
 
@@ -29,7 +29,7 @@ class Law:
     shift: Values = 0.0
     up: Values = 0.0
     down: Values = 0.0
-    bend: Values = 0.0
+    curvature: Values = 0.0
     is_floored: bool = False
     inflation: Values = 0.0
 
@@ -43,7 +43,7 @@ class Law:
     def pvalue(self, statistic: Array) -> Array:
         """Two-sided; NaN where there is no test."""
         with np.errstate(all="ignore"):
-            c = self.bend
+            c = self.curvature
             z = np.where(c, -np.log1p(np.maximum(-c * statistic, -1)) / c, statistic)
             z, at, above, below, sd = self._skewed((z + self.shift) / self.scale)
             ratio = np.exp(z[at] * sd)
@@ -53,16 +53,16 @@ class Law:
         least = 2 * special.ndtr(-abs(statistic)) * (self.is_floored & ~at)
         return np.maximum(2 * special.stdtr(self.df, -abs(z)), least)
 
-    def reach(self, alpha: Values) -> tuple[Array, Array]:
+    def critical_values(self, alpha: Values) -> tuple[Array, Array]:
         """How many standard errors an interval reaches below, and above."""
         check_probability("alpha", alpha)
-        t, ends = student_reach(self.df, alpha), []
+        t, ends = student_critical(self.df, alpha), []
         for side in (-1, 1):
             z, at, above, below, sd = self._skewed(t)
             near = np.minimum(z[at], _FARTHEST)
             lower = special.fdtri(*(above, below)[::side], special.ndtr(-near))
             z[at] *= -np.log(lower) / sd / near
-            end, c = z * self.scale + side * self.shift, self.bend
+            end, c = z * self.scale + side * self.shift, self.curvature
             with np.errstate(all="ignore"):
                 end = np.where(c, side * np.expm1(side * c * end) / c, end)
             least = np.where(self.is_floored & ~at, -special.ndtri(alpha / 2), -np.inf)
@@ -70,7 +70,7 @@ class Law:
         return ends[0], ends[1]
 
 
-def student_reach(df: Values, alpha: Values) -> Array:
+def student_critical(df: Values, alpha: Values) -> Array:
     """Student's two-sided critical values; for many at once, by interpolation."""
     inverse = 1 / np.asarray(df, float)
     if np.ndim(alpha):
