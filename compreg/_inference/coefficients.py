@@ -12,6 +12,7 @@ from compreg._inference.reference import (
     joint_test,
     wald_table,
 )
+from compreg._inference.small_sample.fits import correction_of
 from compreg._inference.small_sample.incidental import HARMLESS
 from compreg._numerics import Array
 from compreg._numerics.roots import se_of
@@ -35,6 +36,15 @@ def unbounded(fit: Fit) -> Array:
     flat = axes[:, (abs(sizes) < 1e-5) & ((axes[at] ** 2).sum(axis=0) > 0.5)]
     along_flat = np.linalg.norm(fit.slopes @ flat, axis=1)
     return along_flat > 1e-3 * np.linalg.norm(fit.slopes, axis=1)
+
+
+def harmful_inflation(fit: Fit) -> float:
+    """The share by which the mean's coefficients are too large, if that matters."""
+    if not ((found := correction_of(fit)) and found.inflation):
+        return 0.0
+    mean = fit.layout.positions(0)
+    largest = np.nanmax(abs(fit.params[mean] / fit.se[mean]), initial=0)
+    return found.inflation if found.inflation * largest > 2 * HARMLESS else 0.0
 
 
 def gaps_from(fit: Fit, matrix: Array, target: Array) -> Array:

@@ -6,8 +6,7 @@ import pandas as pd
 
 from compreg._checks.messages import NotAvailableError, count, listing, show, suggestion
 from compreg._inference.absorbed import absorbed_effects, level_places
-from compreg._inference.small_sample.fits import correction_of
-from compreg._inference.small_sample.incidental import HARMLESS
+from compreg._inference.coefficients import harmful_inflation
 from compreg._inference.smooths import smooth_test
 from compreg._report import Grid
 
@@ -92,14 +91,12 @@ def term_tables(results: "ShareResults") -> tuple[list[Grid], list[str]]:
             n_used = len(factor.levels) - factor.n_left_out
             rows.append([name, str(n_used), str(factor.n_left_out)])
         grids.append(Grid(rows))
-        found, mean = correction_of(results._fit), results._fit.layout.positions(0)
-        largest = abs(results.tvalues.iloc[mean]).max()
-        if found and found.inflation * largest > 2 * HARMLESS:
-            notes.append(
-                "With so few rows to a level, the mean's coefficients are roughly "
-                f"{found.inflation:.0%} too large. Their intervals reach towards "
-                "0 to allow for that."
-            )
+    if inflation := harmful_inflation(results._fit):
+        notes.append(
+            "With so few rows to a level, the mean's coefficients are roughly "
+            f"{inflation:.0%} too large. Their intervals reach towards 0 to allow for "
+            "that."
+        )
     intercepts = ("Intercept", "const") if spec.absorbed else ()
     for section, design in spec.designs.items():
         if names := [v for v in design.dropped.values() if v not in intercepts]:

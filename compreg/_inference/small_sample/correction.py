@@ -138,8 +138,8 @@ class Correction:
 
     The precision's estimate needs a `shift`. What is then left of its `bias`, and the
     `excess` of its variance, set the skew and the tails of its law; `power` is its
-    link's. `method` is for the summary. Absorbed levels make the mean's coefficients
-    too large by the share `inflation`; within clusters, their error is hidden.
+    link's. `method` is for the summary. Fixed effects make the mean's coefficients
+    too large by the share `inflation`; absorbed within clusters, their error is hidden.
     """
 
     root: Array

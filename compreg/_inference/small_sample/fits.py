@@ -32,11 +32,10 @@ def correction_of(fit: Fit) -> Correction | None:
                 found = _worked_out(fit)
         except np.linalg.LinAlgError:
             found = None
-        if found and fit.regression.absorbed:
+        if found:
             pairs = product(fit.regression.absorbed, fit.errors.clusters)
             hidden = any(is_nested(block.codes, codes) for block, codes in pairs)
-            inflation = relative_bias(fit.likelihood, fit.theta)
-            found = replace(found, inflation=inflation, hides_levels=hidden)
+            found = replace(found, inflation=relative_bias(fit), hides_levels=hidden)
         fit.memo["correction"] = found
     return fit.memo["correction"]
 

@@ -1,12 +1,12 @@
-"""Absorbed levels of few rows make the mean's coefficients too large.
+"""Fixed effects of few rows each make the mean's coefficients too large.
 
-With T rows a level and a dispersion ρ = Var(y) / μ(1 - μ), the excess is about
-ρ / (T - 1) of the truth. For binary rows in pairs that is the known factor of 2.
+With T rows a level and a dispersion ρ = Var(y) / μ(1 - μ), the excess is about ρ / (T -
+1) of the truth. For binary rows in pairs that is the known factor of 2.
 """
 
 import numpy as np
 
-from compreg._fit.likelihood import Likelihood
+from compreg._fit.record import Fit
 from compreg._inference.small_sample.working import total
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
@@ -15,15 +15,26 @@ from compreg._numerics.logratios import close
 # A bias of so many standard errors costs an interval under 1% of its level.
 HARMLESS = 0.25
 
+# A factor with fewer levels adds a bias that does not grow against the error.
+_MANY_LEVELS = 20
 
-def relative_bias(likelihood: Likelihood, theta: Array) -> float:
-    """The mean's bias as a share of the truth; 0 without levels, or if normal."""
-    family, n = likelihood.family, total(likelihood, np.ones(1))
-    absorbed = total(likelihood, likelihood.absorbed_leverage())
-    leverage = absorbed / n / (family.n_parts - 1)
-    if family.has_normal_errors or not leverage:
+
+def _leverage(fit: Fit) -> float:
+    """The mean leverage of the absorbed levels, and of a large factor's dummies."""
+    likelihood, design = fit.likelihood, fit.regression.spec.designs["mean"]
+    used = total(likelihood, likelihood.absorbed_leverage()) / (fit.family.n_parts - 1)
+    for (_, members), span in zip(design.products, design.spans, strict=True):
+        are_factors = all(design.factors[at].levels for at, _ in members)
+        used += len(span) if are_factors and len(span) >= _MANY_LEVELS - 1 else 0
+    return used / total(likelihood, np.ones(1))
+
+
+def relative_bias(fit: Fit) -> float:
+    """The mean's bias as a share of the truth; 0 for normal errors, or after bias=."""
+    family, likelihood = fit.family, fit.likelihood
+    if family.has_normal_errors or fit.bias or not 0 < (leverage := _leverage(fit)) < 1:
         return 0.0
-    eta = likelihood.conditional_predictors(theta)
+    eta, n = likelihood.conditional_predictors(fit.theta), total(likelihood, np.ones(1))
 
     def pearson(rows: slice) -> Array:
         mean = family.mean([one[:, rows] for one in eta])
