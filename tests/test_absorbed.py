@@ -283,3 +283,23 @@ def test_rows_with_a_total_of_0_are_left_out_beside_an_absorbed_factor():
     )
     assert_allclose([fit.params, fit.bse], [without.params, without.bse])
     assert "5 rows dropped for a total of 0" in str(fit.summary())
+
+
+def test_dummies_and_wald_tests_allow_for_the_bias_of_short_panels():
+    data = short_panel(300, 2, 3, np.random.default_rng(0))
+    absorbed = BetaModel.from_formula("y ~ x", data, absorb="g").fit()
+    dummies = BetaModel.from_formula("y ~ x + C(g)", data).fit()
+    low, high = dummies.conf_int().loc["x"]
+    assert dummies.params["x"] - low > 1.5 * (high - dummies.params["x"])
+    assert_allclose([low, high], absorbed.conf_int().loc["x"], atol=0.005)
+    assert dummies.wald_test(f"x = {low}").pvalue == pytest.approx(0.05)
+    assert "reach towards 0" in " ".join(str(dummies.summary()).split())
+
+
+def test_pairs_of_rows_converge_to_the_fit_with_dummies():
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        data = short_panel(60, 2, 1, rng)
+        absorbed = BetaModel.from_formula("y ~ x", data, absorb="g").fit()
+        dummies = BetaModel.from_formula("y ~ x + C(g)", data).fit()
+        assert absorbed.llf == pytest.approx(dummies.llf)

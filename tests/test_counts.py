@@ -269,3 +269,9 @@ def test_separation_is_named_beside_a_random_term():
     model = BetaBinomialModel.from_formula("hits ~ g + (1 | site)", data, totals=9)
     with pytest.raises(ValueError, match="separation"):
         model.fit()
+
+
+def test_scipys_distribution_of_the_hits_can_draw():
+    fit = fitted("hits")
+    draws = fit.get_distribution().rvs((2000, len(FRAME)), random_state=0)
+    assert_allclose(draws.mean(axis=0) / FRAME.total, fit.fittedvalues, atol=0.02)

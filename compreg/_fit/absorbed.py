@@ -217,12 +217,13 @@ class AbsorbedLikelihood(Likelihood):
                 point = point._replace(theta=theta, effects=effects)
                 status = CONVERGED if is_concave else SINGULAR
                 break
-            if steps < 8:
-                # At first, a level that is far from its maximum is held back alone.
-                moves = [v.clip(-limit / 2, limit / 2) for v in moves]
-            if steps == maxiter or not (
-                found := self._search(point, step, moves, is_free)
-            ):
+            if steps == maxiter:
+                break
+            # At first, a level that is far from its maximum is held back alone. That
+            # may not lead uphill, as Newton's own direction does.
+            held = [v.clip(-limit / 2, limit / 2) for v in moves] if steps < 8 else None
+            found = held and self._search(point, step, held, is_free)
+            if not (found := found or self._search(point, step, moves, is_free)):
                 break
             point, step, is_concave = found
         outcome = point.theta, point.value, point.information, step, steps, status
