@@ -1,5 +1,6 @@
 """A finished result never changes, and a fit leaves the process as it found it."""
 
+import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -109,3 +110,14 @@ def test_every_joblib_backend_serves(backend, n_jobs):
     expected = work(1)
     with joblib.parallel_config(backend=backend):
         assert_allclose(work(n_jobs), expected)
+
+
+def test_a_function_keeps_its_attributes_as_they_were():
+    def power(z):
+        return z**power.exponent
+
+    power.exponent = 2
+    fit = BetaModel.from_formula("y ~ power(z)", FRAME).fit()
+    power.exponent = 3
+    expected = BetaModel.from_formula("y ~ I(z**2)", FRAME).fit().fittedvalues
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(FRAME), expected)

@@ -101,7 +101,7 @@ def _frozen_class(kind: type, seen: dict[int, Any]) -> type:
 
 
 def _frozen_function(function: FunctionType, seen: dict[int, Any]) -> FunctionType:
-    """A copy of a function, with copies of its globals, closure and defaults."""
+    """A function's copy, with its own globals, closure, defaults and attributes."""
     words, old_cells = words_in(function.__code__), function.__closure__ or ()
     names = {key: function.__globals__.get(key) for key in ("__name__", "__package__")}
     cells = tuple(CellType() for _ in old_cells)
@@ -126,4 +126,5 @@ def _frozen_function(function: FunctionType, seen: dict[int, Any]) -> FunctionTy
     twin.__defaults__ = tuple(map(own, function.__defaults__ or ()))
     keywords = function.__kwdefaults__ or {}
     twin.__kwdefaults__ = {key: own(value) for key, value in keywords.items()}
+    vars(twin).update({key: own(value) for key, value in vars(function).items()})
     return twin
