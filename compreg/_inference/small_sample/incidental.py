@@ -34,6 +34,13 @@ def relative_bias(fit: Fit) -> float:
     family, likelihood = fit.family, fit.likelihood
     if family.has_normal_errors or fit.bias or not 0 < (leverage := _leverage(fit)) < 1:
         return 0.0
+    # No sum of the coefficients has a z above `most`; a harmless bias needs no pass.
+    at = fit.layout.positions(0)
+    most = np.sqrt(
+        abs(fit.theta[at] @ fit.estimate.information[at, at] @ fit.theta[at])
+    )
+    if most * leverage / (1 - leverage) < HARMLESS / 2:
+        return 0.0
     eta, n = likelihood.conditional_predictors(fit.theta), total(likelihood, np.ones(1))
 
     def pearson(rows: slice) -> Array:
