@@ -11,8 +11,9 @@ from scipy.special import expit
 from statsmodels.genmod.families import Binomial
 
 import compreg
+from compreg._families.compound import Compound
 from tests.helpers import FRAME, differences
-from tests.new_families import MultinomialModel, SimplexModel
+from tests.new_families import MultinomialModel, PowerModel, SimplexModel
 from tests.test_matrix import DATA, OTHERS, WITH_ERRORS
 
 COUNTS = DATA.assign(rest=DATA.total - DATA.na)
@@ -23,7 +24,7 @@ TERMS = {
     "absorbed": ("x + g", {"absorb": "count"}),
 }
 NEED_MORE_OF_THE_LAW = {
-    *("residuals", "resid_pseudo", "quantiles", "simulate", "parametric", "bias"),
+    *("resid_pseudo", "simulate", "parametric", "bias"),
     *("test_residuals", "plot_qq", "plot_diagnostics"),
 }
 
@@ -82,19 +83,57 @@ def test_random_effects_of_a_new_family_are_integrated_out(model, response, logp
     assert_allclose(pickle.loads(pickle.dumps(fit)).predict(data), fit.predict())
 
 
+def over_groups(fit, x):
+    """The link's value at each node of a new group's effect, and the nodes' weights."""
+    v, (intercept, slope, log_sd) = np.linspace(-8, 8, 401), fit.params
+    eta = intercept + slope * np.asarray(x) + np.exp(log_sd) * v[:, None]
+    return expit(eta), stats.norm.pdf(v) / stats.norm.pdf(v).sum()
+
+
+def test_counts_in_a_new_group_have_their_own_rows_totals():
+    data = FRAME.eval("rest = total - na")
+    fit = MultinomialModel.from_formula("na + rest ~ x + (1 | site)", data).fit()
+    (p, weights), m = over_groups(fit, data.x), data.total.to_numpy()
+    variance = weights @ (p * (1 - p) / m + p**2) - (weights @ p) ** 2
+    assert_allclose(fit.predict(data, "var", random="averaged")["na"], variance, 1e-6)
+    cdf = np.array([weights @ stats.binom.cdf(k, m, p) for k in range(m.max() + 1)])
+    found = fit.predict(data, "quantile", q=0.9, random="averaged")["na"]
+    assert (found == (cdf < 0.9).sum(axis=0) / m).all()
+    with pytest.raises(compreg.NotAvailableError, match="chance of a zero"):
+        fit.predict(which="zero")
+
+
+def test_a_mean_that_is_not_the_links_value_reaches_groups_and_margins():
+    rng = np.random.default_rng(0)
+    median = expit(0.5 * FRAME.x - 1 + rng.normal(size=30)[FRAME.site])
+    data = FRAME.assign(y=rng.random(len(FRAME)) ** -np.log2(median))
+    fit = PowerModel.from_formula("y ~ x + (1 | site)", data).fit()
+
+    def mean(x):
+        medians, weights = over_groups(fit, x)
+        return weights @ (1 / (1 - np.log2(medians)))
+
+    assert_allclose(fit.predict(random="averaged"), mean(data.x), 1e-6)
+    slope = (mean(data.x + 1e-4) - mean(data.x - 1e-4)).mean() / 2e-4
+    assert_allclose(fit.get_margeff().margeff, slope, 1e-5)
+    assert "describe the median; predict and get_margeff give" in fit._fit.family.note
+    family, eta = fit._fit.family, [np.linspace(-2, 2, 5)[None]]
+    assert_allclose(Compound(family).mean(eta), family.mean(eta))
+
+
 @pytest.mark.parametrize("term", TERMS)
 @pytest.mark.parametrize(
     ("model", "response", "lacks"),
     [
-        (SimplexModel, "y", "plot_ternary"),
-        (MultinomialModel, "na + nb + nc", "precision"),
+        (SimplexModel, "y", {"plot_ternary", "residuals", "quantiles"}),
+        (MultinomialModel, "na + nb + nc", {"precision"}),
     ],
 )
 def test_each_method_works_with_each_term_or_refuses(model, response, lacks, term):
     terms, keywords = TERMS[term]
     fit = model.from_formula(f"{response} ~ {terms}", DATA, **keywords).fit()
     methods = WITH_ERRORS | OTHERS | {"criteria": lambda fit: [fit.aic, fit.prsquared]}
-    refused = NEED_MORE_OF_THE_LAW | {lacks} | ({"compare"} if keywords else set())
+    refused = NEED_MORE_OF_THE_LAW | lacks | ({"compare"} if keywords else set())
     for what, method in methods.items():
         if what in refused:
             with pytest.raises(compreg.NotAvailableError):

@@ -9,9 +9,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 from compreg import BetaModel, DirichletModel
-from compreg._data.formulas.libraries import stateful
 from compreg._data.formulas.terms import TERMS, TermFunction
-from compreg._data.formulas.terms.smooth import LINE
 from tests.helpers import FRAME
 
 RNG = np.random.default_rng(1)
@@ -19,11 +17,10 @@ MEAN = expit(abs(FRAME.x) - 1)
 DATA = FRAME.assign(v=RNG.beta(30 * MEAN, 30 * (1 - MEAN)))
 
 
-@stateful
 def broken_line(x, *, _state):
     """A broken line, whose changes of slope are penalised."""
     knots = _state.setdefault("knots", np.quantile(x, np.linspace(0, 1, 11)[1:-1]))
-    return {LINE: x} | {j: np.maximum(x - k, 0) for j, k in enumerate(knots, 1)}
+    return [x, *(np.maximum(x - knot, 0) for knot in knots)]
 
 
 @pytest.fixture(autouse=True)

@@ -87,9 +87,13 @@ class Averaged(Compound):
             flat.append(np.broadcast_to(moved, shape).reshape(len(moved), -1))
         return flat
 
+    def _inner_on(self, rows: slice) -> Family:
+        """The inner family, for just these rows."""
+        return self.inner
+
     def _average(
         self,
-        function: Callable[[Predictors], Array],
+        function: Callable[[Family, Predictors], Array],
         eta: Predictors,
         slots: Sequence[int],
         times_shifts: bool = False,
@@ -101,7 +105,8 @@ class Averaged(Compound):
         shifts, weights = self._shifts(eta, slots, self._mean_nodes)
         found = []
         for rows in row_blocks(eta[0].shape[1], len(weights) * self.inner.cost):
-            values = function(self._at_nodes(eta, shifts, len(weights), rows))
+            at_nodes = self._at_nodes(eta, shifts, len(weights), rows)
+            values = function(self._inner_on(rows), at_nodes)
             values = values.reshape(*values.shape[:-1], len(weights), -1)
             average = weights @ values
             if times_shifts:
@@ -112,7 +117,7 @@ class Averaged(Compound):
 
     def _shifts_alike(self, eta: Predictors) -> bool:
         """Whether the mean is a softmax, and every row shifts alike."""
-        if self.inner.mean_slots != (0,) or self.embedding is None:
+        if not self.inner.is_softmax:
             return False
         return [root.shape[-1] for root in self._roots(eta, (0,)).values()] == [1]
 
@@ -124,7 +129,7 @@ class Averaged(Compound):
     def mean(self, eta: Predictors) -> Array:
         if self._shifts_alike(eta):
             return self._moments(eta, "mean")
-        return self._average(self.inner.mean, eta, self.inner.mean_slots)
+        return self._average(lambda law, v: law.mean(v), eta, self.inner.mean_slots)
 
     def _softmax_derivatives(self, eta: Predictors) -> tuple[Array, Array]:
         """The mean's average first and second derivatives: parts × a (× a) × rows."""
@@ -145,8 +150,7 @@ class Averaged(Compound):
         parameter moves Σ there.
         """
         slots = self.inner.mean_slots
-        jacobian = self.inner.mean_jacobian
-        found = self._average(lambda node: jacobian(node)[1], eta, slots, True)
+        found = self._average(lambda law, v: law.mean_jacobian(v)[1], eta, slots, True)
         first, moments = found[0], iter(found[1:])
         second = np.zeros((len(first), first.shape[1], *first.shape[1:]))
         for e, root in self._roots(eta, slots).items():
@@ -181,23 +185,24 @@ class Averaged(Compound):
     def precision(self, eta: Predictors) -> Array:
         if self.precision_slot not in self._targets:
             return self.inner.precision(eta[: self._n_inner])
-        return self._average(self.inner.precision, eta, self.slots_for("precision"))
+        slots = self.slots_for("precision")
+        return self._average(lambda law, v: law.precision(v), eta, slots)
 
     def alpha(self, eta: Predictors) -> Array:
         raise self.lacks("Dirichlet parameters; pass each row's group")
 
     def variance(self, eta: Predictors) -> Array:
-        def square(node: Predictors) -> Array:
-            return self.inner.variance(node) + self.inner.mean(node) ** 2
+        def square(law: Family, node: Predictors) -> Array:
+            return law.variance(node) + law.mean(node) ** 2
 
         return self._average(square, eta, self._targets) - self.mean(eta) ** 2
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         if not self.has_point_masses:
-            return self.inner.boundary(eta)
+            return self.inner.zero_one_chances(eta)
         slots = self.inner.slots_for("zero")
         zero, one = self._average(
-            lambda v: np.array(self.inner.boundary(v)), eta, slots
+            lambda law, v: np.array(law.zero_one_chances(v)), eta, slots
         )
         return zero, one
 

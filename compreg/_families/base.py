@@ -1,6 +1,7 @@
 """What a family provides, and what follows from that for all of them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ from compreg._families.terms import (
 from compreg._numerics import Array
 from compreg._numerics.logratios import close, ilr_contrasts
 
-# `smooth(target, equation=0, weights=None)`, the least-squares fit on an equation's
+# `regress(target, equation=0, weights=None)`, the least-squares fit on an equation's
 # design; or `average(values)`, the weighted mean over rows, with that axis kept.
 RowOperator = Callable[..., Array]
 
@@ -40,8 +41,7 @@ class Family:
     name: str
     link_precision: PrecisionLink
 
-    # The equations that bear on the mean, the scatter and the chance of an exact value.
-    mean_slots: tuple[int, ...] = (0,)
+    # The equations that bear on the scatter, and on the chance of an exact value.
     precision_slot: int | None = None
     inflation_slot: int | None = None
 
@@ -51,7 +51,8 @@ class Family:
     takes_counts = False
 
     has_likelihood = True
-    # Where False, Want.EXPECTED gives only a positive definite stand-in.
+    # Where False, Want.EXPECTED gives a positive definite stand-in. Small-sample
+    # corrections use it too, so it should be near the truth; else see `working_terms`.
     has_expected_information = False
     # Whether an infinite precision is a valid estimate; and the law that it gives.
     allows_infinite_precision = False
@@ -164,7 +165,7 @@ class Family:
         return self.terms(data, eta, want)
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
         """Guesses at the predictors, the best of which starts the search.
 
@@ -278,21 +279,40 @@ class Family:
         return tuple(range(len(self.slots))) if slot is None else (slot,)
 
     @property
+    def has_link_mean(self) -> bool:
+        """Whether the mean is the link's value."""
+        return type(self).mean is Family.mean
+
+    @cached_property
+    def mean_slots(self) -> tuple[int, ...]:
+        """The equations that bear on the mean."""
+        return (0,) if self.has_link_mean else tuple(range(len(self.slots)))
+
+    @property
     def is_softmax(self) -> bool:
         """Whether the mean is softmax(embedding @ η)."""
-        return self.embedding is not None and type(self).mean is Family.mean
+        return self.embedding is not None and self.has_link_mean
 
     def mean(self, eta: Predictors) -> Array:
         return self.link(eta[0]).value
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
         """The mean, and its derivatives: parts × `mean_slots`' predictors × rows."""
-        shares = self.link(eta[0])
-        return shares.value, shares.value[:, None] * shares.gradients()
+        if self.has_link_mean:
+            shares = self.link(eta[0])
+            return shares.value, shares.value[:, None] * shares.gradients()
+        # By central differences, which are good to about 1e-10.
+        columns = []
+        for slot in self.mean_slots:
+            for k, row in enumerate(eta[slot]):
+                step = 5e-6 * (1 + abs(row))
+                up, down = (self.mean(shifted(eta, slot, k, h)) for h in (step, -step))
+                columns.append((up - down) / (2 * step))
+        return self.mean(eta), np.stack(columns, axis=1)
 
     def mean_variance(self, eta: Predictors, cov: Array) -> tuple[Array, Array]:
         """The mean, and its variance given that of the predictors of `mean_slots`."""
-        if type(self).mean is Family.mean:
+        if self.has_link_mean:
             shares = self.link(eta[0])
             return shares.value, shares.value**2 * shares.delta_terms(cov)[0]
         mean, jacobian = self.mean_jacobian(eta)
@@ -312,9 +332,9 @@ class Family:
 
         return Averaged(self, targets)
 
-    def error_variance(self, eta: Predictors) -> float:
+    def link_variance(self, eta: Predictors) -> float:
         """One row's variance: of its centred logs in all, or else of its link."""
-        raise self.lacks("variance")
+        raise self.lacks("variance on the link's scale")
 
     def error_cov(self, eta: Predictors) -> Array:
         raise self.lacks("covariance of normal errors")
@@ -356,8 +376,10 @@ class Family:
         """What a Pearson residual is scaled by."""
         return self.variance(eta)
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         """Each part's chance of being exactly 0, and of being exactly 1."""
+        if self.has_point_masses:
+            raise self.lacks("chance of a zero or a one")
         none = np.zeros((self.n_parts, eta[0].shape[-1]))
         return none, none
 
@@ -390,7 +412,7 @@ class Family:
         raise self.lacks("pseudo-residuals")
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
-        """A response for each row, encoded."""
+        """A response for each row, as `encode` gives it: log shares, or counts."""
         raise self.lacks("distribution to draw from")
 
     def simulate(self, eta: Predictors, rng: np.random.Generator) -> Array:
@@ -407,10 +429,12 @@ class Family:
     @property
     def note(self) -> str | None:
         """What the mean's coefficients describe, where that is not simply the mean."""
-        return self.coefficients_describe and (
-            f"The mean's coefficients describe the {self.coefficients_describe}; "
-            "predict and get_margeff include the exact values."
-        )
+        if self.coefficients_describe is None:
+            return None
+        note = f"The mean's coefficients describe the {self.coefficients_describe}; "
+        if self.has_point_masses:
+            return note + "predict and get_margeff include the exact values."
+        return note + "predict and get_margeff give the mean."
 
     def lacks(self, what: str) -> NotAvailableError:
         name = self.law_name(self.one_share)

@@ -1,5 +1,7 @@
 """The base of the families that are built around another."""
 
+from functools import cached_property
+
 from compreg._families.base import Family
 from compreg._families.terms import Predictors
 from compreg._numerics import Array
@@ -17,6 +19,30 @@ class Compound(Family):
         if hasattr(inner, "link_precision"):
             self.link_precision = inner.link_precision
 
+    @property
+    def _keeps_mean(self) -> bool:
+        return type(self).mean is Compound.mean
+
+    @property
+    def has_link_mean(self) -> bool:
+        return self._keeps_mean and self.inner.has_link_mean
+
+    @cached_property
+    def mean_slots(self) -> tuple[int, ...]:
+        return self.inner.mean_slots if self._keeps_mean else super().mean_slots
+
+    @property
+    def is_softmax(self) -> bool:
+        return self._keeps_mean and self.inner.is_softmax
+
+    def mean(self, eta: Predictors) -> Array:
+        return self.inner.mean(eta)
+
+    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
+        if self._keeps_mean:
+            return self.inner.mean_jacobian(eta)
+        return super().mean_jacobian(eta)
+
     def precision(self, eta: Predictors) -> Array:
         return self.inner.precision(eta)
 
@@ -29,5 +55,5 @@ class Compound(Family):
     def concentration(self, eta: Predictors) -> Array:
         return self.inner.concentration(eta)
 
-    def error_variance(self, eta: Predictors) -> float:
-        return self.inner.error_variance(eta)
+    def link_variance(self, eta: Predictors) -> float:
+        return self.inner.link_variance(eta)

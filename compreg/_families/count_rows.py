@@ -10,6 +10,7 @@ from compreg._checks.parts import check_counts
 from compreg._families.averaged import Averaged
 from compreg._families.base import Family
 from compreg._families.kernel import add_parts
+from compreg._families.mixtures import Level
 from compreg._families.terms import Predictors
 from compreg._numerics import Array
 
@@ -81,3 +82,12 @@ class AveragedCounts(CountFamily, Averaged):
 
     def row_totals(self, eta: Predictors) -> Array:
         return self.inner.row_totals(eta)
+
+    def _inner_on(self, rows: slice) -> Family:
+        totals = self.inner.totals
+        return self.inner.with_totals(None if totals is None else totals[rows])
+
+    def quantile(self, eta: Predictors, q: Level, count: int) -> Array:
+        """A search only comes near a jump, so its result is rounded to a count."""
+        totals = self.row_totals(eta)
+        return (super().quantile(eta, q, count) * totals).round() / totals

@@ -86,11 +86,11 @@ class DirichletMultinomial(CountFamily, Compound):
         return [by_mean, *(0 * other for other in eta[1:])]
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
         totals, logs = add_parts(data), log_closure(np.log(data + 0.5))
         weights = (totals / (totals + 30))[None]
-        mean = smooth(self.link.predictors(logs), weights=weights)
+        mean = regress(self.link.predictors(logs), weights=weights)
         mu = self.link(mean).value
         pearson = add_parts((data - totals * mu) ** 2 / mu) / totals
         # By moments, Pearson's ratio is 1 + (m - 1) / (1 + φ).
@@ -99,23 +99,10 @@ class DirichletMultinomial(CountFamily, Compound):
         log_phi = np.log(np.maximum(phi, 0.5))
         if self.link.upper_bound < np.inf:
             flat = np.log(average(np.exp(logs))) + 0 * logs
-            mean = np.concatenate([mean, smooth(self.link.predictors(flat))], axis=1)
+            mean = np.concatenate([mean, regress(self.link.predictors(flat))], axis=1)
         if self.has_precision_equation:
             return [mean, self.link_precision.predictor(log_phi)]
         return [self.link(mean).log + log_phi]
-
-    @property
-    def is_softmax(self) -> bool:
-        return self.inner.is_softmax
-
-    def mean(self, eta: Predictors) -> Array:
-        return self.inner.mean(eta)
-
-    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        return self.inner.mean_jacobian(eta)
-
-    def mean_variance(self, eta: Predictors, cov: Array) -> tuple[Array, Array]:
-        return self.inner.mean_variance(eta, cov)
 
     def variance(self, eta: Predictors) -> Array:
         mu = self.mean(eta)
@@ -126,7 +113,7 @@ class DirichletMultinomial(CountFamily, Compound):
         alpha = self.alpha(eta).clip(1e-300)
         return alpha, sum_of_others(alpha)
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         (a, b), totals = self._shapes(eta), self.row_totals(eta)
         return tails(0 * a, totals, a, b)[1], tails(0 * a, totals, b, a)[1]
 
@@ -170,7 +157,7 @@ class _InNewGroup(AveragedCounts):
         a, b = (v.reshape(len(weights), -1) for v in (each.a, each.b))
         return CountMixture(weights, self.row_totals(eta), a, b)
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         each = [self.marginal(eta, j) for j in range(self.n_parts)]
         ends = np.zeros(eta[0].shape[-1]), 1 - 0.5 / self.row_totals(eta)
         zero, below_one = (np.array([law.cdf(y) for law in each]) for y in ends)

@@ -134,23 +134,25 @@ class Dirichlet(Family):
         return [shares.vjp(by_log_alpha), (first * add_parts(by_log_alpha))[None]]
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
-        plain, y = smooth(self.link.predictors(data)), np.exp(data)
+        plain, y = regress(self.link.predictors(data)), np.exp(data)
         mean = plain
         if self.link.embedding is not None:
             # Logs are biased where α is small; a scoring step on the shares mends it.
             inverse = 1 / self.link(plain).value
             target = plain + self.link.predictors(y * inverse)
-            mean = smooth(target, weights=1 / add_parts(inverse))
+            mean = regress(target, weights=1 / add_parts(inverse))
         mu, divergence, phi = self._scatter(data, mean, average)
         misfit, ratio = phi * divergence / ((self.n_parts - 1) / 2), average(y / mu)
         # If the law has a mode and no row or part is wild, this guess needs no rival.
         tame = phi.min() > self.n_parts and misfit.max() < 50
         if tame and abs(ratio - 1).max() < 0.7 and not self.link_precision.power:
-            trend = smooth(misfit - 1, equation=1) if self.has_precision_equation else 0
+            trend = (
+                regress(misfit - 1, equation=1) if self.has_precision_equation else 0
+            )
             return [mean, np.log(phi) - np.tanh(trend)]
-        safe = safe_means(self.link, y, smooth, average)
+        safe = safe_means(self.link, y, regress, average)
         means = np.concatenate([mean, plain, safe], axis=1)
         phi = self._scatter(data, means, average)[2]
         return [means, self.link_precision.predictor(np.log(phi))]
@@ -172,7 +174,7 @@ class Dirichlet(Family):
         mu = self.shares(eta).value
         return mu * sum_of_others(mu) / (1 + self.precision(eta))
 
-    def error_variance(self, eta: Predictors) -> float:
+    def link_variance(self, eta: Predictors) -> float:
         of_logs = special.polygamma(1, self.alpha(eta)).sum()
         if self.embedding is not None:
             return float(of_logs * (1 - 1 / self.n_parts))

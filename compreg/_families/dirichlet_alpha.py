@@ -68,7 +68,7 @@ class DirichletAlpha(Dirichlet):
         return [log_alpha_bias(kernel, (variance, np.zeros(1)), (of_phi, bias))]
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
-        mean, log_phi = super().starts(data, smooth, average)
+        mean, log_phi = super().starts(data, regress, average)
         return [self.link(mean).log + log_phi]

@@ -30,7 +30,6 @@ class ExtendedBeta(Compound):
 
     name = "extended Beta"
     inner: Dirichlet
-    mean_slots = (0, 1, 2)
     has_point_masses = takes_exact_values = True
     last_limit = 5.0
     most_points = POINTS[-1]
@@ -114,12 +113,12 @@ class ExtendedBeta(Compound):
         return np.isfinite(data).sum(axis=0) / 2
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
         candidates = []
         for nu in (0.02, 0.1, 0.4):
             latent = np.log((np.exp(data) + nu) / (1 + 2 * nu))
-            means, precisions = self.inner.starts(latent, smooth, average)
+            means, precisions = self.inner.starts(latent, regress, average)
             mean, precision = means[:, :1], average(precisions[:, :1])
             candidates.append([mean, precision, np.full_like(precision, np.log(nu))])
         return [np.concatenate(each, axis=1) for each in zip(*candidates, strict=True)]
@@ -187,7 +186,7 @@ class ExtendedBeta(Compound):
         square = width * (width * second / (phi + 1) - 2 * u * first) + u * u * inside
         return np.tile(self.weights @ (square + below[1]) - mean**2, (2, 1))
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         zero = self.weights @ self._censored(eta)[1]
         return zero, zero[::-1]
 

@@ -37,15 +37,15 @@ class Fractional(Family):
         return Terms(value, scores, {(0, 0): shares.curvature(shares.value, None)})
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
-        return [safe_means(self.link, data, smooth, average)]
+        return [safe_means(self.link, data, regress, average)]
 
     def residual_variance(self, eta: Predictors) -> Array:
         mu = self.mean(eta)
         return mu * sum_of_others(mu)
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         raise self.lacks("chance of a zero or a one")
 
     def lacks(self, what: str) -> NotAvailableError:
@@ -56,10 +56,10 @@ class Fractional(Family):
 
 
 def safe_means(
-    link: Link, shares: Array, smooth: RowOperator, average: RowOperator
+    link: Link, shares: Array, regress: RowOperator, average: RowOperator
 ) -> Array:
     """Two guesses that no extreme share can spoil: from shrunken shares, and flat."""
     centre = average(shares)
     shrunk = np.log(0.9 * shares + 0.1 * centre)
     flat = np.broadcast_to(np.log(centre), shrunk.shape)
-    return smooth(link.predictors(np.concatenate([shrunk, flat], axis=1)))
+    return regress(link.predictors(np.concatenate([shrunk, flat], axis=1)))

@@ -104,7 +104,7 @@ class Inflated(Compound):
         return slopes
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
         present, y = np.isfinite(data), np.exp(data)
         rate = np.clip(average(~present[self.with_zeros]), 1e-9, 1 - 1e-9)
@@ -112,7 +112,7 @@ class Inflated(Compound):
         mixed = present & (present.sum(axis=0) > 1)
         usual = average(y * mixed) / average(mixed)
         filled = log_closure(np.where(mixed, data, np.log(usual)))
-        return [*self.inner.starts(filled, smooth, average), special.logit(rate)]
+        return [*self.inner.starts(filled, regress, average), special.logit(rate)]
 
     def _integrand(self, eta: Predictors) -> tuple[Array, Array, Array, Array]:
         """The pieces of E Y_j = ∫ μ_j r_j Π_k (1 - p_k + p_k e^(-t μ_k)) dt / P(any).
@@ -132,7 +132,7 @@ class Inflated(Compound):
 
     def mean(self, eta: Predictors) -> Array:
         if self.n_parts == 2:
-            zero, one = self.boundary(eta)
+            zero, one = self.zero_one_chances(eta)
             return one + (1 - zero - one) * self.inner.shares(eta).value
         _, mu, tilted, weights = self._integrand(eta)
         return mu[:, 0] * (tilted * weights).sum(axis=1)
@@ -143,7 +143,7 @@ class Inflated(Compound):
         _, log_present, log_any = self._chances(eta)
         present = np.exp(log_present)
         if self.n_parts == 2:
-            zero, one = self.boundary(eta)
+            zero, one = self.zero_one_chances(eta)
             inside, mean = 1 - zero - one, self.mean(eta)
             by_mean = (inside * shares.value)[:, None] * gradients
             by_odds = zero * (1 - np.eye(2)[:, :, None] - mean[:, None])
@@ -172,7 +172,7 @@ class Inflated(Compound):
         any_other = log_complement(no_other) - log_any
         return absent + any_other, present + any_other, present + no_other - log_any
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         zero, _, one = self._log_boundary(eta)
         return np.exp(zero), np.exp(one)
 

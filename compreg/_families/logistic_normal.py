@@ -14,7 +14,7 @@ from compreg._families.kernel import log_closure
 from compreg._families.links import Coordinate, Link
 from compreg._families.mixtures import LogitNormalMixture, Mixture
 from compreg._families.shares import Shares, SoftmaxShares
-from compreg._families.terms import CONSTANT, Predictors, Slot, Terms, Want, shifted
+from compreg._families.terms import CONSTANT, Predictors, Slot, Terms, Want
 from compreg._numerics import Array
 from compreg._numerics.logratios import softmax, softmax_moments
 from compreg._numerics.quadrature import normal_rule
@@ -190,8 +190,6 @@ class TrueMean(LogisticNormal):
     axes (I + A) axes', so that the delta method can allow for its error.
     """
 
-    mean_slots = (0, 1)
-
     def __init__(self, family: LogisticNormal) -> None:
         super().__init__(family.parts, family.link, family.root)
         self.entries = np.tril_indices(len(self.root))
@@ -203,12 +201,4 @@ class TrueMean(LogisticNormal):
         stretch[self.entries] += eta[1][:, 0]
         return self.moment(eta[0], "mean", self.axes @ np.linalg.cholesky(stretch))
 
-    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        """By central differences, good to about 1e-10."""
-        columns = []
-        for slot in self.mean_slots:
-            for k, row in enumerate(eta[slot]):
-                step = 5e-6 * (1 + abs(row))
-                up, down = (self.mean(shifted(eta, slot, k, h)) for h in (step, -step))
-                columns.append((up - down) / (2 * step))
-        return self.mean(eta), np.stack(columns, axis=1)
+    mean_jacobian = Family.mean_jacobian

@@ -23,35 +23,41 @@ Level = float | Array
 
 
 class Mixture(ABC):
+    """One share's law in each of `n_rows` rows.
+
+    A subclass gives `cdf_at_logit`; `end_chances` if it has point masses; and
+    `logit_cumulants`, from which a search for quantiles starts.
+    """
+
     n_rows: int
 
     @abstractmethod
-    def _cdf(self, logit: Array, rows: Array) -> Array:
+    def cdf_at_logit(self, logit: Array, rows: Array) -> Array:
         """P(Y ≤ y) in the given rows, for y inside (0, 1)."""
 
-    def _logit_moments(self) -> tuple[Array, Array, Array]:
+    def logit_cumulants(self) -> tuple[Array, Array, Array]:
         """Roughly, the first three cumulants of the logit inside (0, 1), by row."""
         raise NotImplementedError
 
-    def _inside(self) -> tuple[Array | float, Array | float]:
+    def end_chances(self) -> tuple[Array | float, Array | float]:
         """P(Y = 0) and P(Y < 1)."""
         return 0.0, 1.0
 
     def cdf(self, y: Array) -> Array:
         logit = np.clip(special.logit(np.clip(y, 0, 1)), *_LOGIT_RANGE)
-        inside = self._cdf(logit, np.arange(self.n_rows))
+        inside = self.cdf_at_logit(logit, np.arange(self.n_rows))
         return np.where(y < 0, 0, np.where(y >= 1, 1, inside))
 
     def ppf(self, q: Level) -> Array:
         """Each row's quantile, by a search on the nearly linear normal scale."""
-        (zero, below_one), moments = self._inside(), self._logit_moments()
+        (zero, below_one), moments = self.end_chances(), self.logit_cumulants()
         with np.errstate(all="ignore"):
             inner = (q - zero) / np.subtract(below_one, zero) + np.zeros(self.n_rows)
         rows = np.flatnonzero((inner > 0) & (inner < 1))
         target = np.broadcast_to(special.ndtri(q), self.n_rows)[rows]
 
         def gap(logit: Array, at: Array) -> Array:
-            cdf = np.clip(self._cdf(logit, rows[at]), 1e-300, 1 - 1e-16)
+            cdf = np.clip(self.cdf_at_logit(logit, rows[at]), 1e-300, 1 - 1e-16)
             return special.ndtri(cdf) - target[at]
 
         mean, variance, third = (v[rows] for v in moments)
@@ -96,7 +102,7 @@ class BetaMixture(Mixture):
     def n_rows(self) -> int:  # type: ignore[override]
         return self.a.shape[-1]
 
-    def _cdf(self, logit: Array, rows: Array) -> Array:
+    def cdf_at_logit(self, logit: Array, rows: Array) -> Array:
         y = special.expit(logit)
         if self.stretch is not None:
             u = pick(self.stretch, rows)
@@ -105,15 +111,15 @@ class BetaMixture(Mixture):
         cdf = (pick(self.weights, rows) * each).sum(axis=0)
         return cdf if self.at_zero is None else cdf + self.at_zero[rows]
 
-    def _inside(self) -> tuple[Array | float, Array | float]:
+    def end_chances(self) -> tuple[Array | float, Array | float]:
         if self.stretch is not None:
             rows = np.arange(self.n_rows)
-            low, high = (self._cdf(np.array(end), rows) for end in _LOGIT_RANGE)
+            low, high = (self.cdf_at_logit(np.array(end), rows) for end in _LOGIT_RANGE)
             return low, high
         zero = 0.0 if self.at_zero is None else self.at_zero
         return zero, zero + self.weights.sum(axis=0)
 
-    def _logit_moments(self) -> tuple[Array, Array, Array]:
+    def logit_cumulants(self) -> tuple[Array, Array, Array]:
         first, second = (1 / np.maximum(v - 0.4, v / 2) for v in (self.a, self.b))
         means = np.log(second / first)
         return _mixed_moments(self.weights, means, first + second, second**2 - first**2)
@@ -139,11 +145,11 @@ class LogitNormalMixture(Mixture):
     def n_rows(self) -> int:  # type: ignore[override]
         return self.centres.shape[-1]
 
-    def _cdf(self, logit: Array, rows: Array) -> Array:
+    def cdf_at_logit(self, logit: Array, rows: Array) -> Array:
         centres = self.centres if len(rows) == self.n_rows else self.centres[:, rows]
         return self.weights @ special.ndtr((logit - centres) / self.sd)
 
-    def _logit_moments(self) -> tuple[Array, Array, Array]:
+    def logit_cumulants(self) -> tuple[Array, Array, Array]:
         return _mixed_moments(self.weights, self.centres, self.sd**2, 0.0)
 
     def ppf(self, q: Level) -> Array:
@@ -163,21 +169,23 @@ class MixtureOverNodes(Mixture):
     def n_rows(self) -> int:  # type: ignore[override]
         return self.each.n_rows // len(self.weights)
 
-    def _cdf(self, logit: Array, rows: Array) -> Array:
+    def cdf_at_logit(self, logit: Array, rows: Array) -> Array:
         flat = np.arange(len(self.weights))[:, None] * self.n_rows + rows
         logit = np.broadcast_to(logit, flat.shape)
-        values = self.each._cdf(logit.ravel(), flat.ravel())
+        values = self.each.cdf_at_logit(logit.ravel(), flat.ravel())
         return self.weights @ values.reshape(flat.shape)
 
     def _by_node(self, values: Array | float) -> Array:
         return np.broadcast_to(values, self.each.n_rows).reshape(len(self.weights), -1)
 
-    def _inside(self) -> tuple[Array | float, Array | float]:
-        zero, below_one = (self.weights @ self._by_node(v) for v in self.each._inside())
+    def end_chances(self) -> tuple[Array | float, Array | float]:
+        zero, below_one = (
+            self.weights @ self._by_node(v) for v in self.each.end_chances()
+        )
         return zero, below_one
 
-    def _logit_moments(self) -> tuple[Array, Array, Array]:
-        each = map(self._by_node, self.each._logit_moments())
+    def logit_cumulants(self) -> tuple[Array, Array, Array]:
+        each = map(self._by_node, self.each.logit_cumulants())
         return _mixed_moments(self.weights, *each)
 
 
@@ -195,7 +203,7 @@ class CountMixture(Mixture):
         each = tails(count, self.totals[rows], self.a[:, rows], self.b[:, rows])
         return self.weights @ np.array(each)
 
-    def _cdf(self, logit: Array, rows: Array) -> Array:
+    def cdf_at_logit(self, logit: Array, rows: Array) -> Array:
         count = np.floor(special.expit(logit) * self.totals[rows] + 1e-9)
         return 1 - self._tails(count, rows)[2]
 
@@ -212,7 +220,7 @@ class CountMixture(Mixture):
     def cdf(self, y: Array) -> Array:
         known = np.flatnonzero(np.isfinite(self.totals * y))
         found = np.full(len(self.totals), np.nan)
-        found[known] = self._cdf(special.logit(y[known].clip(0, 1)), known)
+        found[known] = self.cdf_at_logit(special.logit(y[known].clip(0, 1)), known)
         return np.where(y < 0, 0, found)
 
     def ppf(self, q: Level) -> Array:

@@ -101,10 +101,10 @@ class NormalErrors(Compound):
         return [0 * cov[0], 2 * (slopes * half).sum(axis=1)]
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
         (i, j), ratios = self.entries, self.link.predictors(data)
-        mean = smooth(ratios)
+        mean = regress(ratios)
         entries = np.zeros((len(i), *mean.shape[1:-1], 1))
         entries[i == j] = np.log(average((ratios - mean) ** 2) + 1e-40) / 2
         return [mean, entries]
@@ -122,7 +122,7 @@ class NormalErrors(Compound):
     def error_cov(self, eta: Predictors) -> Array:
         return self.error_root(eta) @ self.error_root(eta).T
 
-    def error_variance(self, eta: Predictors) -> float:
+    def link_variance(self, eta: Predictors) -> float:
         return float(((self.inner.link.embedding @ self.error_root(eta)) ** 2).sum())
 
     def expectation(self, df: float) -> tuple[Family, Array]:
@@ -130,12 +130,6 @@ class NormalErrors(Compound):
 
     def averaged(self, targets: Sequence[int]) -> Family:
         return _InNewGroup(self, targets)
-
-    def mean(self, eta: Predictors) -> Array:
-        return self.inner.mean(eta)
-
-    def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        return self.inner.mean_jacobian(eta)
 
     def variance(self, eta: Predictors) -> Array:
         return self._law(eta).variance(eta)
@@ -186,5 +180,5 @@ class ExpectedShares(Averaged):
         return mean, jacobian
 
     def variance(self, eta: Predictors) -> Array:
-        square = self._average(lambda node: self.inner.mean(node) ** 2, eta, (0,))
+        square = self._average(lambda law, node: law.mean(node) ** 2, eta, (0,))
         return np.maximum(square - self.mean(eta) ** 2, 0)

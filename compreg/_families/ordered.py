@@ -77,9 +77,9 @@ class OrderedBeta(Compound):
         return Terms(value, scores, information)
 
     def starts(
-        self, data: Array, smooth: RowOperator, average: RowOperator
+        self, data: Array, regress: RowOperator, average: RowOperator
     ) -> Predictors:
-        mean, precision, odds = self._law.starts(data, smooth, average)
+        mean, precision, odds = self._law.starts(data, regress, average)
         return [mean, precision, average(mean) + self._signs(odds.ndim) * odds]
 
     def _inflated(self, eta: Predictors) -> Predictors:
@@ -88,17 +88,20 @@ class OrderedBeta(Compound):
         between = special.log_expit(-odds).sum(axis=0) + np.log(-np.expm1(-gap))
         return [eta[0], eta[1], special.log_expit(odds) - between]
 
-    def boundary(self, eta: Predictors) -> tuple[Array, Array]:
+    def zero_one_chances(self, eta: Predictors) -> tuple[Array, Array]:
         chances = np.zeros((2, eta[0].shape[-1]))
         chances[self._ends] = special.expit(self._log_odds(eta))
         return chances, chances[::-1]
 
     def mean(self, eta: Predictors) -> Array:
-        zero, one = self.boundary(eta)
+        zero, one = self.zero_one_chances(eta)
         return one + (1 - zero - one) * self.inner.mean(eta)
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        (zero, one), (inside, slope) = self.boundary(eta), self.inner.mean_jacobian(eta)
+        (zero, one), (inside, slope) = (
+            self.zero_one_chances(eta),
+            self.inner.mean_jacobian(eta),
+        )
         by_cut = -(zero * (1 - zero) * inside)[self._ends]
         by_mean = (1 - zero[0] - one[0]) * slope[0] - by_cut.sum(axis=0)
         first = np.vstack([by_mean, by_cut])

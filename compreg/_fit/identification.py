@@ -102,7 +102,7 @@ def _check_response(spec: Specification, sample: Sample, family: Family) -> None
             f"{empty} is always zero, so it has no share to model. Leave it out."
         )
     shared = _between(sample).any(axis=1)
-    if family.has_point_masses and not shared.all():
+    if family.precision_slot is not None and not shared.all():
         part = spec.parts[0 if spec.one_share else int(np.argmin(shared))]
         raise ValueError(
             f"The share of {part} is exactly 0 or 1 in every row, with no values "

@@ -24,17 +24,19 @@ def best_start(
     share = None if weights is None else weights / weights.mean(-1)[..., None]
     fits = [_LeastSquares(equation, share) for equation in system.equations]
 
-    def smooth(target: Array, equation: int = 0, weights: Array | None = None) -> Array:
+    def regress(
+        target: Array, equation: int = 0, weights: Array | None = None
+    ) -> Array:
         if weights is None:
-            return fits[equation].smooth(target)
+            return fits[equation].regress(target)
         both = weights[0] * (np.ones(n) if share is None else share)
-        return _LeastSquares(system.equations[equation], both).smooth(target)
+        return _LeastSquares(system.equations[equation], both).regress(target)
 
     def average(values: Array) -> Array:
         return (values if share is None else values * share).sum(-1, keepdims=True) / n
 
     with np.errstate(all="ignore"):
-        guesses = family.starts(data[:, None], smooth, average)
+        guesses = family.starts(data[:, None], regress, average)
         count = guesses[0].shape[1]
         theta = np.empty((count, batch, system.size))
         for fit, guess, at in zip(fits, guesses, system.slices, strict=True):
@@ -71,6 +73,6 @@ class _LeastSquares:
             return target * self._columns.mean(axis=1)
         return sum_over_rows(target, self._columns) / target.shape[-1]
 
-    def smooth(self, target: Array) -> Array:
+    def regress(self, target: Array) -> Array:
         fitted = self.coefficients(target) @ self._columns
         return fitted if self._offset is None else fitted + self._offset

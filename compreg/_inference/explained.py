@@ -33,5 +33,5 @@ def variance_shares(fit: Fit) -> Array | None:
             for loadings in by_part:
                 random += average((loadings.T @ block.design.columns(ALL)) ** 2).sum()
     fixed = average((to_logs @ (eta[0] - centre[0])) ** 2).sum()
-    variances = np.array([fixed, random, family.error_variance(centre)])
+    variances = np.array([fixed, random, family.link_variance(centre)])
     return variances / variances.sum()

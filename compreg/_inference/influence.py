@@ -42,12 +42,8 @@ def leverage(fit: Fit) -> Array:
 
 def is_classical(fit: Fit) -> bool:
     """Whether a row's influence follows from its leverage and its one residual."""
-    spec = fit.regression.spec
-    return (
-        spec.one_share
-        and fit.regression.has_expected_information
-        and not spec.groupings
-    )
+    has_weights = fit.regression.has_expected_information
+    return fit.family.one_share and has_weights and has_leverage(fit)
 
 
 def studentized_residuals(fit: Fit, hat: Array) -> Array:

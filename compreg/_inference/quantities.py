@@ -30,13 +30,13 @@ def chance_of(one: bool) -> Quantity:
     def quantity(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
         def slopes(e: int) -> Iterator[Array]:
             for k in range(len(eta[e])):
-                up = family.boundary(shifted(eta, e, k, _STEP))[one]
-                down = family.boundary(shifted(eta, e, k, -_STEP))[one]
+                up = family.zero_one_chances(shifted(eta, e, k, _STEP))[one]
+                down = family.zero_one_chances(shifted(eta, e, k, -_STEP))[one]
                 yield (up - down) / (2 * _STEP)
 
         used = (e for e, values in enumerate(eta) if not np.isnan(values).all())
         by_eta = {e: np.stack(list(slopes(e)), axis=1) for e in used}
-        return family.boundary(eta)[one], by_eta
+        return family.zero_one_chances(eta)[one], by_eta
 
     return quantity
 

@@ -39,7 +39,8 @@ _ENTRY = re.compile(r"^((\w+) : .*\n(?: .*\n)+)", re.MULTILINE)
 def completed_docstring(model: type) -> str:
     """The model's docstring with every keyword, in the order of its signature."""
     text = cleandoc(model.__doc__ or "")
-    own = _ENTRY.findall(text)
+    if not (own := _ENTRY.findall(text)):
+        return text
     entries = {name: entry for entry, name in _ENTRY.findall(_SHARED) + own}
     every = "".join(entries[name] for name in signature(model).parameters)
     return text.replace("".join(entry for entry, _ in own), every)

@@ -30,8 +30,8 @@ _QUANTITIES: dict[str, Callable[[Family, Predictors], Array]] = {
     "var": lambda family, eta: family.variance(eta),
     "linear": lambda family, eta: eta[0],
     "linear-precision": lambda family, eta: eta[1],
-    "zero": lambda family, eta: family.boundary(eta)[0],
-    "one": lambda family, eta: family.boundary(eta)[1],
+    "zero": lambda family, eta: family.zero_one_chances(eta)[0],
+    "one": lambda family, eta: family.zero_one_chances(eta)[1],
 }
 
 

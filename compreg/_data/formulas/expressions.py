@@ -21,7 +21,7 @@ from compreg._data.formulas.libraries import (
 )
 from compreg._data.formulas.parsing import Piece
 from compreg._data.formulas.syntax import Names, Rewritten, compiled, parse_code, run
-from compreg._data.formulas.terms import TERMS
+from compreg._data.formulas.terms import TERMS, TermFunction
 from compreg._numerics import Array
 
 Variables = Mapping[str, pd.Series]
@@ -45,13 +45,13 @@ class Trial:
     def call(self, site: int, function: Any, /, *args: Any, **keywords: Any) -> Any:
         """Make a call, and remember a transform's state or a summary's number."""
         weights = self.frequency
-        if remembers(function):
+        is_ours = isinstance(function, TermFunction)
+        if is_ours or remembers(function):
             state: Any = {}
-            term = next((t for t in TERMS.values() if t.columns is function), None)
-            if weights is not None and (term is None or term.learns_from_values):
+            if weights is not None and (not is_ours or function.learns_from_values):
                 state = weighted_state(function, args, keywords, weights)
             self.weighted &= state is not None
-            self.rowwise &= term is not None or is_known_rowwise(function)
+            self.rowwise &= is_ours or is_known_rowwise(function)
             self.memory[site] = state or {}
             return function(*args, _state=self.memory[site], **keywords)
         value = function(*args, **keywords)
@@ -149,7 +149,7 @@ class Expression:
 
     def _call(self, site: int, function: Any, /, *args: Any, **keywords: Any) -> Any:
         """Make a call on other rows, with what it learnt of the fitted ones."""
-        if remembers(function):
+        if isinstance(function, TermFunction) or remembers(function):
             return function(*args, _state=self.memory[site], **keywords)
         return self.memory[site] if site in self.memory else function(*args, **keywords)
 
@@ -201,8 +201,7 @@ class Expression:
 
     def _run(self, variables: Variables, integers_as: type | None, call: Any) -> Any:
         """Evaluate the code, with each of its calls made through `call`."""
-        names = TRANSFORMS | {name: term.columns for name, term in TERMS.items()}
-        names["__call"] = call
+        names = TRANSFORMS | TERMS | {"__call": call}
         for slot, (text, is_variable) in self._code.slots.items():
             value = variables[text] if is_variable else self.context[text]
             if is_variable:

@@ -32,8 +32,7 @@ from compreg._data.formulas.rowwise import (
     is_rowwise,
     stay_apart,
 )
-from compreg._data.formulas.terms import calls_smooth
-from compreg._data.formulas.terms.smooth import LINE
+from compreg._data.formulas.terms import LINE, calls_smooth
 from compreg._data.levels import mostly_numbers, read_levels, refuse_false_factor
 from compreg._numerics import Array
 

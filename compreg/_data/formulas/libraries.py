@@ -185,12 +185,6 @@ class Contrasts:
         return names, np.asarray(unwrap(coded))
 
 
-def stateful(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark one of our own transforms as one that `remembers`."""
-    vars(function)["__is_stateful_transform__"] = True
-    return function
-
-
 def remembers(function: Any) -> bool:
     """Whether a transform keeps what it learnt of the fitted rows, in `_state`."""
     return getattr(function, "__is_stateful_transform__", False)

@@ -1,24 +1,33 @@
-"""The functions that compreg adds to formulas: a file for each, and a line below.
-
-Each takes variables and a `_state`, which it fills from the fitted rows, and returns
-its columns by name.
-"""
+"""The functions that compreg adds to formulas: a file for each, and a line below."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from compreg._data.formulas.terms import ilr, smooth
+from compreg._numerics import Array
+
+LINE = "line"
 
 
-class TermFunction(NamedTuple):
-    """A smooth's first column is its `LINE`, and the rest pay a ridge penalty.
+@dataclass(frozen=True)
+class TermFunction:
+    """`columns` takes variables, and a `_state` that it fills from the fitted rows.
 
-    Where the state depends on the rows' values, it must allow for their weights.
+    It returns its columns by name; a smooth's come as columns × rows. The first of
+    those is free, and the rest pay a ridge penalty. Where the state depends on the
+    rows' values, it is learnt from copies of rows that have frequency weights.
     """
 
-    columns: Callable[..., dict[Any, Any]]
+    columns: Callable[..., Any]
     is_smooth: bool = False
     learns_from_values: bool = True
+
+    def __call__(self, *args: Any, **keywords: Any) -> dict[Any, Array]:
+        found = self.columns(*args, **keywords)
+        if not self.is_smooth:
+            return found
+        return dict(zip([LINE, *range(1, len(found))], found, strict=True))
 
 
 TERMS = {

@@ -7,7 +7,6 @@ import pandas as pd
 
 from compreg import simplex
 from compreg._checks.parts import ilr_names, sides_of
-from compreg._data.formulas.libraries import stateful
 from compreg._numerics import Array
 
 
@@ -19,7 +18,6 @@ def contrasts_of(parts: list[Any], basis: Any, by_name: bool = True) -> pd.DataF
     return pd.DataFrame(np.asarray(found), parts, getattr(found, "columns", names))
 
 
-@stateful
 def ilr(*parts: Any, basis: Any = None, _state: dict[str, Any]) -> dict[str, Array]:
     """The isometric log-ratios of some columns, named by what they contrast."""
     if not _state:

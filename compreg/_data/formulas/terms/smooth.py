@@ -11,15 +11,12 @@ from scipy.interpolate import CubicSpline
 from scipy.linalg import eigh
 
 from compreg._checks.messages import check_count
-from compreg._data.formulas.libraries import stateful
 from compreg._numerics import Array
 
-LINE = "line"
 _DEFAULT_SIZE, _LEAST_SIZE, _MOST_SIZE = 10, 4, 200
 
 
-@stateful
-def smooth(x: Any, k: Any = None, *, _state: dict[str, Array]) -> dict[Any, Array]:
+def smooth(x: Any, k: Any = None, *, _state: dict[str, Array]) -> Array:
     """The k - 1 columns of a smooth of `x`, which is straight beyond its knots."""
     if np.ndim(k):
         raise ValueError("A smooth has one variable; write s(x) + s(z), or s(x, by=g)")
@@ -28,8 +25,7 @@ def smooth(x: Any, k: Any = None, *, _state: dict[str, Array]) -> dict[Any, Arra
     x = np.asarray(x, dtype=float)
     if not _state:
         _state.update(_learn_basis(x, k))
-    columns = _natural(_state["knots"], _state["heights"], x).T
-    return dict(zip([LINE, *range(1, len(columns))], columns, strict=True))
+    return _natural(_state["knots"], _state["heights"], x).T
 
 
 def _natural(knots: Array, heights: Array, x: Array) -> Array:
