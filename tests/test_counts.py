@@ -275,3 +275,17 @@ def test_scipys_distribution_of_the_hits_can_draw():
     fit = fitted("hits")
     draws = fit.get_distribution().rvs((2000, len(FRAME)), random_state=0)
     assert_allclose(draws.mean(axis=0) / FRAME.total, fit.fittedvalues, atol=0.02)
+
+
+@pytest.mark.parametrize("precision", ["1", "wide"])
+def test_scipys_distribution_keeps_its_digits_at_an_infinite_precision(precision):
+    wide = (np.arange(40) >= 30) & (precision == "wide")
+    data = pd.DataFrame(
+        {"hits": 1500 + (5 + 300 * wide) * (-1) ** np.arange(40), "wide": wide}
+    )
+    fit = compreg.BetaBinomialModel.from_formula(
+        f"hits ~ 1 | {precision}", data, totals=5000
+    ).fit()
+    law, exact = fit.get_distribution(), stats.binom(5000, fit.fittedvalues[0])
+    assert_allclose(law.pmf(1550)[0], exact.pmf(1550), 1e-4)
+    assert law.ppf(0.975)[0] == exact.ppf(0.975)

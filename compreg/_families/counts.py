@@ -125,7 +125,12 @@ class DirichletMultinomial(CountFamily, Compound):
         (totals,) = over_rows(lambda family, eta: family.row_totals(eta)[None])
         # SciPy draws only from whole-number types, which cannot hold a missing row.
         totals = totals if np.isnan(totals).any() else totals.astype(np.int64)
-        return stats.betabinom(totals, *over_rows(DirichletMultinomial.alpha))
+        alpha = over_rows(DirichletMultinomial.alpha)
+        # Past this precision, SciPy's rounding would exceed all the overdispersion.
+        excess = add_parts(alpha) / (2e7 * np.sqrt(np.maximum(totals, 1)))
+        if not (excess < 1).any():
+            return stats.binom(totals, alpha[0] / add_parts(alpha))
+        return stats.betabinom(totals, *(alpha / np.maximum(excess, 1)))
 
     def normal_scores(
         self, data: Array, eta: Predictors, count: int, uniform: Array | None

@@ -181,7 +181,8 @@ def get_distribution(self: "ShareResults", new: Any = None, **rows: Any) -> Any:
     -------
     scipy.stats.beta or Distribution
         SciPy's frozen distribution for a Beta model, and for the hits of a
-        beta-binomial one. Any other is of the shares.
+        beta-binomial one, which with no overdispersion is binomial. Any other is of the
+        shares.
 
     Examples
     --------
