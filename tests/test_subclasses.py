@@ -195,3 +195,10 @@ def test_influence_on_fitted_values_approximates_leaving_a_row_out():
     assert_allclose(
         found.d_fittedvalues_scaled, found.d_fittedvalues / fit.get_prediction().se
     )
+
+
+def test_statsmodels_own_fit_refuses_a_smooth_and_names_the_way():
+    model = BetaModel.from_formula("y ~ s(x, k=4)", FRAME)
+    with pytest.raises(compreg.NotAvailableError, match="Call the model's fit"):
+        GenericLikelihoodModel.fit(model, method="bfgs", disp=False)
+    assert_allclose(model.fit(method="bfgs").params, model.fit().params, atol=1e-5)

@@ -341,6 +341,11 @@ class ShareModel(AnalyticLikelihood):
     def _adopt(self, found: Any) -> Fit:
         """The fit where statsmodels' own `fit` stopped."""
         regression, settings = self._regression, found.mle_settings
+        if regression.smooths:
+            raise NotAvailableError(
+                "statsmodels' own fit cannot penalise a smooth. Call the model's fit, "
+                "which takes the same method=."
+            )
         errors = choose_errors(regression, settings["cov_type"], settings["cov_kwds"])
         theta = regression.layout.to_theta(found.params)
         steps = found.mle_retvals.get("iterations", 0)
