@@ -303,3 +303,20 @@ def test_pairs_of_rows_converge_to_the_fit_with_dummies():
         absorbed = BetaModel.from_formula("y ~ x", data, absorb="g").fit()
         dummies = BetaModel.from_formula("y ~ x + C(g)", data).fit()
         assert absorbed.llf == pytest.approx(dummies.llf)
+
+
+def test_every_form_of_a_coefficient_allows_for_that_bias_alike():
+    rng = np.random.default_rng(0)
+    data = short_panel(300, 2, 3, rng).assign(z=rng.normal(size=600))
+    fit = BetaModel.from_formula("y ~ x + z", data, absorb="g").fit()
+    low, high = fit.conf_int().loc["x"]
+    assert_allclose(fit.get_nlfun(lambda b: b["x"]).conf_int(), [[low, high]])
+    assert fit.get_nlfun(lambda b: b["x"] - low).pvalues.item() == pytest.approx(0.05)
+    means = fit.get_means("x", at={"x": [0, 1]}, scale="link")
+    assert_allclose(means.contrast("control").conf_int(), [[low, high]], 1e-6)
+    one, other = "x = 0.45, z = 0.05", "x + z = 0.5, x - z = 0.4"
+    assert fit.wald_test(one).pvalue == pytest.approx(fit.wald_test(other).pvalue)
+    plain = fit.model.fit(small_sample=False).wald_test(one)
+    assert fit.wald_test(one).pvalue > 5 * plain.pvalue
+    arrays = BetaModel(data.y, np.c_[data.x, data.z, np.eye(300)[data.g]]).fit()
+    assert_allclose(arrays.conf_int().iloc[0], [low, high], atol=0.005)

@@ -10,12 +10,12 @@ from compreg._inference.reference import (
     coefficient_law,
     inflation_of,
     joint_test,
+    overshoot_of,
+    wald_statistic,
     wald_table,
 )
-from compreg._inference.small_sample.fits import correction_of
-from compreg._inference.small_sample.incidental import HARMLESS
+from compreg._inference.small_sample.laws import HARMLESS
 from compreg._numerics import Array
-from compreg._numerics.roots import se_of
 
 
 def coefficient_table(fit: Fit, alpha: float) -> tuple[Array, Array]:
@@ -40,27 +40,29 @@ def unbounded(fit: Fit) -> Array:
 
 def harmful_inflation(fit: Fit) -> float:
     """The share by which the mean's coefficients are too large, if that matters."""
-    if not ((found := correction_of(fit)) and found.inflation):
+    if not (inflation := inflation_of(fit)):
         return 0.0
     mean = fit.layout.positions(0)
     largest = np.nanmax(abs(fit.params[mean] / fit.se[mean]), initial=0)
-    return found.inflation if found.inflation * largest > 2 * HARMLESS else 0.0
+    return inflation if inflation * largest > 2 * HARMLESS else 0.0
 
 
-def gaps_from(fit: Fit, matrix: Array, target: Array) -> Array:
-    """How far R b is from its `target`, less what inflation alone could explain."""
-    effect, gradients = matrix @ fit.params, matrix @ fit.slopes
-    inflation = inflation_of(fit, gradients)
-    harmless = HARMLESS * se_of(gradients @ fit.root) * (1 + inflation)
-    room = np.fmax(inflation * abs(target) - harmless, 0)
-    ends = np.sort([target, target + np.sign(target) * room], axis=0)
-    return effect - effect.clip(*ends)
+def hypothesis_test(fit: Fit, gaps: Array, gradients: Array) -> JointTest:
+    """`joint_test` for sums of the coefficients. Its p-value allows for inflation."""
+    test, root = joint_test(fit, gaps, gradients), gradients @ fit.root
+    if not inflation_of(fit) or not test.statistic > 0:
+        return test
 
+    def square(values: Array) -> float:
+        return wald_statistic(values, root)[0]
 
-def hypothesis_test(fit: Fit, matrix: Array, target: Array) -> JointTest:
-    """Wald's test that R b = `target`. Only its p-value allows for inflation."""
-    gaps, gradients = matrix @ fit.params - target, matrix @ fit.slopes
-    test, left = joint_test(fit, gaps, gradients), gaps_from(fit, matrix, target)
-    if np.array_equal(left, gaps):
+    # Take out the part of the overshoot that best explains the gaps, if it is harmful.
+    over = overshoot_of(fit, gradients)
+    if not (size := square(over)) > HARMLESS**2:
+        return test
+    best = (square(gaps + over) - square(gaps - over)) / (4 * size)
+    left = gaps - over * np.clip(best, 0, 1 - HARMLESS / np.sqrt(size))
+    left *= 1 + inflation_of(fit)
+    if square(left) >= test.statistic:
         return test
     return replace(test, pvalue=joint_test(fit, left, gradients).pvalue)

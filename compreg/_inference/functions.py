@@ -7,7 +7,7 @@ import numpy as np
 
 from compreg._fit.custom import central_differences
 from compreg._fit.record import Fit
-from compreg._inference.reference import law_of
+from compreg._inference.reference import coefficient_law
 from compreg._inference.small_sample.laws import Law
 from compreg._numerics import Array
 from compreg._numerics.roots import inverse_root, se_of
@@ -19,7 +19,7 @@ def delta_method(fit: Fit, function: Callable[[Array], Array]) -> tuple[Array, L
     """The gradients of a function of θ, as values × θ, and the law of its values."""
     steps = _STEP * inverse_root(fit.estimate.information).real
     gradients = central_differences(function, fit.theta, steps)
-    law, se = law_of(fit, gradients), se_of(gradients @ fit.root)
+    law, se = coefficient_law(fit, gradients), se_of(gradients @ fit.root)
     # A precision's skew is known in θ, and the function's own curvature adds to it.
     curvature = np.zeros(len(se))
     for j in np.flatnonzero((np.add(law.up, law.down) > _LEAST_SKEW) & (se > 0)):

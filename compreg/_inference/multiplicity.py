@@ -118,8 +118,7 @@ def adjusted_table(
             table[at, 3], alphas[at] = _adjusted_block(
                 method, table[at, 3], root[at], df[at], alpha
             )
-    below, above = law.critical_values(alphas)
-    table[:, 4], table[:, 5] = values - below * se, values + above * se
+    table[:, 4:] = law.limits(values, se, alphas)
     return table
 
 

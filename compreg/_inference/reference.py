@@ -7,7 +7,6 @@ import numpy as np
 from compreg._fit.record import Fit
 from compreg._inference.small_sample.correction import Correction
 from compreg._inference.small_sample.fits import correction_of
-from compreg._inference.small_sample.incidental import toward_zero
 from compreg._inference.small_sample.laws import JointLaw, Law, f_pvalue
 from compreg._numerics import Array
 from compreg._numerics.roots import cov_of, root_of, se_of
@@ -79,27 +78,32 @@ def student_law(fit: Fit, ratio: Array, lost: Array, error: Array) -> Law:
     return Law(df, scale, is_floored=not fit.errors.is_sandwich)
 
 
-def inflation_of(fit: Fit, gradients: Array) -> Array | float:
-    """The share by which fixed effects may inflate each sum of the coefficients."""
-    if not ((found := correction_of(fit)) and found.inflation):
-        return 0.0
-    is_of_mean = ~gradients[:, fit.layout.positions(0).stop :].any(axis=1)
-    return found.inflation * is_of_mean
+def inflation_of(fit: Fit) -> float:
+    """The share by which fixed effects may inflate the mean's coefficients."""
+    found = correction_of(fit)
+    return found.inflation if found else 0.0
+
+
+def overshoot_of(fit: Fit, gradients: Array) -> Array:
+    """By how much that inflation moves each contrast."""
+    mean, inflation = fit.layout.positions(0), inflation_of(fit)
+    return gradients[:, mean] @ fit.theta[mean] * inflation / (1 + inflation)
 
 
 def coefficient_law(fit: Fit, gradients: Array) -> Law:
-    """`law_of` for sums of the coefficients, which unlike margins may be inflated."""
-    return replace(law_of(fit, gradients), inflation=inflation_of(fit, gradients))
+    """`law_of` for functions of the coefficients, which unlike shares are inflated."""
+    law = law_of(fit, gradients)
+    if not (inflation := inflation_of(fit)):
+        return law
+    return replace(law, inflation=inflation, overshoot=overshoot_of(fit, gradients))
 
 
 def wald_table(values: Array, se: Array, law: Law, alpha: float) -> Array:
     """Rows of estimate, error, statistic, p-value and the two limits."""
-    below, above = law.critical_values(alpha)
     with np.errstate(all="ignore"):
         statistic = values / se
-        limits = np.column_stack([values - below * se, values + above * se])
-    limits = toward_zero(limits, se, law.inflation) if np.any(law.inflation) else limits
-    return np.column_stack([values, se, statistic, law.pvalue(statistic), limits])
+    tests = statistic, law.pvalue_of(values, se), law.limits(values, se, alpha)
+    return np.column_stack([values, se, *tests])
 
 
 def contrast_table(fit: Fit, values: Array, gradients: Array, alpha: float) -> Array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from compreg._checks.messages import text
+from compreg._inference.reference import coefficient_law
 from compreg._numerics import Array
 from compreg._report import Facts, Summary
 from compreg.results.reported import Derived
@@ -73,7 +74,8 @@ class Cells(NamedTuple):
 class CellEstimates(Derived):
     """An estimate for each of some `cells`, which prints a block at a time.
 
-    `estimates` are the values, root and gradients of `Derived`.
+    `estimates` are the values, root and gradients of `Derived`. Those that come from
+    the link's scale, `on_link`, share any bias of the coefficients.
     """
 
     def __init__(
@@ -82,10 +84,12 @@ class CellEstimates(Derived):
         cells: Cells,
         estimates: Sequence[Array],
         notes: Sequence[str],
+        on_link: bool = False,
     ) -> None:
-        self._cells = cells
+        self._cells, self._on_link = cells, on_link
         values, root, gradients = estimates
-        super().__init__(results, cells.names(), values, root, gradients, notes)
+        law = coefficient_law(results._fit, gradients) if on_link else None
+        super().__init__(results, cells.names(), values, root, gradients, notes, law)
 
     def _block_summary(
         self, title: str, facts: dict[str, str], texts: list[list[str]]

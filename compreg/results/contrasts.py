@@ -63,7 +63,7 @@ class Contrasts(CellEstimates):
                 f"P-values and intervals allow for the {size}contrasts of each "
                 f"block, by {_METHODS[adjust]}."
             )
-        super().__init__(means.results, cells, [values, *errors], notes)
+        super().__init__(means.results, cells, [values, *errors], notes, means._on_link)
         # Ratios are contrasted in logs, and only the table has them as ratios again.
         table, names = self._table(0.05), self.params.index
         self.params, self.bse = (pd.Series(column, names) for column in table.T[:2])

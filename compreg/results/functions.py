@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from compreg._inference.coefficients import hypothesis_test
 from compreg._inference.functions import delta_method
 from compreg._inference.nested import Test
-from compreg._inference.reference import joint_test
 from compreg._numerics import Array
 from compreg._report import Summary
 from compreg.results.labels import by_param
@@ -40,7 +40,7 @@ class NonlinearFunction(Derived):
 
     def wald_test(self, value: Any = 0) -> Test:
         """Test that all the values are `value`."""
-        test = joint_test(self.results._fit, self._values - value, self._gradients)
+        test = hypothesis_test(self.results._fit, self._values - value, self._gradients)
         return Test(test.statistic, test.pvalue, test.df)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

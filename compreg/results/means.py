@@ -49,9 +49,10 @@ class Means(CellEstimates):
         scale: str,
         estimates: Sequence[Array],
         notes: Sequence[str],
+        on_link: bool,
     ) -> None:
         self._scale = scale
-        super().__init__(results, cells, estimates, notes)
+        super().__init__(results, cells, estimates, notes, on_link)
 
     def _table(self, alpha: float) -> Array:
         table = super()._table(alpha)
@@ -108,7 +109,7 @@ class Means(CellEstimates):
         estimates = self._values, self._root, self._gradients
         ratios = ratio_of_means(to_parts[top] - to_parts[bottom], estimates, on_link)
         cells = cells._replace(series=[f"{family.parts[top]} / {family.parts[bottom]}"])
-        return Means(self.results, cells, "ratio", ratios, self._notes)
+        return Means(self.results, cells, "ratio", ratios, self._notes, on_link)
 
     def plot(self, alpha: float = 0.05, ax: Any = None) -> "Figure":
         """Plot the means with their intervals.
@@ -217,4 +218,4 @@ def get_means(
         notes.append("These are means over the population of groups.")
     if scale == "share" and which == "center":
         notes.append("These average the centre, not the mean.")
-    return Means(self, cells, scale, estimates, notes)
+    return Means(self, cells, scale, estimates, notes, scale == "link")

@@ -11,12 +11,11 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from compreg._checks.messages import listing, show, suggestion
 from compreg._fit.record import Fit
-from compreg._inference.coefficients import gaps_from, hypothesis_test
+from compreg._inference.coefficients import hypothesis_test
 from compreg._inference.reference import (
     coefficient_law,
     df_inference,
     joint_test,
-    wald_table,
 )
 from compreg._inference.small_sample.laws import Law
 from compreg._inference.terms import term_test
@@ -92,11 +91,11 @@ class TTests(_PrintsAsTable, ContrastResults):
 
     def __init__(self, law: Law, **given: Any) -> None:
         super().__init__(**given)
-        self._law, self.pvalue = law, np.squeeze(law.pvalue(self.statistic))
+        self._law = law
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """The two limits of each contrast."""
-        return wald_table(self.effect, self.sd, self._law, alpha)[:, 4:]
+        return self._law.limits(self.effect, self.sd, alpha)
 
 
 def t_test(
@@ -136,8 +135,7 @@ def t_test(
     given = {"t": statistic} if fit.use_t else normal
     law = coefficient_law(fit, matrix @ fit.slopes)
     found = TTests(law, effect=effect, sd=sd, df_denom=df_inference(fit), **given)
-    if np.any(law.inflation):
-        found.pvalue = np.squeeze(law.pvalue(gaps_from(fit, matrix, target) / sd))
+    found.pvalue = np.squeeze(law.pvalue_of(effect - target, sd))
     return found
 
 
@@ -180,10 +178,10 @@ def wald_test(
     """
     fit = _as_asked(self._fit, cov_p, None)
     matrix, target = _read_constraints(fit, r_matrix)
-    test = hypothesis_test(fit, matrix, target)
+    gaps = matrix @ fit.params - target
+    test = hypothesis_test(fit, gaps, matrix @ fit.slopes)
     statistic, df = test.statistic, df_constraints or test.df
     if invcov is not None:
-        gaps = matrix @ fit.params - target
         statistic = float(gaps @ np.asarray(invcov) @ gaps)
     if fit.use_t if use_f is None else use_f:
         found = ContrastResults(F=statistic / df, df_denom=df_inference(fit), df_num=df)
@@ -241,7 +239,9 @@ def wald_test_terms(
             raise ValueError(f"No term holds {text!r}. {suggestion(text, terms)}")
         tests.append((text, joint_test(fit, fit.params[at], fit.slopes[at])))
     for name, constraint in extra_constraints or ():
-        tests.append((name, hypothesis_test(fit, *_read_constraints(fit, constraint))))
+        matrix, target = _read_constraints(fit, constraint)
+        gaps = matrix @ fit.params - target
+        tests.append((name, hypothesis_test(fit, gaps, matrix @ fit.slopes)))
     rows = [
         (t.statistic / t.df if fit.use_t else t.statistic, t.pvalue, t.df)
         for _, t in tests

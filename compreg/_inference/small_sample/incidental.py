@@ -7,25 +7,24 @@ With T rows a level and a dispersion ρ = Var(y) / μ(1 - μ), the excess is abo
 import numpy as np
 
 from compreg._fit.record import Fit
+from compreg._inference.small_sample.laws import HARMLESS
 from compreg._inference.small_sample.working import total
 from compreg._numerics import Array
 from compreg._numerics.blocks import fill_rows
 from compreg._numerics.logratios import close
 
-# A bias of so many standard errors costs an interval under 1% of its level.
-HARMLESS = 0.25
-
-# A factor with fewer levels adds a bias that does not grow against the error.
-_MANY_LEVELS = 20
+# Fewer dummies add a bias that does not grow against the error.
+_MANY_DUMMIES = 20
 
 
 def _leverage(fit: Fit) -> float:
-    """The mean leverage of the absorbed levels, and of a large factor's dummies."""
-    likelihood, design = fit.likelihood, fit.regression.spec.designs["mean"]
+    """The mean leverage of the absorbed levels, and of any large set of dummies."""
+    likelihood, matrix = fit.likelihood, fit.regression.system.equations[0].matrix
     used = total(likelihood, likelihood.absorbed_leverage()) / (fit.family.n_parts - 1)
-    for (_, members), span in zip(design.products, design.spans, strict=True):
-        are_factors = all(design.factors[at].levels for at, _ in members)
-        used += len(span) if are_factors and len(span) >= _MANY_LEVELS - 1 else 0
+    if matrix.shape[1] >= _MANY_DUMMIES:
+        some = abs(matrix[:: 1 + len(matrix) // 1000])
+        dummies = ((some == 0) | (some == 1)).all(axis=0).sum()
+        used += dummies if dummies >= _MANY_DUMMIES else 0
     return used / total(likelihood, np.ones(1))
 
 
@@ -51,9 +50,3 @@ def relative_bias(fit: Fit) -> float:
     by_row = fill_rows(pearson, likelihood.system.n_rows, family.n_parts * family.cost)
     dispersion = min(total(likelihood, by_row) / n / (1 - leverage), 1)
     return dispersion * leverage / (1 - leverage)
-
-
-def toward_zero(limits: Array, se: Array, bias: Array | float) -> Array:
-    """Move the limit nearer 0, of rows × 2, by as much of the `bias` as is harmful."""
-    sizes = np.minimum(abs(limits), (abs(limits).T / (1 + bias) + HARMLESS * se).T)
-    return np.where(limits * [1, -1] > 0, np.copysign(sizes, limits), limits)

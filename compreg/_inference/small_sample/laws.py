@@ -21,7 +21,8 @@ class Law:
     Once moved by `shift` and divided by `scale`, it is Student's on `df`. For a
     precision it also takes the shape of ln F(1 / `down`, 1 / `up`), and has a
     `curvature` if the link is a power. With `is_floored`, it is never tighter than
-    normal. The estimate may be too large by the share `inflation`.
+    normal. Fixed effects may inflate the coefficients by the share `inflation`.
+    That moves the estimate by `overshoot`.
     """
 
     df: Values = np.inf
@@ -31,7 +32,8 @@ class Law:
     down: Values = 0.0
     curvature: Values = 0.0
     is_floored: bool = False
-    inflation: Values = 0.0
+    inflation: float = 0.0
+    overshoot: Values = 0.0
 
     def _skewed(self, values: Array) -> tuple[Array, ...]:
         """The values; which have the shape of ln F; and that law's two df and SD."""
@@ -68,6 +70,29 @@ class Law:
             least = np.where(self.is_floored & ~at, -special.ndtri(alpha / 2), -np.inf)
             ends.append(np.maximum(end, least))
         return ends[0], ends[1]
+
+    def pvalue_of(self, values: Array, se: Array) -> Array:
+        """The least level at which `limits` leave out 0."""
+        with np.errstate(all="ignore"):
+            if self.inflation:
+                sign, deflated = np.sign(values), values - self.overshoot
+                least = (sign * deflated + HARMLESS * se) * (1 + self.inflation)
+                values = sign * np.minimum(abs(values), least.clip(0))
+            return self.pvalue(values / se)
+
+    def limits(self, values: Array, se: Array, alpha: Values) -> Array:
+        """Each estimate's two limits, as contrasts × 2.
+
+        They also cover those of the deflated estimate, but for a harmless bias.
+        """
+        below, above = self.critical_values(alpha)
+        with np.errstate(all="ignore"):
+            low, high = values - below * se, values + above * se
+            if self.inflation:
+                centre, less = (values - self.overshoot), se / (1 + self.inflation)
+                low = np.minimum(low, centre - below * less + HARMLESS * se)
+                high = np.maximum(high, centre + above * less - HARMLESS * se)
+        return np.column_stack([low, high])
 
 
 def student_critical(df: Values, alpha: Values) -> Array:
@@ -157,3 +182,7 @@ def f_pvalue(statistic: Values, q: float, df: Values) -> Array:
     if np.ndim(df) or not np.isinf(df):
         return special.fdtrc(q, df, statistic)
     return special.chdtrc(q, statistic * q)
+
+
+# A bias of so many standard errors costs an interval under 1% of its level.
+HARMLESS = 0.25
