@@ -93,6 +93,8 @@ def over_groups(fit, x):
 def test_counts_in_a_new_group_have_their_own_rows_totals():
     data = FRAME.eval("rest = total - na")
     fit = MultinomialModel.from_formula("na + rest ~ x + (1 | site)", data).fit()
+    # Enough rows for several blocks.
+    data = data.sample(700, replace=True, random_state=0)
     (p, weights), m = over_groups(fit, data.x), data.total.to_numpy()
     variance = weights @ (p * (1 - p) / m + p**2) - (weights @ p) ** 2
     assert_allclose(fit.predict(data, "var", random="averaged")["na"], variance, 1e-6)
