@@ -99,7 +99,7 @@ def _read_sections(
     _, mean = read.get("mean", (source, None))
     columns: dict[str, dict[str, pd.Series]] = {}
     matrices: dict[str, Array] = {}
-    for section in sections + [t.key for t in spec.random if t.section in sections]:
+    for section in spec.keys_for(sections):
         found, matrix = read.get(section, (source, None))
         if len(found.index) != len(source.index):
             raise ValueError(

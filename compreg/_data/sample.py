@@ -100,6 +100,10 @@ class Specification:
             )
         return self.groupings[name]
 
+    def keys_for(self, sections: list[str]) -> list[str]:
+        """Some sections, and then the keys of their random terms' designs."""
+        return sections + [term.key for term in self.random if term.section in sections]
+
     def reference(self, chosen: Any) -> int:
         """The position of the part that the others are set against."""
         if not self.one_share:

@@ -17,6 +17,7 @@ from compreg._families.terms import (
     Terms,
     Want,
     shifted,
+    slopes_in,
 )
 from compreg._numerics import Array
 from compreg._numerics.logratios import close, ilr_contrasts
@@ -301,14 +302,10 @@ class Family:
         if self.has_link_mean:
             shares = self.link(eta[0])
             return shares.value, shares.value[:, None] * shares.gradients()
-        # By central differences, which are good to about 1e-10.
-        columns = []
-        for slot in self.mean_slots:
-            for k, row in enumerate(eta[slot]):
-                step = 5e-6 * (1 + abs(row))
-                up, down = (self.mean(shifted(eta, slot, k, h)) for h in (step, -step))
-                columns.append((up - down) / (2 * step))
-        return self.mean(eta), np.stack(columns, axis=1)
+        # With these steps, differences are good to about 1e-10.
+        steps = {e: 5e-6 * (1 + abs(eta[e])) for e in self.mean_slots}
+        slopes = [slopes_in(self.mean, eta, e, step) for e, step in steps.items()]
+        return self.mean(eta), np.concatenate(slopes, axis=1)
 
     def mean_variance(self, eta: Predictors, cov: Array) -> tuple[Array, Array]:
         """The mean, and its variance given that of the predictors of `mean_slots`."""
@@ -347,11 +344,14 @@ class Family:
         """The law for predictions, without the bias of what is estimated outside θ."""
         return self
 
-    def precision(self, eta: Predictors) -> Array:
-        """φ, by row."""
+    def log_precision(self, eta: Predictors) -> Array:
         if not self.has_precision_equation:
             raise self.lacks("precision")
-        return np.exp(self.link_precision.log(eta[1][0]))
+        return self.link_precision.log(eta[1][0])
+
+    def precision(self, eta: Predictors) -> Array:
+        """φ, by row."""
+        return np.exp(self.log_precision(eta))
 
     def precision_predictor(self, eta: Predictors) -> tuple[Array, dict[int, Array]]:
         """φ on its link's scale, 1 × rows; and by equation, its slopes in η."""

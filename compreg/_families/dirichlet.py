@@ -43,12 +43,6 @@ class Dirichlet(Family):
     def law_name(cls, one_share: bool) -> str:
         return "Beta" if one_share else "Dirichlet"
 
-    def log_precision(self, eta: Predictors) -> Array:
-        return self.link_precision.log(eta[1][0])
-
-    def precision(self, eta: Predictors) -> Array:
-        return np.exp(self.log_precision(eta))
-
     def shares(self, eta: Predictors) -> Shares:
         """μ and its derivatives."""
         return self.link(eta[0])

@@ -89,7 +89,7 @@ class Inflated(Compound):
         """The information has no block between the absences and the rest."""
         inner = tuple(e for e in slots if e != self.inflation_slot)
         k = sum(len(eta[e]) for e in inner)
-        slopes = [np.zeros((len(diagonal), data.shape[-1])) for diagonal in eta]
+        slopes = [np.zeros((len(one), data.shape[-1])) for one in eta]
         if inner:
             given = data, eta[:-1], cov[:k, :k], inner
             slopes[:-1] = self.inner.information_slope(*given)

@@ -98,10 +98,8 @@ class OrderedBeta(Compound):
         return one + (1 - zero - one) * self.inner.mean(eta)
 
     def mean_jacobian(self, eta: Predictors) -> tuple[Array, Array]:
-        (zero, one), (inside, slope) = (
-            self.zero_one_chances(eta),
-            self.inner.mean_jacobian(eta),
-        )
+        zero, one = self.zero_one_chances(eta)
+        inside, slope = self.inner.mean_jacobian(eta)
         by_cut = -(zero * (1 - zero) * inside)[self._ends]
         by_mean = (1 - zero[0] - one[0]) * slope[0] - by_cut.sum(axis=0)
         first = np.vstack([by_mean, by_cut])

@@ -1,6 +1,6 @@
 """What a family's equations take, and what its likelihood returns for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -90,3 +90,17 @@ def shifted(eta: Predictors, slot: int, k: int, step: Array | float) -> Predicto
     moved = eta[slot].copy()
     moved[k] += step
     return [*eta[:slot], moved, *eta[slot + 1 :]]
+
+
+def slopes_in(
+    function: Callable[[Predictors], Array],
+    eta: Predictors,
+    slot: int,
+    steps: Array | float,
+) -> Array:
+    """Central differences in one equation's predictors: values × predictors × rows."""
+    slopes = []
+    for k, step in enumerate(np.broadcast_to(steps, eta[slot].shape)):
+        up, down = (function(shifted(eta, slot, k, h)) for h in (step, -step))
+        slopes.append((up - down) / (2 * step))
+    return np.stack(slopes, axis=1)

@@ -309,7 +309,8 @@ class IntegratedLikelihood(Likelihood):
 
     def null_value(self, estimate: Estimate) -> float:
         """The search borrows the fit's curvature, which is slow to measure."""
-        null, n_random = self.null(), len(estimate.theta) - self.system.size
+        null = cast(IntegratedLikelihood, self.null())
+        n_random = len(estimate.theta) - self.system.size
         constants = (
             np.kron(np.eye(e.width), e.columns(ALL).mean(axis=1, keepdims=True))
             for e in self.system.equations
@@ -321,9 +322,6 @@ class IntegratedLikelihood(Likelihood):
             units = null.natural_units(start)
             value = peak_value(null._objectives(), start, information, units)
         return super().null_value(estimate) if np.isnan(value) else value
-
-    def null(self) -> Self:
-        return cast(Self, super().null())
 
     def _at_precision_limit(
         self, found: Peak, objective: WithGradient, maxiter: int

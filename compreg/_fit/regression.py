@@ -29,10 +29,6 @@ from compreg._terms.smooth import Smooth, penalty_root
 _DEFAULT_POINTS = {1: 15, 2: 7, 3: 3, 4: 3}
 _MOST_NODES = 2_500
 
-# The objectives for independent rows: without absorbed factors, and with them.
-_GENERAL = RowLikelihood, AbsorbedLikelihood
-_LEAST_SQUARES: tuple[Any, Any] = LeastSquares, AbsorbedLeastSquares
-
 
 @dataclass(frozen=True)
 class Regression:
@@ -151,9 +147,12 @@ class Regression:
             return IntegratedLikelihood(
                 family, *pieces, random=self.random, points=points
             )
-        by_row, profile = _LEAST_SQUARES if family.is_least_squares else _GENERAL
         if self.absorbed:
-            return profile(family, *pieces, factors=self.absorbed)
+            kind = (
+                AbsorbedLeastSquares if family.is_least_squares else AbsorbedLikelihood
+            )
+            return kind(family, *pieces, factors=self.absorbed)
+        by_row = LeastSquares if family.is_least_squares else RowLikelihood
         return by_row(family, *pieces)
 
     @cached_property

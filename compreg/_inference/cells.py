@@ -1,5 +1,6 @@
 """The values at which a fitted curve is drawn: its axis, and a cell for each curve."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -168,9 +169,7 @@ class Cells:
                     f"at needs one value for {name}; for several, pass by={show(name)} "
                     "to plot_fit too."
                 )
-        if (
-            count := np.prod([len(options) for options in choices.values()])
-        ) > _MOST_CELLS:
+        if (count := math.prod(map(len, choices.values()))) > _MOST_CELLS:
             raise ValueError(
                 f"{listing(by)} would give {count:,} curves. Choose up to {_MOST_CELLS}"
                 f", with a list of values in at={{{show(by[0])}: [...]}}."
@@ -219,8 +218,8 @@ class Cells:
     def rows_of(self, fit: Fit, which: str | None, cell: Cell) -> NewRows:
         """A row for each point of the cell's grid, as `fit` needs it for `which`."""
         spec, sample = fit.regression.spec, fit.regression.rows
-        keys = [fit.family.slots[e].section for e in fit.family.slots_for(which)]
-        keys += [term.key for term in spec.random if term.section in keys]
+        sections = [fit.family.slots[e].section for e in fit.family.slots_for(which)]
+        keys = spec.keys_for(sections)
         designs = {key: design for key, design in spec.designs.items() if key in keys}
         observed, index = sample.variables(spec.designs), pd.RangeIndex(len(cell.grid))
         variables = {name: changes.filled(v, index) for name, v in cell.values.items()}

@@ -46,8 +46,6 @@ def effect_intervals(fit: Fit, b: int, alpha: float) -> tuple[Array, Array]:
     law = law_of(fit, slopes, effects.variances(b, 0 * fit.cov).ravel())
     critical = [np.resize(side, values.shape) for side in law.critical_values(alpha)]
     sd = sd_limits(fit, component, alpha)[0][: len(component.sds), 0]
-    varies, se = (
-        np.resize(sd > 0, component.block.q),
-        np.sqrt(effects.variances(b, fit.cov)),
-    )
+    varies = np.resize(sd > 0, component.block.q)
+    se = np.sqrt(effects.variances(b, fit.cov))
     return values * varies, np.where(varies, np.multiply(critical, se), 0)

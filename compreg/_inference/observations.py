@@ -26,8 +26,10 @@ def observation_limits(fitted: Fitted, alpha: float) -> Array:
     found = correction_of(fit)
     if family.is_least_squares and family.n_parts == 2:
         eta, se = np.split(fitted.with_se(predictors_of(0)), 2)
-        t = student_critical(fit.df_resid, alpha)
-        t = t if found else critical_values(fitted, predictors_of(0), alpha)[0]
+        if found:
+            t = student_critical(fit.df_resid, alpha)
+        else:
+            t = critical_values(fitted, predictors_of(0), alpha)[0]
         return family.exact_limits(eta, se**2, t)[:, :count]
     if found is None:
         return _quantiles(fitted, alpha)
@@ -69,11 +71,12 @@ def _normal_scores(fitted: Fitted, relative_se: Array, alpha: float) -> Array:
     law, df_scatter = laws_of(fitted, mean_shares), _scatter_df(fitted)
     df, scale = (np.atleast_2d(v)[: len(relative_se)] for v in (law.df, law.scale))
     scale = np.nan_to_num(scale, nan=1)
-    t = student_critical(df_scatter, alpha)
     if fitted.squares:
         # A new group's scatter is as uncertain as the mean of the groups.
         t = student_critical(np.fmin(df, df_scatter), alpha) * scale
         t = np.maximum(t, -special.ndtri(alpha / 2))
+    else:
+        t = student_critical(df_scatter, alpha)
     return t * np.sqrt(1 + np.nan_to_num((relative_se * scale) ** 2, posinf=0))
 
 

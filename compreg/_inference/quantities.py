@@ -1,11 +1,11 @@
 """What can be predicted with an error: values, and their slopes in the predictors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from compreg._families.base import Family
-from compreg._families.terms import Predictors, shifted
+from compreg._families.terms import Predictors, slopes_in
 from compreg._numerics import Array
 from compreg._numerics.blocks import consecutive
 
@@ -28,15 +28,11 @@ def chance_of(one: bool) -> Quantity:
     """Each share's chance of being exactly 1, or else exactly 0, as a `Quantity`."""
 
     def quantity(family: Family, eta: Predictors) -> tuple[Array, dict[int, Array]]:
-        def slopes(e: int) -> Iterator[Array]:
-            for k in range(len(eta[e])):
-                up = family.zero_one_chances(shifted(eta, e, k, _STEP))[one]
-                down = family.zero_one_chances(shifted(eta, e, k, -_STEP))[one]
-                yield (up - down) / (2 * _STEP)
+        def chance(moved: Predictors) -> Array:
+            return family.zero_one_chances(moved)[one]
 
         used = (e for e, values in enumerate(eta) if not np.isnan(values).all())
-        by_eta = {e: np.stack(list(slopes(e)), axis=1) for e in used}
-        return family.zero_one_chances(eta)[one], by_eta
+        return chance(eta), {e: slopes_in(chance, eta, e, _STEP) for e in used}
 
     return quantity
 

@@ -41,7 +41,7 @@ class Scenario:
     ) -> None:
         sample, spec = fit.regression.rows, fit.regression.spec
         sections = [fit.family.slots[e].section for e in fit.family.slots_for(which)]
-        keys = sections + [t.key for t in spec.random if t.section in sections]
+        keys = spec.keys_for(sections)
         self._designs = {key: spec.designs[key] for key in keys if key in spec.designs}
         self._observed = sample.variables(spec.designs)
         names = (name for design in self._designs.values() for name in design.variables)

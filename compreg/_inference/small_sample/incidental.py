@@ -1,7 +1,7 @@
 """Fixed effects of few rows each make the mean's coefficients too large.
 
-With T rows a level and a dispersion ρ = Var(y) / μ(1 - μ), the excess is about ρ / (T -
-1) of the truth. For binary rows in pairs that is the known factor of 2.
+With T rows a level and a dispersion ρ = Var(y) / μ(1 - μ), the excess is about
+ρ / (T - 1) of the truth. For binary rows in pairs that is the known factor of 2.
 """
 
 import numpy as np
@@ -20,12 +20,15 @@ _MANY_DUMMIES = 20
 def _leverage(fit: Fit) -> float:
     """The mean leverage of the absorbed levels, and of any large set of dummies."""
     likelihood, matrix = fit.likelihood, fit.regression.system.equations[0].matrix
-    used = total(likelihood, likelihood.absorbed_leverage()) / (fit.family.n_parts - 1)
+    used = 0.0
+    if fit.regression.spec.absorbed:
+        used = total(likelihood, likelihood.absorbed_leverage())
+        used /= fit.family.n_parts - 1
     if matrix.shape[1] >= _MANY_DUMMIES:
         some = abs(matrix[:: 1 + len(matrix) // 1000])
         dummies = ((some == 0) | (some == 1)).all(axis=0).sum()
         used += dummies if dummies >= _MANY_DUMMIES else 0
-    return used / total(likelihood, np.ones(1))
+    return used and used / total(likelihood, np.ones(1))
 
 
 def relative_bias(fit: Fit) -> float:
@@ -35,9 +38,8 @@ def relative_bias(fit: Fit) -> float:
         return 0.0
     # No sum of the coefficients has a z above `most`; a harmless bias needs no pass.
     at = fit.layout.positions(0)
-    most = np.sqrt(
-        abs(fit.theta[at] @ fit.estimate.information[at, at] @ fit.theta[at])
-    )
+    theta, information = fit.theta[at], fit.estimate.information[at, at]
+    most = np.sqrt(abs(theta @ information @ theta))
     if most * leverage / (1 - leverage) < HARMLESS / 2:
         return 0.0
     eta, n = likelihood.conditional_predictors(fit.theta), total(likelihood, np.ones(1))

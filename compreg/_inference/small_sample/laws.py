@@ -11,6 +11,9 @@ from compreg._numerics import Array
 # Below this 1 / df, ln F is normal; past so many deviations, it is continued as a line.
 _NO_SKEW, _FARTHEST = 1e-7, 8.0
 
+# A bias of so many standard errors costs an interval under 1% of its level.
+HARMLESS = 0.25
+
 Values = Array | float
 
 
@@ -89,7 +92,7 @@ class Law:
         with np.errstate(all="ignore"):
             low, high = values - below * se, values + above * se
             if self.inflation:
-                centre, less = (values - self.overshoot), se / (1 + self.inflation)
+                centre, less = values - self.overshoot, se / (1 + self.inflation)
                 low = np.minimum(low, centre - below * less + HARMLESS * se)
                 high = np.maximum(high, centre + above * less - HARMLESS * se)
         return np.column_stack([low, high])
@@ -182,7 +185,3 @@ def f_pvalue(statistic: Values, q: float, df: Values) -> Array:
     if np.ndim(df) or not np.isinf(df):
         return special.fdtrc(q, df, statistic)
     return special.chdtrc(q, statistic * q)
-
-
-# A bias of so many standard errors costs an interval under 1% of its level.
-HARMLESS = 0.25
